@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds the toolchain, kernels and modules, and boots guests with them."""
