@@ -1,39 +1,87 @@
 # SPDX-License-Identifier: GPL-2.0
 """The build cache, which all checkouts of one user share."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from .entry import say
+
 CONFIG = Path(__file__).resolve().parent.parent / "config"
+
+_NOT_SOURCE = ("__pycache__", "target")
 
 
 def directory() -> Path:
     """Returns the top of the cache."""
     if chosen := os.environ.get("RDMA_VM_CACHE"):
         return Path(chosen).resolve()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rust-rdma"
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return base.resolve() / "rust-rdma"
 
 
 def key(*inputs: str) -> str:
     """Names a cache entry after everything that went into it."""
-    return hashlib.sha256("\0".join(inputs).encode()).hexdigest()[:12]
+    return hashlib.sha256(os.fsencode("\0".join(inputs))).hexdigest()[:12]
 
 
-def entry(name: str, fill: Callable[[Path], None]) -> Path:
-    """Returns the directory `name`, calling `fill` on it unless that once succeeded.
+def _files(top: Path) -> Iterator[Path]:
+    if top.is_file():
+        yield top
+    for parent, directories, files in os.walk(top):
+        directories[:] = sorted(d for d in directories if d not in _NOT_SOURCE and d[0] != ".")
+        yield from (Path(parent, name) for name in sorted(files))
+
+
+def fingerprint(tops: Iterable[Path]) -> str:
+    """Returns a key that changes when a file at or under `tops` is touched, added or removed."""
+    facts = []
+    for top in tops:
+        for file in _files(top):
+            with contextlib.suppress(FileNotFoundError):
+                status = file.stat()
+                facts.append(f"{file} {status.st_mtime_ns} {status.st_size}")
+    return key(*facts)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Creates the directory `path`, and keeps other runs out of it."""
+    path.mkdir(parents=True, exist_ok=True)
+    with (path / ".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            say(f"waiting for another run to finish with {path}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _holds(stamp: Path, version: str) -> bool:
+    try:
+        return stamp.read_text() == version
+    except FileNotFoundError:
+        return False
+
+
+def refresh(path: Path, fill: Callable[[Path], None], version: str = "") -> Path:
+    """Returns the directory `path`, calling `fill` on it unless that last succeeded for `version`.
 
     After an interruption `fill` sees what it left, and may resume from there.
     """
-    path = directory() / name
     done = path / ".done"
-    if not done.exists():
-        path.mkdir(parents=True, exist_ok=True)
-        with (path / ".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not done.exists():
+    if not _holds(done, version):
+        with locked(path):
+            if not _holds(done, version):
+                done.unlink(missing_ok=True)
                 fill(path)
-                done.touch()
+                done.write_text(version)
     return path
+
+
+def entry(name: str, fill: Callable[[Path], None], version: str = "") -> Path:
+    """Returns the cache's directory `name`, refreshed."""
+    return refresh(directory() / name, fill, version)

@@ -1,22 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0
 """The guest kernels."""
 
-import os
-import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cache, sandbox
+from . import cache, sandbox, source
 from .errors import SetupError
-
-SERIES = "7.3"
+from .step import Step, need_space
 
 
 @dataclass(frozen=True)
 class Flavour:
     """How to configure and compile one kernel."""
 
+    name: str
+    minutes: int
     fragments: tuple[str, ...]
     compiler: str
     make_args: tuple[str, ...] = ()
@@ -24,9 +23,9 @@ class Flavour:
 
 
 FLAVOURS = {
-    "release": Flavour(("guest.config",), "gcc"),
+    "release": Flavour("release", 10, ("guest.config",), "gcc"),
     # KASAN with Rust needs LLVM. Line tables are all that reports need, and compile faster.
-    "debug": Flavour(("guest.config", "debug.config"), "clang", ("LLVM=1",), ("KCFLAGS=-g1",)),
+    "debug": Flavour("debug", 25, ("guest.config", "debug.config"), "clang", ("LLVM=1",), ("KCFLAGS=-g1",)),
 }
 
 
@@ -38,22 +37,15 @@ class Kernel:
     source: Path
     build: Path
 
+    @property
+    def release(self) -> str:
+        """What `uname -r` prints in the guest."""
+        return (self.build / "include/config/kernel.release").read_text().strip()
 
-def _fetch(root: Path, path: Path) -> None:
-    script = f"""
-        mkdir -p /tmp/lists/partial
-        apt="apt-get -o Dir::State::lists=/tmp/lists -o Dir::Cache=/tmp -o APT::Sandbox::User=root"
-        $apt update
-        $apt download linux-source-{SERIES}
-        mkdir tree
-        dpkg --fsys-tarfile linux-source-*.deb | tar -xO ./usr/src/linux-source-{SERIES}.tar.xz |
-            xz -T0 -d | tar -x --no-same-owner -C tree --strip-components=1
-    """
-    shutil.rmtree(path / "tree", ignore_errors=True)
-    argv = ["bash", "-eo", "pipefail", "-c", script]
-    subprocess.run(
-        sandbox.command(root, argv, write={"/out": path}, cwd="/out", network=True), check=True
-    )
+    @property
+    def mounts(self) -> dict[str, Path]:
+        """The places in the sandbox where Kbuild expects this kernel."""
+        return {sandbox.KERNEL_SOURCE: self.source, sandbox.KERNEL_BUILD: self.build}
 
 
 def _options(flavour: Flavour) -> list[str]:
@@ -64,45 +56,63 @@ def _options(flavour: Flavour) -> list[str]:
 
 
 def _build(root: Path, kernel: Kernel) -> None:
+    flavour = kernel.flavour
+    title = f"building the {flavour.name} kernel (about {flavour.minutes} minutes on 2 cores)"
+    step = Step(title, kernel.build / "log")
+
     def run(*argv: str) -> None:
-        subprocess.run(
+        step.run(
             sandbox.command(
                 root,
                 argv,
                 read={sandbox.KERNEL_SOURCE: kernel.source},
                 write={sandbox.KERNEL_BUILD: kernel.build},
                 cwd=sandbox.KERNEL_BUILD,
-            ),
-            check=True,
+            )
         )
 
-    make = ["make", "-C", sandbox.KERNEL_SOURCE, f"O={sandbox.KERNEL_BUILD}"]
-    make += kernel.flavour.make_args
-    wanted = _options(kernel.flavour)
-    (kernel.build / "wanted.config").write_text("\n".join(wanted) + "\n")
-    run(*make, "tinyconfig")
-    run(f"{sandbox.KERNEL_SOURCE}/scripts/kconfig/merge_config.sh", "-m", ".config", "wanted.config")
-    run(*make, "olddefconfig")
-    got = (kernel.build / ".config").read_text().splitlines()
-    if lost := [line for line in wanted if line.startswith("CONFIG_") and line not in got]:
-        raise SetupError(f"the kernel's configuration dropped {', '.join(lost)}")
-    run(*make, *kernel.flavour.image_args, f"-j{len(os.sched_getaffinity(0))}", "bzImage", "modules")
+    make = ["make", "-C", sandbox.KERNEL_SOURCE, f"O={sandbox.KERNEL_BUILD}", sandbox.jobs()]
+    make += flavour.make_args
+    configured = kernel.build / ".configured"
+    if not configured.exists():
+        need_space(kernel.build, 1)
+        wanted = _options(flavour)
+        (kernel.build / "wanted.config").write_text("\n".join(wanted) + "\n")
+        run(*make, "tinyconfig")
+        merge = f"{sandbox.KERNEL_SOURCE}/scripts/kconfig/merge_config.sh"
+        run(merge, "-m", ".config", "wanted.config")
+        run(*make, "olddefconfig")
+        got = (kernel.build / ".config").read_text().splitlines()
+        if lost := [line for line in wanted if line.startswith("CONFIG_") and line not in got]:
+            raise SetupError(
+                f"the kernel's configuration dropped {', '.join(lost)}. "
+                f"Add what they depend on to the fragments in {cache.CONFIG}."
+            )
+        configured.touch()
+    run(*make, *flavour.image_args, "bzImage", "modules")
+
+
+def _compiler_versions(root: Path, flavour: Flavour) -> str:
+    def ask(path: Path) -> None:
+        script = f"{flavour.compiler} --version; rustc -V; bindgen -V"
+        asked = subprocess.run(
+            sandbox.command(root, ["sh", "-c", script]), capture_output=True, text=True, check=False
+        )
+        if asked.returncode:
+            raise SetupError(f"cannot run the compilers in {root}: {asked.stderr.strip()}")
+        (path / "versions").write_text(asked.stdout)
+
+    return (cache.refresh(root.parent / flavour.compiler, ask) / "versions").read_text()
 
 
 def ensure(root: Path, name: str) -> Kernel:
     """Returns the kernel `name`, building it if need be."""
     flavour = FLAVOURS[name]
-    fetched = cache.entry(f"linux-{SERIES}", lambda path: _fetch(root, path))
-    versions = subprocess.run(
-        sandbox.command(root, ["sh", "-c", f"{flavour.compiler} --version; rustc -V; bindgen -V"]),
-        capture_output=True,
-        text=True,
-        check=True,
-    ).stdout
-    package = next(fetched.glob("*.deb")).name
-    key = cache.key(package, versions, *flavour.make_args, *flavour.image_args, *_options(flavour))
-    source = fetched / "tree"
+    linux = source.ensure(root)
+    settings = (*flavour.make_args, *flavour.image_args, *_options(flavour))
     build = cache.entry(
-        f"kernel-{name}-{key}", lambda path: _build(root, Kernel(flavour, source, path))
+        f"kernel-{name}-{cache.key(linux.identity, _compiler_versions(root, flavour), *settings)}",
+        lambda path: _build(root, Kernel(flavour, linux.tree, path)),
+        linux.revision,
     )
-    return Kernel(flavour, source, build)
+    return Kernel(flavour, linux.tree, build)

@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """The Debian root: the build environment, and the guest's file system."""
 
+import os
 import shutil
-import subprocess
+import signal
 from pathlib import Path
 
-from . import cache
-from .errors import SetupError
+from . import cache, host, network
+from .step import Step, need_space
 
 SUITE = "trixie"
-KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 # Backports win, except for Rust: the suite's own is the kernel's minimum and does not drift.
 PREFERENCES = f"""\
@@ -22,6 +22,10 @@ Pin: release n={SUITE}-backports
 Pin-Priority: 500
 """
 
+MIRROR_REMEDY = (
+    f"Check the network, or set RDMA_VM_MIRROR to a mirror that has {SUITE} and its backports."
+)
+
 
 def packages() -> list[str]:
     """Returns the names of the packages to install."""
@@ -29,53 +33,56 @@ def packages() -> list[str]:
     return sorted(name for line in lines for name in line.partition("#")[0].split())
 
 
-def mirror() -> str:
-    """Returns the Debian mirror that the host's apt uses."""
-    found = subprocess.run(
-        ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"],
-        capture_output=True,
-        text=True,
-        check=True,
-    ).stdout.split()
-    if not found:
-        raise SetupError("apt knows no Debian mirror: run 'apt-get update'")
-    return found[0]
+def sources() -> list[str]:
+    """Returns the lines of the root's sources.list."""
+    uri = network.mirror()
+    return [f"deb {uri} {suite} main" for suite in (SUITE, f"{SUITE}-backports")]
 
 
 def _bootstrap(path: Path) -> None:
+    host.require_bootstrap()
     tree = path / "tree"
     shutil.rmtree(tree, ignore_errors=True)
+    need_space(path, 4)
     tree.mkdir()
-    preferences = path / "preferences"
-    preferences.write_text(PREFERENCES)
-    uri = mirror()
+    (path / "preferences").write_text(PREFERENCES)
+    (path.parent / "packages").mkdir(exist_ok=True)
+    env = network.apt_environment()
+    # The subordinate users may be unable to enter the cache, and /tmp may be too small.
+    env["TMPDIR"] = str(path) if os.geteuid() == 0 else "/var/tmp"
+    archives = "/var/cache/apt/archives"
+    bootstrap = [
+        "mmdebstrap",
+        f"--mode={'root' if os.geteuid() == 0 else 'unshare'}",
+        "--verbose",
+        "--variant=apt",
+        "--format=tar",
+        "--skip=essential/unlink",
+        f"--keyring={host.KEYRING}",
+        "--dpkgopt=force-unsafe-io",
+        f"--include={','.join(packages())}",
+        "--setup-hook=upload preferences /etc/apt/preferences.d/backports",
+        f'--setup-hook=mkdir -p "$1"{archives}',
+        f"--setup-hook=sync-in ../packages {archives}",
+        f"--customize-hook=sync-out {archives} ../packages",
+        SUITE,
+        "-",
+        *sources(),
+    ]
     # Unpacking an archive leaves every file to the caller, who can then delete the cache.
-    with subprocess.Popen(
-        [
-            "mmdebstrap",
-            "--variant=apt",
-            "--format=tar",
-            f"--keyring={KEYRING}",
-            "--dpkgopt=force-unsafe-io",
-            f"--include={','.join(packages())}",
-            f"--setup-hook=upload {preferences} /etc/apt/preferences.d/backports",
-            SUITE,
-            "-",
-            f"deb {uri} {SUITE} main",
-            f"deb {uri} {SUITE}-backports main",
-        ],
-        stdout=subprocess.PIPE,
-    ) as bootstrap:
-        subprocess.run(
-            ["tar", "-x", "--no-same-owner", "--no-same-permissions", "--exclude=./dev/*"],
-            cwd=tree,
-            stdin=bootstrap.stdout,
-            check=True,
-        )
-    if bootstrap.returncode:
-        raise SetupError("mmdebstrap failed")
+    unpack = "tar -x -C tree --no-same-owner --no-same-permissions --exclude='./dev/*'"
+    # Given SIGTERM, mmdebstrap undoes its mounts and removes its files.
+    script = f"trap : TERM; \"$@\" | {unpack}"
+    Step("building the Debian root (about 3 minutes)", path / "log").run(
+        ["bash", "-o", "pipefail", "-c", script, "bash", *bootstrap],
+        env=env,
+        stop=signal.SIGTERM,
+        remedies={"apt-get update": MIRROR_REMEDY, "Failed to fetch": MIRROR_REMEDY},
+    )
 
 
 def ensure() -> Path:
     """Returns the root, building it if need be."""
-    return cache.entry(f"root-{cache.key(SUITE, PREFERENCES, *packages())}", _bootstrap) / "tree"
+    tree = cache.entry(f"root-{cache.key(SUITE, PREFERENCES, *packages())}", _bootstrap) / "tree"
+    host.require_sandbox()
+    return tree

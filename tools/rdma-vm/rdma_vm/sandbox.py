@@ -1,12 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs build tools from the Debian root, without privileges."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from .network import CA_BUNDLE, ca_bundle, variables
 
 # Fixed places, so that builds do not depend on where the cache and the checkout are.
 KERNEL_SOURCE = "/linux"
 KERNEL_BUILD = "/kbuild"
+CHECKOUT = "/src"
+OUTPUT = "/out"
+
+_ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/tmp"}
+
+
+def jobs() -> str:
+    """Returns the option that makes `make` use every CPU."""
+    return f"-j{len(os.sched_getaffinity(0))}"
 
 
 def command(
@@ -15,6 +27,7 @@ def command(
     *,
     read: Mapping[str, Path] | None = None,
     write: Mapping[str, Path] | None = None,
+    env: Mapping[str, str] | None = None,
     cwd: str = "/",
     network: bool = False,
 ) -> list[str]:
@@ -22,19 +35,24 @@ def command(
 
     `read` and `write` map places in the sandbox to the host's directories.
     """
-    line = ["bwrap", "--unshare-user", "--unshare-pid", "--die-with-parent", "--clearenv"]
+    line = ["bwrap", "--unshare-user", "--unshare-pid", "--die-with-parent"]
     for name in ("usr", "etc", "var"):
         line += ["--ro-bind", str(root / name), f"/{name}"]
     for name in ("bin", "sbin", "lib", "lib64"):
         line += ["--symlink", f"usr/{name}", f"/{name}"]
     line += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    line += ["--setenv", "PATH", "/usr/sbin:/usr/bin", "--setenv", "HOME", "/tmp"]
     if network:
-        for file in ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt"):
-            if (root / file[1:]).exists():
-                line += ["--ro-bind-try", file, file]
+        host_files = {file: Path(file) for file in ("/etc/resolv.conf", "/etc/hosts")}
+        for place, path in (host_files | {CA_BUNDLE: ca_bundle()}).items():
+            if (root / place[1:]).exists():
+                line += ["--ro-bind-try", str(path), place]
+        # Proxy settings may hold passwords, so they are inherited and stay off the command line.
+        for name in sorted(os.environ.keys() - variables()):
+            line += ["--unsetenv", name]
     else:
-        line += ["--unshare-net"]
+        line += ["--unshare-net", "--clearenv"]
+    for name, value in {**_ENVIRONMENT, **(env or {})}.items():
+        line += ["--setenv", name, value]
     for option, binds in (("--ro-bind", read), ("--bind", write)):
         for place, path in (binds or {}).items():
             line += [option, str(path), place]
