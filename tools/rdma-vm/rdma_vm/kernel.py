@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import cache, sandbox, source
+from .entry import say
 from .errors import SetupError
 from .step import Step, need_space
 
@@ -55,6 +56,19 @@ def _options(flavour: Flavour) -> list[str]:
     return [line for line in lines if line.startswith(("CONFIG_", "# CONFIG_"))]
 
 
+def _check_configuration(kernel: Kernel, wanted: list[str]) -> None:
+    got = (kernel.build / ".config").read_text().splitlines()
+    for line in (line for line in wanted if line.startswith("CONFIG_") and line not in got):
+        symbol = line.removeprefix("CONFIG_").partition("=")[0]
+        search = ["grep", "-rqE", "--include=Kconfig*", f"^(menu)?config {symbol}$", kernel.source]
+        if subprocess.run(search, check=False).returncode == 0:
+            raise SetupError(
+                f"the kernel's configuration dropped {line}. "
+                f"Add what it depends on to the fragments in {cache.CONFIG}."
+            )
+        say(f"this kernel has no option {symbol}")
+
+
 def _build(root: Path, kernel: Kernel) -> None:
     flavour = kernel.flavour
     title = f"building the {flavour.name} kernel (about {flavour.minutes} minutes on 2 cores)"
@@ -82,12 +96,7 @@ def _build(root: Path, kernel: Kernel) -> None:
         merge = f"{sandbox.KERNEL_SOURCE}/scripts/kconfig/merge_config.sh"
         run(merge, "-m", ".config", "wanted.config")
         run(*make, "olddefconfig")
-        got = (kernel.build / ".config").read_text().splitlines()
-        if lost := [line for line in wanted if line.startswith("CONFIG_") and line not in got]:
-            raise SetupError(
-                f"the kernel's configuration dropped {', '.join(lost)}. "
-                f"Add what they depend on to the fragments in {cache.CONFIG}."
-            )
+        _check_configuration(kernel, wanted)
         configured.touch()
     run(*make, *flavour.image_args, "bzImage", "modules")
 
