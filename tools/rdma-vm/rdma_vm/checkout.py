@@ -11,9 +11,9 @@ from .step import Step
 
 TOP = Path(__file__).resolve().parents[3]
 BUILD = TOP / "build"
+EMULATOR = "tools/rdma-emu"
 
 _CARGO_HOME = "/cargo"
-_EMULATOR = "tools/rdma-emu"
 
 
 def _cargo_home() -> Path:
@@ -48,7 +48,7 @@ def command(
 
 def cargo(root: Path, *argv: str) -> list[str]:
     """Returns a command line that runs Cargo on the emulator's workspace."""
-    return command(root, ["cargo", *argv], cwd=_EMULATOR)
+    return command(root, ["cargo", *argv], cwd=EMULATOR)
 
 
 def emulator(root: Path) -> Path:
@@ -62,5 +62,5 @@ def emulator(root: Path) -> Path:
         shutil.copy(BUILD / "cargo/release/rdma-emu", path / "new")
         (path / "new").replace(path / "rdma-emu")
 
-    version = cache.key(str(root), cache.fingerprint([TOP / _EMULATOR]))
+    version = cache.key(str(root), cache.fingerprint([TOP / EMULATOR]))
     return cache.refresh(BUILD / "emulator", build, version) / "rdma-emu"

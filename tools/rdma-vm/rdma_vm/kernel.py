@@ -26,7 +26,9 @@ class Flavour:
 FLAVOURS = {
     "release": Flavour("release", 10, ("guest.config",), "gcc"),
     # KASAN with Rust needs LLVM. Line tables are all that reports need, and compile faster.
-    "debug": Flavour("debug", 25, ("guest.config", "debug.config"), "clang", ("LLVM=1",), ("KCFLAGS=-g1",)),
+    "debug": Flavour(
+        "debug", 25, ("guest.config", "debug.config"), "clang", ("LLVM=1",), ("KCFLAGS=-g1",)
+    ),
 }
 
 
@@ -60,8 +62,8 @@ def _check_configuration(kernel: Kernel, wanted: list[str]) -> None:
     got = (kernel.build / ".config").read_text().splitlines()
     for line in (line for line in wanted if line.startswith("CONFIG_") and line not in got):
         symbol = line.removeprefix("CONFIG_").partition("=")[0]
-        search = ["grep", "-rqE", "--include=Kconfig*", f"^(menu)?config {symbol}$", kernel.source]
-        if subprocess.run(search, check=False).returncode == 0:
+        search = ["grep", "-rqE", "--include=Kconfig*", f"^(menu)?config {symbol}$"]
+        if subprocess.run([*search, str(kernel.source)], check=False).returncode == 0:
             raise SetupError(
                 f"the kernel's configuration dropped {line}. "
                 f"Add what it depends on to the fragments in {cache.CONFIG}."

@@ -19,7 +19,16 @@ _VARIABLES = re.compile(
     r"(?i:(https?|all|no)_proxy)|CARGO_(HTTP_(?!CAINFO)|NET_|REGISTRIES_).*"
     r"|PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST|PROXY|DEFAULT_TIMEOUT)"
 )
-_DEBIAN_SUITES = ("bookworm", "trixie", "forky", "sid", "oldstable", "stable", "testing", "unstable")
+_DEBIAN_SUITES = (
+    "bookworm",
+    "trixie",
+    "forky",
+    "sid",
+    "oldstable",
+    "stable",
+    "testing",
+    "unstable",
+)
 
 
 def _ask_apt(*argv: str) -> list[str]:
@@ -66,17 +75,24 @@ def variables() -> set[str]:
 def apt_environment() -> dict[str, str]:
     """Returns our environment, with the proxies of the host's apt in it."""
     settings = ("http_proxy", "Acquire::http::Proxy", "https_proxy", "Acquire::https::Proxy")
-    found = (shlex.split(line)[0].split("=", 1) for line in _ask_apt("apt-config", "shell", *settings))
+    found = (
+        shlex.split(line)[0].split("=", 1) for line in _ask_apt("apt-config", "shell", *settings)
+    )
     return {**os.environ, **{name: value for name, value in found if "://" in value}}
 
 
 def pip_environment() -> dict[str, str]:
     """Returns our environment, with the index that the host's pip is configured for in it."""
     config = configparser.RawConfigParser()
-    config.read(["/etc/pip.conf", Path.home() / ".pip/pip.conf", Path.home() / ".config/pip/pip.conf"])
-    config.read(os.environ.get("PIP_CONFIG_FILE", []))
+    config.read(
+        ["/etc/pip.conf", Path.home() / ".pip/pip.conf", Path.home() / ".config/pip/pip.conf"]
+    )
+    config.read(os.environ.get("PIP_CONFIG_FILE", os.devnull))
     found = config["global"].items() if config.has_section("global") else ()
-    return {**{f"PIP_{name.upper().replace('-', '_')}": value for name, value in found}, **os.environ}
+    return {
+        **{f"PIP_{name.upper().replace('-', '_')}": value for name, value in found},
+        **os.environ,
+    }
 
 
 def _dotted(table: Mapping[str, object], prefix: str) -> Iterator[str]:

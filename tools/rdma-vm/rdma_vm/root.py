@@ -72,7 +72,7 @@ def _bootstrap(path: Path) -> None:
     # Unpacking an archive leaves every file to the caller, who can then delete the cache.
     unpack = "tar -x -C tree --no-same-owner --no-same-permissions --exclude='./dev/*'"
     # Given SIGTERM, mmdebstrap undoes its mounts and removes its files.
-    script = f"trap : TERM; \"$@\" | {unpack}"
+    script = f'trap : TERM; "$@" | {unpack}'
     Step("building the Debian root (about 3 minutes)", path / "log").run(
         ["bash", "-o", "pipefail", "-c", script, "bash", *bootstrap],
         env=env,

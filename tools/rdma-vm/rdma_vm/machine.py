@@ -1,0 +1,205 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One guest as the host sees it: QEMU, the emulator, their logs and the line to the agent."""
+
+import contextlib
+import os
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import initramfs, process, qemu, step, workspace
+from .errors import SetupError
+from .guest import protocol
+from .kernel import Kernel
+from .options import Options
+
+_LIBRARIES = "usr/lib/x86_64-linux-gnu"
+_POLL_SECONDS = 0.01
+_LISTEN_SECONDS = 60
+_EXIT_SECONDS = 10
+_SYSRQ_SECONDS = 10
+_SERIAL_BREAK = b"\x01b"
+_LINES_QUOTED = 10
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What guests are made from."""
+
+    root: Path
+    kernel: Kernel
+    modules: Path
+    emulator: Path | None
+
+
+@dataclass(frozen=True)
+class Role:
+    """What sets one guest of a run apart."""
+
+    name: str
+    device: str
+    node: int
+    job: initramfs.Job
+    uplink: str | None = None
+    pcap: Path | None = None
+
+    @property
+    def mac(self) -> str:
+        """The address of the guest's NIC."""
+        return f"52:54:00:00:00:{self.node:02x}"
+
+
+@dataclass(frozen=True)
+class _Program:
+    title: str
+    child: process.Child
+    log: Path
+
+    def obituary(self) -> str:
+        last_words = "".join(f"\n  {line}" for line in step.tail(self.log, _LINES_QUOTED))
+        end = process.describe_end(self.child.returncode)
+        return f"{self.title} {end}; the log is {self.log}{last_words}"
+
+
+class Machine:
+    """A running guest. Its processes end when `stack` unwinds."""
+
+    def __init__(
+        self,
+        stack: contextlib.ExitStack,
+        space: workspace.Workspace,
+        parts: Parts,
+        options: Options,
+        role: Role,
+    ) -> None:
+        self.name = role.name
+        self.console_log = space.logs / f"{role.name}-console.log"
+        self.emulator_log = space.logs / f"{role.name}-emulator.log"
+        self._stack, self._space, self._parts = stack, space, parts
+        self._decoder = protocol.Decoder()
+        self._emulator: _Program | None = None
+        self.console_log.write_bytes(b"")
+
+        driver = options.driver_for(role.device)
+        settings = {"device": role.device, "driver": driver, "node": str(role.node)}
+        image = space.scratch(f"{role.name}.cpio")
+        Path(image).write_bytes(
+            initramfs.build(parts.root, parts.modules, settings, options.shares, role.job)
+        )
+
+        argv = qemu.machine(parts.root, parts.kernel, image, options) + qemu.nic(role.mac)
+        if role.device == "rxe":
+            argv += qemu.netdev(role.uplink) + (qemu.capture(role.pcap) if role.pcap else [])
+        else:
+            argv += self._start_emulator(options, role)
+        argv += qemu.export("root", parts.root, writable=False)
+        argv += qemu.export("kernel", parts.kernel.build, writable=False)
+        for share in options.shares:
+            argv += qemu.export(share.tag, share.path, writable=True)
+
+        self._agent, their_agent = socket.socketpair()
+        their_keyboard, self._keyboard = os.pipe()
+        stack.enter_context(self._agent)
+        stack.callback(os.close, self._keyboard)
+        argv += qemu.agent_port(their_agent.fileno())
+        argv += qemu.console(self.console_log, their_keyboard)
+        with their_agent, open(their_keyboard, "rb"):
+            self._qemu = self._start(
+                "QEMU",
+                [str(parts.root / "usr/bin/qemu-system-x86_64"), *argv],
+                space.logs / f"{role.name}-qemu.log",
+                [their_agent.fileno(), their_keyboard],
+            )
+        if role.uplink and role.uplink.startswith("listen:"):
+            self._await_socket(self._qemu, role.uplink.partition(":")[2])
+
+    def _start(self, title: str, argv: list[str], log: Path, fds: list[int]) -> _Program:
+        """Runs a program of the root on the root's libraries, which needs no namespace."""
+        with workspace.opened(self._parts.root / _LIBRARIES) as directory, log.open("wb") as file:
+            # The loader would split the real path at any colon in it.
+            libraries = f"/proc/self/fd/{directory}"
+            loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", libraries]
+            child = process.child(
+                [*loader, *argv],
+                file,
+                env={
+                    "QEMU_MODULE_DIR": f"{libraries}/qemu",
+                    "RUST_BACKTRACE": "1",
+                    "NO_COLOR": "1",
+                },
+                fds=[*fds, directory, self._space.scratch_fd],
+            )
+            return _Program(f"the {self.name}'s {title}", self._stack.enter_context(child), log)
+
+    def _start_emulator(self, options: Options, role: Role) -> list[str]:
+        """Returns QEMU's arguments for the device and the link behind it."""
+        device = self._space.scratch(f"{role.name}.device")
+        argv = [str(self._parts.emulator), role.device, "--socket", device, "--mac", role.mac]
+        argv += ["--trace"] if options.trace else []
+        argv += ["--uplink", role.uplink] if role.uplink else []
+        argv += ["--pcap", str(role.pcap)] if role.pcap else []
+        link = None
+        if role.uplink or role.pcap:
+            nic = self._space.scratch(f"{role.name}.nic")
+            argv += ["--nic", nic]
+            link = f"connect:{nic}"
+        self._emulator = self._start("emulator", argv + options.emu, self.emulator_log, [])
+        self._await_socket(self._emulator, device)
+        # The C driver's probe assumes that a write has reached the device when it returns.
+        return qemu.netdev(link) + qemu.rdma_device(device, posted_writes=options.driver != "c")
+
+    @staticmethod
+    def _await_socket(program: _Program, path: str) -> None:
+        for _ in range(int(_LISTEN_SECONDS / _POLL_SECONDS)):
+            if Path(path).exists():
+                return
+            if process.ended_within(program.child, _POLL_SECONDS):
+                raise SetupError(program.obituary())
+        raise SetupError(f"{program.title} opened no socket; the log is {program.log}")
+
+    def fileno(self) -> int:
+        """Returns the descriptor that is readable when `receive` would not block."""
+        return self._agent.fileno()
+
+    def send(self, kind: int, payload: bytes = b"") -> None:
+        """Sends the agent a message. If the guest is gone, `receive` will tell."""
+        with contextlib.suppress(ConnectionError):
+            self._agent.sendall(protocol.encode(kind, payload))
+
+    def receive(self) -> list[tuple[int, bytes]] | None:
+        """Returns the agent's messages, or None once QEMU has exited."""
+        with contextlib.suppress(ConnectionError):
+            if data := self._agent.recv(2 * protocol.CHUNK):
+                return self._decoder.feed(data)
+        for program in (self._qemu, self._emulator):
+            if program:
+                process.ended_within(program.child, _EXIT_SECONDS)
+        return None
+
+    def crash(self) -> str | None:
+        """Describes how the emulator or QEMU failed, if one did."""
+        for program in (self._emulator, self._qemu):
+            if program and program.child.poll():
+                return program.obituary()
+        return None
+
+    def log_tasks(self) -> None:
+        """Has the kernel log its blocked tasks, then all of them, and reset.
+
+        A magic SysRq on the serial port works even when no process can be scheduled.
+        """
+        for key, reply in (
+            (b"w", b"Show Blocked State"),
+            (b"t", b"Show State"),
+            (b"o", b"Power Off"),
+        ):
+            with contextlib.suppress(BrokenPipeError):
+                os.write(self._keyboard, _SERIAL_BREAK + key)
+            for _ in range(int(_SYSRQ_SECONDS / _POLL_SECONDS)):
+                if b"sysrq: " + reply in self.console_log.read_bytes():
+                    break
+                if process.ended_within(self._qemu.child, _POLL_SECONDS):
+                    return
+            else:
+                return
+        process.ended_within(self._qemu.child, _SYSRQ_SECONDS)

@@ -1,0 +1,219 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The command line of scripts/rdma-vm."""
+
+import argparse
+import math
+import os
+import re
+import shlex
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .kernel import FLAVOURS
+
+DEVICES = ("pvrdma", "rxe")
+
+_MAX_CPUS = 8
+_MIN_MEBIBYTES = 256
+_MAX_SHARES = 16
+# The kernel keeps 2048 bytes of its command line, and we need some of them.
+_MAX_APPEND_BYTES = 1700
+_MAX_TIMEOUT_SECONDS = 10**8
+_GUEST_OWNS = re.compile(
+    r"/(dev|run|etc|usr(/(s?bin|lib|lib64))?)?"
+    r"|/(proc|sys|run/rdma-vm|usr/lib/(modules|x86_64-linux-gnu))(/.*)?"
+)
+_TAKE_OPTIONS = ("--append", "--emu", "--peer-run")
+
+_EPILOG = """\
+The exit status is COMMAND's, except for 124 after a timeout and 125 after a kernel
+report, a crash of the emulator or a failure to set up. Documentation/rdma-vm.rst has more.
+"""
+
+
+@dataclass
+class Share:
+    """A directory of the host that the guests see."""
+
+    tag: str
+    path: Path
+    # Names that the user gave, which reach `path` through symbolic links.
+    aliases: list[Path]
+
+
+@dataclass
+class Options:
+    """What the user asked for. `--help` explains each."""
+
+    device: str = "pvrdma"
+    driver: str = ""
+    kernel: str = "release"
+    cpus: int = 1
+    memory: int = 1024
+    env: list[str] = field(default_factory=list)
+    append: list[str] = field(default_factory=list)
+    emu: list[str] = field(default_factory=list)
+    trace: bool = False
+    share: list[Path] = field(default_factory=list)
+    peer: str | None = None
+    peer_run: str | None = None
+    pcap: Path | None = None
+    tap: str | None = None
+    node: int = 1
+    timeout: float | None = None
+    command: list[str] = field(default_factory=list)
+
+    @property
+    def shares(self) -> list[Share]:
+        """The shared directories, each once and parents first."""
+        paths = sorted({name.resolve() for name in self.share})
+        return [
+            Share(f"share{i}", path, [n for n in self.share if n != path and n.resolve() == path])
+            for i, path in enumerate(paths)
+        ]
+
+    @property
+    def emulated(self) -> bool:
+        """Whether either guest has an emulated device."""
+        return bool({self.device, self.peer} - {"rxe", None})
+
+    def driver_for(self, device: str) -> str:
+        """Returns what drives `device`: rust, c, rxe or none."""
+        return "rxe" if device == "rxe" and self.driver != "none" else self.driver or "rust"
+
+
+def _integer(low: int, high: int) -> Callable[[str], int]:
+    def parse_integer(text: str) -> int:
+        if not (re.fullmatch("[0-9]{1,9}", text) and low <= int(text) <= high):
+            raise argparse.ArgumentTypeError(f"'{text}' is not a number from {low} to {high}")
+        return int(text)
+
+    return parse_integer
+
+
+def _mebibytes(text: str) -> int:
+    size = re.fullmatch("([0-9]{1,9})(?:([MG])(?:i?B)?)?", text, re.IGNORECASE)
+    if not size:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 512M or 2G")
+    mebibytes = int(size[1]) << (10 if size[2] in ("G", "g") else 0)
+    host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+    if not _MIN_MEBIBYTES <= mebibytes <= host:
+        raise argparse.ArgumentTypeError(
+            f"{text} is not between {_MIN_MEBIBYTES}M and the host's {host}M"
+        )
+    return mebibytes
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= _MAX_TIMEOUT_SECONDS:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not a number of seconds above 0 and up to {_MAX_TIMEOUT_SECONDS}"
+        )
+    return seconds
+
+
+def _setting(text: str) -> str:
+    if text.find("=") < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE")
+    return text
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"cannot split '{text}': {error}") from error
+
+
+def _directory(text: str) -> Path:
+    if not os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a directory")
+    path = Path(text)
+    if _GUEST_OWNS.fullmatch(str(path.resolve())):
+        raise argparse.ArgumentTypeError(f"{path.resolve()} would hide the guest's own system")
+    return path.resolve() if ".." in path.parts else path.absolute()
+
+
+def _new_file(text: str) -> Path:
+    path = Path(text).absolute()
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write to '{text}'")
+    return path
+
+
+def _interface(text: str) -> str:
+    if text not in (name for _, name in socket.if_nameindex()):
+        raise argparse.ArgumentTypeError(
+            f"there is no interface '{text}'; 'ip tuntap add NAME mode tap' makes one"
+        )
+    return text
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rdma-vm",
+        usage="%(prog)s [OPTIONS] [-- COMMAND [ARG...]]",
+        description="Boot a guest that has an RDMA device, and run COMMAND or a shell in it.",
+        epilog=_EPILOG,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--device", choices=DEVICES, help="default pvrdma; rxe is Soft-RoCE, for comparison")
+    add("--driver", choices=("rust", "c", "none"), help="default rust")
+    add("--kernel", choices=FLAVOURS, help="default release; debug has KASAN and lockdep")
+    add("--cpus", type=_integer(1, _MAX_CPUS), metavar="N", help="default 1")
+    add("--memory", type=_mebibytes, metavar="SIZE", help="default 1G")
+    add("--env", type=_setting, action="append", metavar="NAME=VALUE", help="repeatable")
+    add("--append", action="append", metavar="'KERNEL ARGS'", help="repeatable")
+    add("--emu", type=_words, action="extend", metavar="'EMULATOR OPTIONS'", help="repeatable")
+    add("--trace", action="store_true", help="show decoded commands, WQEs, CQEs and refusals")
+    add("--share", type=_directory, action="append", metavar="DIR", help="at the same path")
+    add("--peer", choices=DEVICES, help="a second guest on the same link")
+    add("--peer-run", metavar="'SHELL LINE'", help="started in the second guest before COMMAND")
+    add("--pcap", type=_new_file, metavar="FILE", help="capture the link")
+    add("--tap", type=_interface, metavar="NAME", help="put the link on this TAP interface")
+    add("--node", type=_integer(1, 254), metavar="N", help="with --tap: be 192.0.2.N; default 1")
+    add("--timeout", type=_seconds, metavar="SECONDS", help="how long COMMAND may take")
+    return parser
+
+
+def _conflict(options: Options) -> str | None:
+    appended = len(os.fsencode(" ".join(options.append)))
+    conflicts = {
+        "--peer-run needs --peer": options.peer_run is not None and not options.peer,
+        "--peer and --tap exclude each other": options.peer and options.tap,
+        "--node needs --tap": options.node != 1 and not options.tap,
+        "--emu and --trace need an emulated device, which rxe is not": (
+            (options.emu or options.trace) and not options.emulated
+        ),
+        "rxe has no Rust driver": options.driver == "rust" and not options.emulated,
+        f"at most {_MAX_SHARES} directories can be shared": len(options.shares) > _MAX_SHARES,
+        f"--append takes at most {_MAX_APPEND_BYTES} bytes": appended > _MAX_APPEND_BYTES,
+    }
+    return next((message for message, found in conflicts.items() if found), None)
+
+
+def parse(argv: list[str]) -> Options:
+    """Returns the options, or exits with status 2 and the reason."""
+    ours: list[str] = []
+    words = iter(argv)
+    for word in words:
+        if word == "--":
+            break
+        # argparse would take the value in "--emu --trace" for an option of ours.
+        value = next(words, None) if word in _TAKE_OPTIONS else None
+        ours.append(word if value is None else f"{word}={value}")
+    parser = _parser()
+    options, unknown = parser.parse_known_args(ours, Options(command=list(words)))
+    if unknown:
+        hint = "" if unknown[0].startswith("-") else "; put -- before the command"
+        parser.error(f"unknown argument '{unknown[0]}'{hint}")
+    if conflict := _conflict(options):
+        parser.error(conflict)
+    return options

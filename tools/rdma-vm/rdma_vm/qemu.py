@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: GPL-2.0
+"""QEMU's command line, a part at a time."""
+
+import json
+from pathlib import Path
+
+from . import host
+from .kernel import Kernel
+from .options import Options
+
+_RDMA_SLOT = 3
+_KERNEL_ARGUMENTS = (
+    # Booting is quiet, as the serial port is slow, but warnings still show.
+    "console=ttyS0 loglevel=5",
+    # An oops ends the run at once.
+    "oops=panic panic=-1",
+    # On a busy host the guest's clocks seem to disagree.
+    "no_timer_check tsc=nowatchdog",
+    "sysrq_always_enabled",
+)
+
+
+def _quoted(path: Path | str) -> str:
+    return str(path).replace(",", ",,")
+
+
+def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> list[str]:
+    """Returns the arguments for the board, its memory and what it boots."""
+    append = [*_KERNEL_ARGUMENTS]
+    # kmemleak doubles the time to boot, and cannot be switched on again once an argument said off.
+    if options.kernel == "debug" and "kmemleak=on" not in " ".join(options.append).split():
+        append.append("kmemleak=off")
+    accelerator = ["kvm", "-cpu", "host"] if host.use_kvm() else ["tcg", "-cpu", "max,la57=off"]
+    return [
+        *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
+        *("-L", str(root / "usr/share/qemu"), "-L", str(root / "usr/share/seabios")),
+        *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
+        *("-accel", *accelerator, "-smp", str(options.cpus), "-m", f"{options.memory}M"),
+        *("-object", f"memory-backend-memfd,id=ram,size={options.memory}M,share=on"),
+        *("-kernel", str(kernel.build / "vmlinux"), "-initrd", initramfs),
+        *("-append", " ".join(append + options.append)),
+    ]
+
+
+def console(log: Path, input_fd: int) -> list[str]:
+    """Returns the arguments for a serial console that takes QEMU's escapes from `input_fd`."""
+    backend = f"file,id=console,mux=on,path={_quoted(log)},input-path=/proc/self/fd/{input_fd}"
+    return ["-chardev", backend, "-serial", "chardev:console"]
+
+
+def agent_port(fd: int) -> list[str]:
+    """Returns the arguments that connect the guest's agent to the socket `fd`."""
+    return [
+        *("-chardev", f"socket,id=agent,fd={fd}"),
+        *("-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent"),
+    ]
+
+
+def export(tag: str, path: Path, *, writable: bool) -> list[str]:
+    """Returns the arguments that offer a directory over 9p."""
+    backend = f"local,id={tag},path={_quoted(path)},security_model=none,multidevs=remap"
+    return [
+        *("-fsdev", backend + ("" if writable else ",readonly=on")),
+        *("-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"),
+    ]
+
+
+def netdev(uplink: str | None) -> list[str]:
+    """Returns the arguments for the NIC's link. `uplink` is spelt as for `rdma-emu --uplink`."""
+    kind, _, name = (uplink or "").partition(":")
+    stream = f"stream,addr.type=unix,addr.path={_quoted(name)}"
+    backend = {
+        # An empty hub gives a carrier and leads nowhere.
+        "": "hubport,hubid=0",
+        "listen": f"{stream},server=on",
+        "connect": f"{stream},server=off",
+        "tap": f"tap,ifname={_quoted(name)},script=no,downscript=no,vnet_hdr=off",
+    }[kind]
+    return ["-netdev", f"{backend},id=link"]
+
+
+def capture(file: Path) -> list[str]:
+    """Returns the arguments that record the NIC's link."""
+    return ["-object", f"filter-dump,id=capture,netdev=link,file={_quoted(file)}"]
+
+
+def nic(mac: str) -> list[str]:
+    """Returns the arguments for the NIC, which PVRDMA expects as function 0 of its own slot."""
+    address = f"addr={_RDMA_SLOT}.0,multifunction=on"
+    return ["-device", f"vmxnet3,netdev=link,mac={mac},{address},romfile="]
+
+
+def rdma_device(socket: str, *, posted_writes: bool) -> list[str]:
+    """Returns the arguments that attach the emulator."""
+    device = {
+        "driver": "vfio-user-pci",
+        "addr": f"{_RDMA_SLOT}.1",
+        "socket": {"type": "unix", "path": socket},
+        "x-no-posted-writes": not posted_writes,
+    }
+    return ["-device", json.dumps(device)]

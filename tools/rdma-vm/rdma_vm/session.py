@@ -1,0 +1,156 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Takes booted guests through one command: ready, run, power off."""
+
+import contextlib
+import select
+import signal
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from . import streams
+from .entry import say
+from .guest import protocol
+from .machine import Machine
+from .options import Options
+
+_POLL_SECONDS = 0.2
+# Far above what booting or powering off takes on a busy host: only a hang gets there.
+_HANG_SECONDS = {"release": 120, "debug": 600}
+
+
+class TimedOutError(Exception):
+    """Time ran out. The message says for what."""
+
+
+class GuestLostError(Exception):
+    """A guest, its QEMU or its emulator stopped before we asked it to."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+
+
+@contextlib.contextmanager
+def _time_limit(seconds: float | None, what: str) -> Iterator[None]:
+    """Uses a signal, which also ends a write to a reader that has stalled."""
+
+    def expire(_number: int, _frame: object) -> None:
+        raise TimedOutError(f"{what} timed out after {seconds:g} s")
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds or 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+class Session:
+    """The host's side of the talk with the agents."""
+
+    def __init__(self, options: Options, guest: Machine, peer: Machine | None, logs: Path) -> None:
+        self.machines = [guest, peer] if peer else [guest]
+        self._options = options
+        self._guest, self._peer = guest, peer
+        self._peer_output = logs / "peer-output.log"
+        self._heard: dict[tuple[Machine, int], bytes] = {}
+        self._running = list(self.machines)
+        self._powering_off: list[Machine] = []
+        self._input_wanted = False
+        self._size: bytes | None = None
+        self._traced = dict.fromkeys(self.machines, 0)
+
+    def run(self) -> int:
+        """Returns the command's exit status, with the guests powered off."""
+        hang = max(_HANG_SECONDS[self._options.kernel], self._options.timeout or 0)
+        with _time_limit(hang, "booting"):
+            self._serve_until(
+                lambda: all((m, protocol.READY) in self._heard for m in self.machines)
+            )
+            if self._peer and self._options.peer_run is not None:
+                self._start_peer(self._peer)
+        with self._lend_streams(), _time_limit(self._options.timeout, "the command"):
+            self._serve_until(lambda: (self._guest, protocol.EXITED) in self._heard)
+        with _time_limit(hang, "powering off"):
+            if self._peer and self._options.peer_run is not None:
+                self._let_peer_finish(self._peer)
+            self._powering_off = self.machines
+            for machine in self.machines:
+                machine.send(protocol.POWER_OFF)
+            self._serve_until(lambda: not self._running)
+        return self._heard[self._guest, protocol.EXITED][0]
+
+    def _start_peer(self, peer: Machine) -> None:
+        self._peer_output.write_bytes(b"")
+        say(f"the peer's output is kept in {self._peer_output}")
+        peer.send(protocol.START, protocol.AS_SERVER)
+        self._serve_until(lambda: (peer, protocol.SETTLED) in self._heard)
+
+    def _let_peer_finish(self, peer: Machine) -> None:
+        """A server often prints its results, or writes them to a share, as its client leaves."""
+        del self._heard[peer, protocol.SETTLED]
+        peer.send(protocol.SETTLE)
+        self._serve_until(lambda: (peer, protocol.SETTLED) in self._heard)
+        if status := self._heard.get((peer, protocol.EXITED), b"\0")[0]:
+            say(f"the peer's line exited with status {status}")
+
+    @contextlib.contextmanager
+    def _lend_streams(self) -> Iterator[None]:
+        if not streams.on_terminal():
+            self._guest.send(protocol.START, protocol.ON_PIPES)
+            yield
+            return
+        with streams.raw_terminal(pass_interrupt=not self._options.command):
+            self._size = streams.terminal_size()
+            self._guest.send(protocol.START, protocol.ON_TERMINAL + self._size)
+            try:
+                yield
+            finally:
+                self._size = None
+
+    def _serve_until(self, done: Callable[[], bool]) -> None:
+        while not done():
+            stdin = [0] if self._input_wanted else []
+            watched = stdin + [machine.fileno() for machine in self._running]
+            readable = select.select(watched, [], [], _POLL_SECONDS)[0]
+            if 0 in readable:
+                self._input_wanted = False
+                self._guest.send(protocol.INPUT, streams.read_input())
+            for machine in list(self._running):
+                if machine.fileno() in readable:
+                    self._listen_to(machine)
+                if machine.crash():
+                    raise GuestLostError(machine)
+            if self._size and self._size != (size := streams.terminal_size()):
+                self._size = size
+                self._guest.send(protocol.RESIZE, size)
+            self.show_trace()
+
+    def _listen_to(self, machine: Machine) -> None:
+        messages = machine.receive()
+        if messages is None:
+            self._running.remove(machine)
+            if machine not in self._powering_off:
+                raise GuestLostError(machine)
+        for kind, payload in messages or []:
+            if kind not in (protocol.STDOUT, protocol.STDERR):
+                self._heard[machine, kind] = payload
+                if machine is self._guest:
+                    self._input_wanted = kind == protocol.WANT_INPUT
+            elif machine is self._peer:
+                with self._peer_output.open("ab") as output:
+                    output.write(payload)
+            elif (machine, protocol.EXITED) not in self._heard:
+                streams.write(1 if kind == protocol.STDOUT else 2, payload)
+
+    def show_trace(self) -> None:
+        """Copies what the emulators have logged since the last call to standard error."""
+        for machine, shown in self._traced.items():
+            if not (self._options.trace and machine.emulator_log.exists()):
+                continue
+            with machine.emulator_log.open("rb") as log:
+                log.seek(shown)
+                *lines, _unfinished = log.read().split(b"\n")
+            self._traced[machine] += sum(len(line) + 1 for line in lines)
+            prefix = b"peer: " if machine is self._peer else b""
+            end = b"\r\n" if self._size else b"\n"
+            streams.write(2, b"".join(prefix + line + end for line in lines))

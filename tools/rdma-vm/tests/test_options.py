@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The command line, without booting."""
+
+import pytest
+from rdma_vm.options import parse
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        (["ls"], "put -- before the command"),
+        (["--dev", "rxe"], "unknown argument '--dev'"),
+        (["--cpus", "9"], "not a number from 1 to 8"),
+        (["--memory", "lots"], "not a size"),
+        (["--memory", "255M"], "not between 256M and the host's"),
+        (["--memory", "999999G"], "not between 256M and the host's"),
+        (["--timeout", "0"], "not a number of seconds"),
+        (["--timeout", "nan"], "not a number of seconds"),
+        (["--timeout", "inf"], "not a number of seconds"),
+        (["--env", "=x"], "not NAME=VALUE"),
+        (["--emu", "'open"], "cannot split"),
+        (["--append", "x" * 1701], "at most 1700 bytes"),
+        (["--share", "/no/such/place"], "not a directory"),
+        (["--share", "/"], "would hide the guest's own system"),
+        (["--share", "/usr/lib"], "would hide the guest's own system"),
+        (["--pcap", "/no/such/place/x"], "cannot write"),
+        (["--tap", "no-such-tap"], "there is no interface"),
+        (["--peer-run", "true"], "needs --peer"),
+        (["--peer", "rxe", "--tap", "lo"], "exclude each other"),
+        (["--node", "2"], "needs --tap"),
+        (["--device", "rxe", "--trace"], "need an emulated device"),
+        (["--device", "rxe", "--driver", "rust"], "no Rust driver"),
+    ],
+)
+def test_refusal_gives_the_reason(argv, message, capsys):
+    with pytest.raises(SystemExit) as refusal:
+        parse(argv)
+    assert refusal.value.code == 2
+    assert message in capsys.readouterr().err
+
+
+def test_values_may_look_like_options():
+    options = parse(["--emu", "--mtu 1024", "--emu", "--trace", "--", "--cpus", "--", "2"])
+    assert options.emu == ["--mtu", "1024", "--trace"]
+    assert (options.trace, options.cpus, options.command) == (False, 1, ["--cpus", "--", "2"])
+
+
+@pytest.mark.parametrize(("size", "mebibytes"), [("256", 256), ("512m", 512), ("1GiB", 1024)])
+def test_sizes(size, mebibytes):
+    assert parse(["--memory", size]).memory == mebibytes
+
+
+def test_shares_are_unique_with_parents_first(tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "link").symlink_to("a")
+    shares = parse([f"--share={tmp_path / name}" for name in ("a", "link", ".", "a/..")]).shares
+    assert [(share.path, share.aliases) for share in shares] == [
+        (tmp_path, []),
+        (tmp_path / "a", [tmp_path / "link"]),
+    ]
