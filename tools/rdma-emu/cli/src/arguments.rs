@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command line.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use rdma_emu_port::Uplink;
+use rdma_emu_pvrdma::{Features, Options, abi};
+use rdma_emu_transport::Mtu;
+use rdma_emu_transport::wire::{Mac, Version};
+
+/// Emulates an RDMA device for QEMU's vfio-user-pci, until that QEMU exits.
+#[derive(Parser)]
+#[command(version)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) device: Device,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Device {
+    /// VMware's paravirtual RDMA device, paired with a vmxnet3 NIC
+    Pvrdma(PvrdmaArguments),
+}
+
+/// What every device takes.
+#[derive(Args)]
+pub(crate) struct Common {
+    /// Unix socket to create for QEMU's vfio-user-pci
+    #[arg(long, value_name = "PATH")]
+    pub(crate) socket: PathBuf,
+
+    /// Unix socket to create for the NIC's -netdev stream
+    #[arg(long, value_name = "PATH")]
+    pub(crate) nic: Option<PathBuf>,
+
+    /// The network: listen:PATH, connect:PATH or tap:NAME
+    #[arg(long, value_name = "KIND:NAME")]
+    pub(crate) uplink: Option<Uplink>,
+
+    /// Capture the frames to and from the uplink
+    #[arg(long, value_name = "FILE")]
+    pub(crate) pcap: Option<PathBuf>,
+
+    /// Log commands, WQEs, CQEs, and why anything was refused
+    #[arg(long)]
+    pub(crate) trace: bool,
+
+    /// Print the arguments that QEMU needs for these options, and exit
+    #[arg(long)]
+    pub(crate) print_qemu_args: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct PvrdmaArguments {
+    #[command(flatten)]
+    pub(crate) common: Common,
+
+    /// The NIC's address
+    #[arg(long, value_parser = parse_unicast)]
+    mac: Mac,
+
+    /// The port's RDMA MTU; the network's must be 100 bytes more
+    #[arg(long, value_name = "BYTES", default_value = "4096", value_parser = parse_mtu)]
+    mtu: Mtu,
+
+    /// The version of the device interface, from 17 to 20
+    #[arg(long, value_name = "N", default_value_t = abi::QPHANDLE_VERSION)]
+    #[arg(value_parser = value_parser!(u32).range(i64::from(abi::ROCEV1_VERSION)..=i64::from(abi::QPHANDLE_VERSION)))]
+    device_version: u32,
+
+    /// The version of RoCE [default: v2, but v1 at device version 17]
+    #[arg(long, value_name = "VERSION")]
+    roce: Option<Roce>,
+
+    /// Extensions not to offer, separated by commas
+    #[arg(long, value_name = "EXTENSION", value_delimiter = ',')]
+    disable: Vec<Extension>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Roce {
+    V1,
+    V2,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Extension {
+    Counters,
+    LargeFastReg,
+    SourceGid,
+    Loopback,
+    Uc,
+    All,
+}
+
+fn parse_unicast(text: &str) -> Result<Mac, &'static str> {
+    match text.parse()? {
+        Mac([first, ..]) if first & 1 != 0 => Err("a NIC cannot have a multicast address"),
+        mac => Ok(mac),
+    }
+}
+
+fn parse_mtu(text: &str) -> Result<Mtu, &'static str> {
+    let mtu = Mtu::ALL
+        .into_iter()
+        .find(|mtu| text.parse() == Ok(mtu.bytes()));
+    mtu.ok_or("expected 256, 512, 1024, 2048 or 4096")
+}
+
+impl PvrdmaArguments {
+    pub(crate) fn options(&self) -> Result<Options> {
+        let has_v2 = self.device_version >= abi::ROCEV2_VERSION;
+        ensure!(
+            has_v2 || self.roce != Some(Roce::V2),
+            "RoCEv2 needs --device-version 18 or later"
+        );
+        let disabled = self.disable.iter().map(|extension| match extension {
+            Extension::Counters => Features::COUNTERS,
+            Extension::LargeFastReg => Features::LARGE_FAST_REG,
+            Extension::SourceGid => Features::SOURCE_GID,
+            Extension::Loopback => Features::LOOPBACK,
+            Extension::Uc => Features::UC,
+            Extension::All => Features::all(),
+        });
+        Ok(Options {
+            mac: self.mac,
+            version: self.device_version,
+            roce: if has_v2 && self.roce != Some(Roce::V1) {
+                Version::V2
+            } else {
+                Version::V1
+            },
+            mtu: self.mtu,
+            features: Features::all() - disabled.collect(),
+        })
+    }
+}

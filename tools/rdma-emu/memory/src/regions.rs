@@ -1,0 +1,397 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions, and the keys that guard them.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+
+use crate::{DmaFault, GuestMemory, PAGE_SIZE, PageList, Table};
+
+bitflags::bitflags! {
+    /// Access rights, numbered as in the verbs. Local reads need none.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Access: u32 {
+        const LOCAL_WRITE = 1 << 0;
+        const REMOTE_WRITE = 1 << 1;
+        const REMOTE_READ = 1 << 2;
+        const REMOTE_ATOMIC = 1 << 3;
+    }
+}
+
+/// Why a key did not give access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AccessError {
+    #[error("key {0:#x} names no valid region")]
+    UnknownKey(u32),
+    #[error("key {0:#x} belongs to another protection domain")]
+    OtherDomain(u32),
+    #[error("key {0:#x} lacks the access right")]
+    Denied(u32),
+    #[error("the range is outside the region of key {0:#x}")]
+    OutOfBounds(u32),
+    #[error("key {0:#x} is not for fast registration")]
+    NotFast(u32),
+    #[error("the region of key {0:#x} is still valid")]
+    StillValid(u32),
+    #[error(transparent)]
+    Dma(#[from] DmaFault),
+}
+
+/// Bytes of a region: a scatter/gather entry, or the target of an RDMA operation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Segment {
+    pub address: u64,
+    pub length: u32,
+    pub key: u32,
+}
+
+/// A range of virtual addresses and the pages behind it.
+#[derive(Debug)]
+pub struct Mapping {
+    range: Range<u64>,
+    access: Access,
+    pages: PageList,
+}
+
+impl Mapping {
+    /// Maps `length` bytes at `iova`, whose low bits are also the offset in the first page.
+    ///
+    /// Fails if the range wraps, if `pages` is too short, or if a peer could write where the
+    /// owner cannot.
+    pub fn new(iova: u64, length: u64, access: Access, pages: PageList) -> Option<Self> {
+        let range = iova..iova.checked_add(length)?;
+        let remote_writes = access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC);
+        let valid = iova % PAGE_SIZE + length <= pages.size()
+            && (access.contains(Access::LOCAL_WRITE) || !remote_writes);
+        valid.then_some(Self {
+            range,
+            access,
+            pages,
+        })
+    }
+}
+
+/// What a key leads to.
+pub enum Region {
+    /// The whole bus, for local access.
+    Bus { writable: bool },
+    /// The same pages for all its life.
+    Fixed(Mapping),
+    /// Pages that work requests register and invalidate.
+    Fast {
+        max_pages: u32,
+        mapping: Option<Mapping>,
+    },
+}
+
+struct Entry {
+    pd: u32,
+    /// The key's low byte. The rest is the entry's handle.
+    tag: u8,
+    region: Region,
+}
+
+/// A device's memory regions. A region has one key, for both local and remote access.
+pub struct Regions {
+    table: Table<Entry>,
+    next_tag: u8,
+}
+
+impl Regions {
+    /// Returns a table with room for `capacity` regions, which must be at most 2^24.
+    pub fn new(capacity: u32) -> Self {
+        Self {
+            table: Table::new(0..capacity),
+            next_tag: 0,
+        }
+    }
+
+    /// Returns the handle of the region that `key` belongs to.
+    pub fn handle(key: u32) -> u32 {
+        key >> 8
+    }
+
+    /// Adds a region to protection domain `pd` and returns its key, which is never 0.
+    pub fn insert(&mut self, pd: u32, region: Region) -> Option<u32> {
+        self.next_tag = self.next_tag % u8::MAX + 1;
+        let tag = self.next_tag;
+        let handle = self.table.insert(Entry { pd, tag, region })?;
+        Some((handle << 8) | u32::from(tag))
+    }
+
+    /// Removes a region and returns its protection domain.
+    pub fn remove(&mut self, handle: u32) -> Option<u32> {
+        self.table.remove(handle).map(|entry| entry.pd)
+    }
+
+    fn fast_entry(&mut self, pd: u32, key: u32) -> Result<&mut Entry, AccessError> {
+        match self.table.get_mut(Self::handle(key)) {
+            None => Err(AccessError::UnknownKey(key)),
+            Some(entry) if entry.pd != pd => Err(AccessError::OtherDomain(key)),
+            Some(entry) => Ok(entry),
+        }
+    }
+
+    /// Gives an invalid fast region its pages, and `key` as its new key.
+    pub fn register(&mut self, pd: u32, key: u32, new: Mapping) -> Result<(), AccessError> {
+        let entry = self.fast_entry(pd, key)?;
+        let Region::Fast { max_pages, mapping } = &mut entry.region else {
+            return Err(AccessError::NotFast(key));
+        };
+        if mapping.is_some() {
+            return Err(AccessError::StillValid(key));
+        }
+        if new.pages.size() > u64::from(*max_pages) * PAGE_SIZE {
+            return Err(AccessError::OutOfBounds(key));
+        }
+        *mapping = Some(new);
+        entry.tag = key as u8;
+        Ok(())
+    }
+
+    /// Takes a fast region's pages away. It is no error if it has none.
+    pub fn invalidate(&mut self, pd: u32, key: u32) -> Result<(), AccessError> {
+        let entry = self.fast_entry(pd, key)?;
+        let Region::Fast { mapping, .. } = &mut entry.region else {
+            return Err(AccessError::NotFast(key));
+        };
+        if mapping.is_some() && entry.tag != key as u8 {
+            return Err(AccessError::UnknownKey(key));
+        }
+        *mapping = None;
+        Ok(())
+    }
+
+    /// Checks an access, and returns the mapping that it goes through unless that is the bus.
+    fn resolve(
+        &self,
+        pd: u32,
+        Segment {
+            address,
+            length,
+            key,
+        }: Segment,
+        access: Access,
+    ) -> Result<Option<&Mapping>, AccessError> {
+        let entry = self.table.get(Self::handle(key));
+        let entry = entry
+            .filter(|entry| entry.tag == key as u8)
+            .ok_or(AccessError::UnknownKey(key))?;
+        if entry.pd != pd {
+            return Err(AccessError::OtherDomain(key));
+        }
+        let (mapping, rights) = match &entry.region {
+            Region::Bus { writable: true } => (None, Access::LOCAL_WRITE),
+            Region::Bus { writable: false } => (None, Access::empty()),
+            Region::Fixed(mapping) => (Some(mapping), mapping.access),
+            Region::Fast { mapping, .. } => {
+                let mapping = mapping.as_ref().ok_or(AccessError::UnknownKey(key))?;
+                (Some(mapping), mapping.access)
+            }
+        };
+        if !rights.contains(access) {
+            return Err(AccessError::Denied(key));
+        }
+        let range = mapping.map_or(0..u64::MAX, |mapping| mapping.range.clone());
+        match address.checked_add(length.into()) {
+            Some(end) if range.start <= address && end <= range.end => Ok(mapping),
+            _ => Err(AccessError::OutOfBounds(key)),
+        }
+    }
+
+    /// Calls `visit` with each contiguous part of `segment`: its bus address, and its place in
+    /// the segment. As in the verbs, an empty segment needs no valid key.
+    fn walk(
+        &self,
+        pd: u32,
+        segment: Segment,
+        access: Access,
+        mut visit: impl FnMut(u64, Range<usize>) -> Result<(), DmaFault>,
+    ) -> Result<(), AccessError> {
+        let len = segment.length as usize;
+        if len == 0 {
+            return Ok(());
+        }
+        let Some(mapping) = self.resolve(pd, segment, access)? else {
+            return Ok(visit(segment.address, 0..len)?);
+        };
+        let offset = segment.address - (mapping.range.start & !(PAGE_SIZE - 1));
+        let mut parts = mapping.pages.parts(offset, len);
+        Ok(parts.try_for_each(|(address, place)| visit(address, place))?)
+    }
+
+    /// Checks that `segment` allows `access`, without touching it.
+    pub fn check(&self, pd: u32, segment: Segment, access: Access) -> Result<(), AccessError> {
+        if segment.length > 0 {
+            self.resolve(pd, segment, access)?;
+        }
+        Ok(())
+    }
+
+    /// Fills `buffer` from `list`, starting `offset` bytes in. The list must be long enough.
+    pub fn gather(
+        &self,
+        memory: &GuestMemory,
+        (pd, access): (u32, Access),
+        list: &[Segment],
+        offset: u32,
+        buffer: &mut [u8],
+    ) -> Result<(), AccessError> {
+        cut(list, offset, buffer.len()).try_for_each(|(segment, start)| {
+            self.walk(pd, segment, access, |address, place| {
+                memory.read(address, &mut buffer[start..][place])
+            })
+        })
+    }
+
+    /// Copies `data` to `list`, starting `offset` bytes in. The list must be long enough.
+    pub fn scatter(
+        &self,
+        memory: &GuestMemory,
+        (pd, access): (u32, Access),
+        list: &[Segment],
+        offset: u32,
+        data: &[u8],
+    ) -> Result<(), AccessError> {
+        cut(list, offset, data.len()).try_for_each(|(segment, start)| {
+            self.walk(pd, segment, access, |address, place| {
+                memory.write(address, &data[start..][place])
+            })
+        })
+    }
+
+    /// Runs a peer's atomic `operation` on the aligned word at `address`.
+    pub fn atomic(
+        &self,
+        memory: &GuestMemory,
+        pd: u32,
+        key: u32,
+        address: u64,
+        operation: impl Fn(&AtomicU64) -> u64,
+    ) -> Result<u64, AccessError> {
+        let word = Segment {
+            address,
+            length: 8,
+            key,
+        };
+        let mut original = 0;
+        self.walk(pd, word, Access::REMOTE_ATOMIC, |address, _| {
+            original = memory.atomic(address, &operation)?;
+            Ok(())
+        })?;
+        Ok(original)
+    }
+}
+
+/// Cuts `len` bytes from `offset` on out of `list`, giving each piece and its place in them.
+fn cut(list: &[Segment], mut offset: u32, len: usize) -> impl Iterator<Item = (Segment, usize)> {
+    let mut done = 0;
+    list.iter().map(move |segment| {
+        let skip = offset.min(segment.length);
+        let length = (len - done).min((segment.length - skip) as usize);
+        let piece = Segment {
+            // An address that saturates is out of every region's bounds.
+            address: segment.address.saturating_add(skip.into()),
+            length: length as u32,
+            key: segment.key,
+        };
+        offset -= skip;
+        done += length;
+        (piece, done - length)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::PageBudget;
+
+    const WRITE: (u32, Access) = (1, Access::LOCAL_WRITE);
+
+    fn mapping(iova: u64, length: u64, access: Access) -> Option<Mapping> {
+        let mut pages = PageBudget::new(2).allocate(2).unwrap();
+        pages.addresses_mut().copy_from_slice(&[0x3000, 0x1000]);
+        Mapping::new(iova, length, access, pages)
+    }
+
+    fn segment(address: u64, length: u32, key: u32) -> Segment {
+        Segment {
+            address,
+            length,
+            key,
+        }
+    }
+
+    #[test]
+    fn the_iova_gives_the_offset_in_the_first_page() {
+        let (memory, mut regions) = (GuestMemory::anonymous(0x4000).unwrap(), Regions::new(1));
+        let region = Region::Fixed(mapping(0x7_0ffe, 8, Access::LOCAL_WRITE).unwrap());
+        let key = regions.insert(1, region).unwrap();
+        let list = [segment(0x7_1004, 2, key), segment(0x7_0ffe, 4, key)];
+        regions.scatter(&memory, WRITE, &list, 1, b"abcde").unwrap();
+        assert_eq!(memory.read_value(0x3ffe), Ok(*b"bc"));
+        assert_eq!(memory.read_value(0x1000), Ok(*b"de\0\0\0a"));
+    }
+
+    #[test]
+    fn impossible_mappings_are_refused() {
+        assert!(mapping(0, 0x2000, Access::all()).is_some());
+        assert!(mapping(1, 0x2000, Access::all()).is_none());
+        assert!(mapping(u64::MAX, 2, Access::all()).is_none());
+        assert!(mapping(0, 1, Access::REMOTE_WRITE).is_none());
+    }
+
+    #[test]
+    fn each_check_has_its_error() {
+        use AccessError::*;
+        let mut regions = Regions::new(1);
+        let region = Region::Fixed(mapping(100, 10, Access::REMOTE_READ).unwrap());
+        let key = regions.insert(1, region).unwrap();
+        let read = |pd, segment| regions.check(pd, segment, Access::REMOTE_READ);
+        assert_eq!(read(1, segment(100, 10, key)), Ok(()));
+        assert_eq!(read(1, segment(0, 0, 0)), Ok(()));
+        assert_eq!(read(1, segment(100, 1, key + 1)), Err(UnknownKey(key + 1)));
+        assert_eq!(read(2, segment(100, 1, key)), Err(OtherDomain(key)));
+        for (address, length) in [(99, 1), (101, 10), (u64::MAX, 102)] {
+            assert_eq!(
+                read(1, segment(address, length, key)),
+                Err(OutOfBounds(key))
+            );
+        }
+        let write = regions.check(1, segment(100, 1, key), Access::REMOTE_WRITE);
+        assert_eq!(write, Err(Denied(key)));
+        assert_eq!(regions.invalidate(1, key), Err(NotFast(key)));
+    }
+
+    #[test]
+    fn a_fast_region_works_only_between_registration_and_invalidation() {
+        let mut regions = Regions::new(1);
+        let region = Region::Fast {
+            max_pages: 2,
+            mapping: None,
+        };
+        let old = regions.insert(1, region).unwrap();
+        let new = old ^ 0x55;
+        let works =
+            |regions: &Regions, key| regions.check(1, segment(0, 1, key), Access::all()).is_ok();
+        let pages = || mapping(0, 1, Access::all()).unwrap();
+
+        assert!(!works(&regions, old));
+        assert_eq!(regions.register(1, new, pages()), Ok(()));
+        assert!(works(&regions, new) && !works(&regions, old));
+        assert_eq!(
+            regions.register(1, old, pages()),
+            Err(AccessError::StillValid(old))
+        );
+        assert_eq!(
+            regions.invalidate(1, old),
+            Err(AccessError::UnknownKey(old))
+        );
+        assert_eq!(
+            regions.invalidate(2, new),
+            Err(AccessError::OtherDomain(new))
+        );
+        assert_eq!(regions.invalidate(1, new), Ok(()));
+        assert!(!works(&regions, new));
+    }
+}

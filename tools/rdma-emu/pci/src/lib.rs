@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A PCI function, served to QEMU over vfio-user.
+//!
+//! A device model implements [`Function`] and sees only registers and a [`Bus`]. [`Slot`] adds
+//! configuration space and MSI-X, and [`serve`] connects a slot to QEMU.
+
+mod config;
+mod server;
+mod slot;
+
+use rdma_emu_memory::GuestMemory;
+
+pub use config::{Bar, Description};
+pub use server::serve;
+pub use slot::Slot;
+
+/// What a function can do to the guest.
+#[derive(Default)]
+pub struct Bus {
+    pub memory: GuestMemory,
+    pub interrupts: Interrupts,
+}
+
+/// MSI-X vectors that were raised and are not yet delivered.
+#[derive(Default)]
+pub struct Interrupts(u32);
+
+impl Interrupts {
+    /// Raises each vector whose bit is set in `vectors`.
+    pub fn raise(&mut self, vectors: u32) {
+        self.0 |= vectors;
+    }
+
+    /// Returns the raised vectors, one bit each, and forgets them.
+    pub fn take(&mut self) -> u32 {
+        std::mem::take(&mut self.0)
+    }
+}
+
+/// A device model. Its registers are 32 bits wide and aligned.
+pub trait Function {
+    /// What configuration space says about the function.
+    const DESCRIPTION: Description;
+
+    /// Reads a register.
+    fn read(&mut self, bar: usize, offset: u64) -> u32;
+
+    /// Writes a register.
+    fn write(&mut self, bus: &mut Bus, bar: usize, offset: u64, value: u32);
+
+    /// Returns to the power-on state.
+    fn reset(&mut self);
+
+    /// Tells whether a write has no effect in any state. A guest may send floods of such writes,
+    /// and they are dropped without waiting for the device.
+    fn ignores(bar: usize, offset: u64, value: u32) -> bool;
+}

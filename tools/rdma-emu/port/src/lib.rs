@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An Ethernet port on the wire behind a guest's NIC.
+//!
+//! ```text
+//! guest's NIC <---> port <---> uplink: another port, a QEMU or a TAP
+//!                    ^
+//!                    v
+//!               RDMA device
+//! ```
+//!
+//! What the NIC and the device send goes to the uplink. What comes from the uplink is offered to
+//! the device first, and otherwise goes to the NIC. No call ever blocks on a peer.
+
+mod capture;
+mod endpoint;
+mod listener;
+mod stream;
+mod tap;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use capture::Capture;
+use endpoint::Endpoint;
+pub use listener::{SocketFile, listen};
+
+/// Where the port's far side is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Uplink {
+    /// A Unix socket to accept one peer at a time on.
+    Listen(PathBuf),
+    /// A Unix socket to connect to, again and again if need be.
+    Connect(PathBuf),
+    /// A TAP interface.
+    Tap(String),
+}
+
+impl FromStr for Uplink {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once(':').filter(|(_, name)| !name.is_empty()) {
+            Some(("listen", path)) => Ok(Self::Listen(path.into())),
+            Some(("connect", path)) => Ok(Self::Connect(path.into())),
+            Some(("tap", name)) => Ok(Self::Tap(name.into())),
+            _ => Err("expected listen:PATH, connect:PATH or tap:NAME"),
+        }
+    }
+}
+
+/// A file to wait on. It stays open for the wait even if the port is done with it meanwhile.
+pub struct Watch {
+    pub file: Arc<OwnedFd>,
+    pub read: bool,
+    pub write: bool,
+}
+
+/// What the port is waiting for. When that changes, whoever sleeps for it must start over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wants([endpoint::Want; 2]);
+
+/// The port. Each of its parts is optional: frames for an absent one are dropped.
+pub struct Port {
+    nic: Endpoint,
+    uplink: Endpoint,
+    capture: Option<Capture>,
+}
+
+/// Puts what was being done before an error's message.
+fn context(action: String) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot {action}: {error}"))
+}
+
+impl Port {
+    /// Opens a port that accepts QEMU's NIC on the socket `nic`, and records the uplink's frames
+    /// in the pcap file `capture`.
+    pub fn open(
+        nic: Option<&Path>,
+        uplink: Option<&Uplink>,
+        capture: Option<&Path>,
+    ) -> io::Result<Self> {
+        let uplink = Endpoint::open("uplink", uplink)?;
+        let nic = Endpoint::open("NIC", nic.map(|path| Uplink::Listen(path.into())).as_ref())?;
+        // Last, so that a mistake in the other options does not cost an earlier capture.
+        let capture = capture.map(Capture::create).transpose()?;
+        Ok(Self {
+            nic,
+            uplink,
+            capture,
+        })
+    }
+
+    /// Queues a frame for the uplink. Returns `false` if it was dropped instead.
+    pub fn send(&mut self, frame: &[u8]) -> bool {
+        if let Some(capture) = &mut self.capture {
+            capture.record(frame);
+        }
+        self.uplink.send(frame)
+    }
+
+    /// Tells whether senders should wait for the uplink. A peer that has stopped reading does not
+    /// hold them for long: soon they may go on, and what does not fit is dropped.
+    pub fn is_congested(&self) -> bool {
+        self.uplink.is_congested()
+    }
+
+    /// Connects what can be connected, and takes in a bounded number of frames.
+    ///
+    /// `offer` sees each frame from the uplink, and returns whether the device takes it.
+    pub fn receive(&mut self, now: Instant, mut offer: impl FnMut(&mut Self, &[u8]) -> bool) {
+        self.nic.connect(now);
+        self.uplink.connect(now);
+        if !self.uplink.is_congested() {
+            let batch = self.nic.read();
+            for frame in batch.frames() {
+                self.send(frame);
+            }
+            self.nic.recycle(batch);
+        }
+        if !self.nic.is_congested() {
+            let batch = self.uplink.read();
+            for frame in batch.frames() {
+                if let Some(capture) = &mut self.capture {
+                    capture.record(frame);
+                }
+                if !offer(self, frame) {
+                    self.nic.send(frame);
+                }
+            }
+            self.uplink.recycle(batch);
+        }
+    }
+
+    /// Writes out what the peers have room for. Only the capture can fail.
+    pub fn flush(&mut self, now: Instant) -> io::Result<()> {
+        // First, so that whatever a peer has seen is in the file.
+        let captured = self.capture.as_mut().map_or(Ok(()), Capture::flush);
+        self.nic.flush(now);
+        self.uplink.flush(now);
+        captured
+    }
+
+    /// Returns a summary of [`Self::watches`] that is cheap to compare.
+    pub fn wants(&self) -> Wants {
+        Wants([
+            self.nic.want(!self.uplink.is_congested()),
+            self.uplink.want(!self.nic.is_congested()),
+        ])
+    }
+
+    /// Returns the files whose readiness calls for [`Self::receive`] and [`Self::flush`].
+    pub fn watches(&self) -> impl Iterator<Item = Watch> {
+        let endpoints = [&self.nic, &self.uplink].into_iter().zip(self.wants().0);
+        endpoints.filter_map(|(endpoint, want)| endpoint.watch(want))
+    }
+
+    /// Returns when those two must be called even if no file is ready.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.nic
+            .deadline()
+            .into_iter()
+            .chain(self.uplink.deadline())
+            .min()
+    }
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands about the port: attributes, P_Keys, GIDs and counters.
+
+use std::net::Ipv6Addr;
+
+use rdma_emu_transport::{Counter, MAX_MESSAGE_SIZE};
+
+use super::{Commands, Outcome, Response};
+use crate::refusal::{Refusal, ensure};
+use crate::{Features, abi};
+
+const PHYSICAL_LINK_UP: u8 = 5;
+
+pub(super) fn check_port(number: u8) -> Result<(), Refusal> {
+    ensure(number == 1, "there is only port 1")
+}
+
+impl Commands<'_> {
+    /// The port is always active. Its link is the paired NIC's, which the driver sees for itself.
+    pub(super) fn query_port(&mut self, command: abi::QueryPort) -> Outcome {
+        check_port(command.port_num)?;
+        let (port, counters) = (self.transport.port(), self.transport.counters());
+        let count = |counter| counters[counter].try_into().unwrap_or(u32::MAX);
+        Ok(Response::new(&abi::PortAttr {
+            state: abi::PORT_ACTIVE,
+            max_mtu: port.mtu as u32,
+            active_mtu: port.mtu as u32,
+            gid_tbl_len: port.gids.len() as u32,
+            port_cap_flags: abi::PORT_CM_SUP,
+            max_msg_sz: MAX_MESSAGE_SIZE,
+            bad_pkey_cntr: count(Counter::RxDropPkey),
+            qkey_viol_cntr: count(Counter::RxDropQkey),
+            pkey_tbl_len: port.pkeys.len() as u16,
+            max_vl_num: 1,
+            active_width: abi::WIDTH_4X,
+            active_speed: abi::SPEED_EDR,
+            phys_state: PHYSICAL_LINK_UP,
+            ..Default::default()
+        }))
+    }
+
+    pub(super) fn query_pkey(&mut self, command: abi::QueryPkey) -> Outcome {
+        check_port(command.port_num)?;
+        let pkey = self.transport.port().pkeys.get(usize::from(command.index));
+        Ok(Response::new(pkey.ok_or(Refusal::Invalid(
+            "the index is beyond the P_Key table",
+        ))?))
+    }
+
+    fn set_gid(&mut self, index: u32, gid: Option<Ipv6Addr>) -> Outcome {
+        let entry = self.transport.port_mut().gids.get_mut(index as usize);
+        *entry.ok_or(Refusal::Invalid("the index is beyond the GID table"))? = gid;
+        Ok(None)
+    }
+
+    pub(super) fn create_bind(&mut self, command: abi::CreateBind) -> Outcome {
+        // Version 17 predates the field.
+        let has_type = self.objects.version >= abi::ROCEV2_VERSION;
+        ensure(
+            !has_type || command.gid_type == self.options.gid_type(),
+            "the GID is for another RoCE version",
+        )?;
+        self.set_gid(command.index, Some(command.new_gid.into()))
+    }
+
+    pub(super) fn destroy_bind(&mut self, index: u32) -> Outcome {
+        self.set_gid(index, None)
+    }
+
+    pub(super) fn query_counters(&mut self, (): ()) -> Outcome {
+        self.require(Features::COUNTERS)?;
+        let values = self.transport.counters().values();
+        // The count's word and the zero after it.
+        Ok(Response::new(&*[&[values.len() as u64], values].concat()))
+    }
+
+    pub(super) fn require(&self, feature: Features) -> Result<(), Refusal> {
+        match self.objects.features.contains(feature) {
+            true => Ok(()),
+            false => Err(Refusal::Unsupported("an extension that was not negotiated")),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues: their entries, and when they notify.
+
+use rdma_emu_memory::GuestMemory;
+use rdma_emu_transport::wire::{Atomic, Extra, Network};
+use rdma_emu_transport::{Operation, ReceiveCompletion, Received, SendCompletion, Status};
+use zerocopy::IntoBytes;
+
+use crate::abi::extension::{LargeCqe, WC_WITH_SOURCE_GID};
+use crate::abi::{self, Cqe};
+use crate::objects::KERNEL_CONTEXT;
+use crate::refusal::{Refusal, ensure};
+use crate::ring::ResultRing;
+
+/// Which completions an armed CQ reports. Arming for more overrides arming for less.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Arm {
+    Solicited,
+    Any,
+}
+
+pub(crate) struct Cq {
+    pub(crate) context: u32,
+    /// The work queues that complete here.
+    pub(crate) users: u32,
+    pub(crate) failed: bool,
+    ring: ResultRing,
+    source_gid: bool,
+    armed: Option<Arm>,
+    /// How many entries had been produced at the last notification.
+    announced: u64,
+    /// How many had been produced with the last solicited or failed one.
+    solicited: u64,
+}
+
+impl Cq {
+    pub(crate) fn new(context: u32, ring: ResultRing, source_gid: bool) -> Self {
+        Self {
+            context,
+            users: 0,
+            failed: false,
+            ring,
+            source_gid,
+            armed: None,
+            announced: 0,
+            solicited: 0,
+        }
+    }
+
+    /// Arms the CQ, and returns whether to notify at once.
+    ///
+    /// A driver arms and then polls, but a posted doorbell can arrive after that poll. An entry
+    /// written in between would never be reported, so one that no notification has covered and
+    /// that is still unread counts as new.
+    pub(crate) fn arm(&mut self, memory: &GuestMemory, arm: Arm) -> bool {
+        self.armed = self.armed.max(Some(arm));
+        let unread = self.ring.unread(memory).unwrap_or(0);
+        self.announced = self
+            .announced
+            .max(self.ring.produced().saturating_sub(unread.into()));
+        self.take_notification()
+    }
+
+    fn take_notification(&mut self) -> bool {
+        let due = match self.armed {
+            None => false,
+            Some(Arm::Solicited) => self.solicited > self.announced,
+            Some(Arm::Any) => self.ring.produced() > self.announced,
+        };
+        if due {
+            (self.armed, self.announced) = (None, self.ring.produced());
+        }
+        due
+    }
+
+    /// Appends an entry, and returns whether to notify.
+    pub(crate) fn push(
+        &mut self,
+        memory: &GuestMemory,
+        entry: &LargeCqe,
+        solicited: bool,
+    ) -> Result<bool, Refusal> {
+        ensure(!self.failed, "the CQ has failed")?;
+        ensure(
+            self.ring.push(memory, entry.as_bytes())?,
+            "the CQ is overrun",
+        )?;
+        if solicited || entry.base.status != Status::Success as u32 {
+            self.solicited = self.ring.produced();
+        }
+        Ok(self.take_notification())
+    }
+
+    pub(crate) fn receive_entry(
+        &self,
+        completion: &ReceiveCompletion,
+        is_datagram: bool,
+    ) -> LargeCqe {
+        let mut entry = entry(
+            completion.id,
+            abi::WC_RECV,
+            completion.result.err().unwrap_or(Status::Success),
+        );
+        let Ok(Received {
+            length,
+            is_write,
+            extra,
+            source_qp,
+            pkey_index,
+            route,
+            ..
+        }) = completion.result
+        else {
+            return entry;
+        };
+        let cqe = &mut entry.base;
+        (cqe.byte_len, cqe.src_qp, cqe.pkey_index) = (length, source_qp, pkey_index);
+        (cqe.wc_flags, cqe.imm_data) = match extra {
+            Extra::None => (0, [0; 4]),
+            Extra::Immediate(data) => (abi::WC_WITH_IMM, data),
+            Extra::Invalidate(key) => (abi::WC_WITH_INVALIDATE, key.to_le_bytes()),
+        };
+        if is_write {
+            cqe.opcode = abi::WC_RECV_RDMA_WITH_IMM;
+        }
+        cqe.smac = route.smac.0;
+        cqe.network_hdr_type = match route.network {
+            Network::Grh => abi::NETWORK_ROCE_V1,
+            Network::Ipv4 => abi::NETWORK_IPV4,
+            Network::Ipv6 => abi::NETWORK_IPV6,
+        };
+        if is_datagram {
+            cqe.wc_flags |= abi::WC_GRH;
+            // The stock provider passes flags on as they are, and to userspace these mean
+            // something else.
+            if self.context == KERNEL_CONTEXT {
+                cqe.wc_flags |= abi::WC_WITH_SMAC | abi::WC_WITH_NETWORK_HDR_TYPE;
+            }
+        }
+        if self.source_gid {
+            cqe.wc_flags |= WC_WITH_SOURCE_GID;
+            entry.sgid = route.sgid.octets();
+        }
+        entry
+    }
+}
+
+fn entry(wr_id: u64, opcode: u32, status: Status) -> LargeCqe {
+    let base = Cqe {
+        wr_id,
+        opcode,
+        status: status as u32,
+        port_num: 1,
+        ..Default::default()
+    };
+    LargeCqe {
+        base,
+        ..Default::default()
+    }
+}
+
+pub(crate) fn send_entry(completion: &SendCompletion) -> LargeCqe {
+    let opcode = match completion.request.operation {
+        Operation::Send(_) | Operation::SendTo(..) | Operation::Refused(_) => abi::WC_SEND,
+        Operation::Write { .. } => abi::WC_RDMA_WRITE,
+        Operation::Read { .. } => abi::WC_RDMA_READ,
+        Operation::Atomic {
+            operation: Atomic::CompareSwap { .. },
+            ..
+        } => abi::WC_COMP_SWAP,
+        Operation::Atomic { .. } => abi::WC_FETCH_ADD,
+        Operation::Register { .. } => abi::WC_FAST_REG_MR,
+        Operation::Invalidate(_) => abi::WC_LOCAL_INV,
+    };
+    let mut entry = entry(completion.request.id, opcode, completion.status);
+    entry.base.byte_len = completion.length;
+    entry
+}

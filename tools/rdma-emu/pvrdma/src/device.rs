@@ -1,0 +1,373 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Registers, doorbells and the device's life cycle.
+
+use std::time::{Duration, Instant};
+
+use log::debug;
+use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget, Regions};
+use rdma_emu_pci::{Bar, Bus, Description, Function};
+use rdma_emu_transport::wire::Mac;
+use rdma_emu_transport::{Environment, Link, Transport};
+
+use crate::abi::{self, extension};
+use crate::commands::Commands;
+use crate::cq::Arm;
+use crate::events::Events;
+use crate::limits::{MAX_MR, MAX_PAGES, MAX_UAR};
+use crate::objects::{GuestQueues, KERNEL_CONTEXT, Objects};
+use crate::options::{DEVICE_ID, VENDOR_ID};
+use crate::refusal::{Refusal, ensure};
+use crate::{Features, Options};
+
+/// No doorbell says that a full event ring has room again, so the device looks this often.
+const EVENT_RETRY: Duration = Duration::from_millis(1);
+
+/// What exists only between `ACTIVATE` and `RESET`.
+struct Active {
+    shared: abi::SharedRegion,
+    objects: Objects,
+    transport: Transport,
+    event_retry: Option<Instant>,
+}
+
+/// A PVRDMA device.
+pub struct Pvrdma {
+    options: Options,
+    mac: Mac,
+    mac_low: u32,
+    shared_low: u32,
+    shared_address: Option<u64>,
+    /// `None` until the driver opts in.
+    features: Option<Features>,
+    error: u32,
+    interrupt_mask: u32,
+    masked_causes: u32,
+    unread_causes: u32,
+    active: Option<Active>,
+}
+
+impl Pvrdma {
+    /// Returns a device in its power-on state.
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            mac: options.mac,
+            mac_low: mac_words(options.mac)[0],
+            shared_low: 0,
+            shared_address: None,
+            features: None,
+            error: 0,
+            interrupt_mask: !0,
+            masked_causes: 0,
+            unread_causes: 0,
+            active: None,
+        }
+    }
+
+    /// Does a bounded amount of work. Call it after register writes and received frames, at
+    /// [`Self::deadline`], and for as long as [`Self::has_work`].
+    pub fn run(&mut self, bus: &mut Bus, link: &mut dyn Link, now: Instant) {
+        let Some(active) = &mut self.active else {
+            return;
+        };
+        active.with_transport(&bus.memory, link, now, Transport::run);
+        let events = &mut active.objects.events;
+        let causes = events.publish(&bus.memory);
+        active.event_retry = events.has_backlog().then(|| now + EVENT_RETRY);
+        self.interrupt(bus, causes);
+    }
+
+    /// Takes in a frame from the wire. Returns `false` if it is the NIC's instead.
+    pub fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool {
+        self.active.as_mut().is_some_and(|active| {
+            active.with_transport(&bus.memory, link, now, |transport, env| {
+                transport.receive(env, frame)
+            })
+        })
+    }
+
+    /// Tells whether [`Self::run`] has something to do, timers aside.
+    pub fn has_work(&self, link: &dyn Link) -> bool {
+        self.active
+            .as_ref()
+            .is_some_and(|active| active.transport.has_work(link))
+    }
+
+    /// Returns when [`Self::run`] must be called for the sake of a timer.
+    pub fn deadline(&self) -> Option<Instant> {
+        let active = self.active.as_ref()?;
+        active
+            .transport
+            .deadline()
+            .into_iter()
+            .chain(active.event_retry)
+            .min()
+    }
+
+    fn interrupt(&mut self, bus: &mut Bus, causes: u32) {
+        let pending = self.masked_causes | causes;
+        self.unread_causes |= causes;
+        self.masked_causes = pending & self.interrupt_mask;
+        // A cause's bit number is its vector.
+        bus.interrupts.raise(pending & !self.interrupt_mask);
+    }
+
+    fn write_register(&mut self, bus: &mut Bus, offset: u64, value: u32) {
+        let result = match offset {
+            abi::REG_DSRHIGH => self.share_region(&bus.memory, value),
+            abi::REG_CTL => self.control(&bus.memory, value),
+            abi::REG_REQUEST => self.request(bus),
+            _ => return self.write_setting(bus, offset, value),
+        };
+        self.error = result.map_or_else(
+            |refusal| {
+                debug!("refused: {refusal}");
+                refusal.code().into()
+            },
+            |()| 0,
+        );
+    }
+
+    /// Writes a register that leaves `ERR` alone, because a command may be waiting to read it.
+    fn write_setting(&mut self, bus: &mut Bus, offset: u64, value: u32) {
+        match offset {
+            abi::REG_DSRLOW => self.shared_low = value,
+            abi::REG_IMR => {
+                self.interrupt_mask = value;
+                self.interrupt(bus, 0);
+            }
+            abi::REG_MACL => self.mac_low = value,
+            abi::REG_MACH => {
+                let ([a, b, c, d], [e, f, ..]) = (self.mac_low.to_le_bytes(), value.to_le_bytes());
+                self.mac = Mac([a, b, c, d, e, f]);
+                debug!("the MAC is {}", self.mac);
+                if let Some(active) = &mut self.active {
+                    active.transport.port_mut().mac = self.mac;
+                }
+            }
+            extension::REG_FEATURES
+                if self.active.is_none() && !self.options.features.is_empty() =>
+            {
+                let accepted = Features::from_bits_truncate(value) & self.options.features;
+                self.features =
+                    (value & extension::MAGIC_MASK == extension::MAGIC).then_some(accepted);
+            }
+            _ => debug!("refused: a write of {value:#x} to register {offset:#x}"),
+        }
+    }
+
+    /// A new shared region means a new driver, even if the last one left without a reset.
+    fn share_region(&mut self, memory: &GuestMemory, high: u32) -> Result<(), Refusal> {
+        let address = (u64::from(high) << 32) | u64::from(self.shared_low);
+        debug!("the shared region is at {address:#x}");
+        (self.active, self.features, self.shared_address) = (None, None, None);
+        let caps = address.saturating_add(std::mem::offset_of!(abi::SharedRegion, caps) as u64);
+        memory.write_value(caps, &self.options.capabilities())?;
+        self.shared_address = Some(address);
+        Ok(())
+    }
+
+    fn control(&mut self, memory: &GuestMemory, value: u32) -> Result<(), Refusal> {
+        match value {
+            abi::DEVICE_CTL_ACTIVATE => self.activate(memory),
+            abi::DEVICE_CTL_UNQUIESCE => ensure(self.active.is_some(), "the device is not active"),
+            abi::DEVICE_CTL_RESET => {
+                self.reset();
+                Ok(())
+            }
+            _ => Err(Refusal::Unsupported("that control value")),
+        }
+    }
+
+    fn activate(&mut self, memory: &GuestMemory) -> Result<(), Refusal> {
+        ensure(self.active.is_none(), "the device is active already")?;
+        let address = self
+            .shared_address
+            .ok_or(Refusal::Invalid("there is no shared region"))?;
+        let shared: abi::SharedRegion = memory.read_value(address)?;
+        let version = shared.driver_version.min(self.options.version);
+        ensure(
+            version >= abi::ROCEV1_VERSION,
+            "the driver's version is too old",
+        )?;
+
+        let (features, budget) = (
+            self.features.unwrap_or_default(),
+            PageBudget::new(MAX_PAGES),
+        );
+        let events = Events::new(memory, &budget, &shared)?;
+        debug!("active at version {version} with {features:?}");
+        self.active = Some(Active {
+            shared,
+            objects: Objects::new(version, features, budget, events),
+            transport: Transport::new(self.options.port(self.mac), Regions::new(MAX_MR)),
+            event_retry: None,
+        });
+        Ok(())
+    }
+
+    fn request(&mut self, bus: &mut Bus) -> Result<(), Refusal> {
+        let active = self.active.as_mut();
+        let Active {
+            shared,
+            objects,
+            transport,
+            ..
+        } = active.ok_or(Refusal::Invalid("a command before activation"))?;
+        let mut commands = Commands {
+            options: &self.options,
+            memory: &bus.memory,
+            shared,
+            objects,
+            transport,
+        };
+        if commands.execute()? {
+            self.interrupt(bus, abi::INTR_CAUSE_RESPONSE);
+        }
+        Ok(())
+    }
+}
+
+/// Returns the contents of `MACL` and `MACH`.
+fn mac_words(Mac([a, b, c, d, e, f]): Mac) -> [u32; 2] {
+    [[a, b, c, d], [e, f, 0, 0]].map(u32::from_le_bytes)
+}
+
+impl Active {
+    fn with_transport<R>(
+        &mut self,
+        memory: &GuestMemory,
+        link: &mut dyn Link,
+        now: Instant,
+        action: impl FnOnce(&mut Transport, &mut Environment<'_>) -> R,
+    ) -> R {
+        let queues = &mut GuestQueues {
+            objects: &mut self.objects,
+            memory,
+        };
+        action(
+            &mut self.transport,
+            &mut Environment {
+                now,
+                memory,
+                queues,
+                link,
+            },
+        )
+    }
+
+    fn ring_doorbell(
+        &mut self,
+        memory: &GuestMemory,
+        offset: u64,
+        value: u32,
+    ) -> Result<(), Refusal> {
+        let (page, handle) = ((offset / PAGE_SIZE) as u32, value & abi::UAR_HANDLE_MASK);
+        // The kernel may act for a process, but no process for another.
+        let check_owner = |context| {
+            ensure(
+                page == context || page == KERNEL_CONTEXT,
+                "it is another context's",
+            )
+        };
+        match offset % PAGE_SIZE {
+            abi::UAR_QP_OFFSET => {
+                let qpn = self.objects.qp_number(handle);
+                check_owner(self.objects.qps.get(qpn)?.context)?;
+                self.transport.wake(qpn);
+            }
+            abi::UAR_CQ_OFFSET if value & (abi::UAR_CQ_ARM | abi::UAR_CQ_ARM_SOL) != 0 => {
+                let cq = self.objects.cqs.get(handle)?;
+                check_owner(cq.context)?;
+                let arm = if value & abi::UAR_CQ_ARM != 0 {
+                    Arm::Any
+                } else {
+                    Arm::Solicited
+                };
+                debug!("cq {handle}: armed for {arm:?}");
+                if cq.arm(memory, arm) {
+                    self.objects.events.notify(handle);
+                }
+            }
+            _ => return Err(Refusal::Unsupported("that doorbell")),
+        }
+        Ok(())
+    }
+}
+
+impl Function for Pvrdma {
+    const DESCRIPTION: Description = Description {
+        vendor: VENDOR_ID,
+        device: DEVICE_ID,
+        subsystem: 1,
+        revision: 1,
+        // Network controller, other.
+        class: 0x02_80_00,
+        bars: {
+            let mut bars = [None; 6];
+            let page = Bar {
+                size: PAGE_SIZE,
+                is_64_bit: false,
+            };
+            bars[abi::PCI_RESOURCE_MSIX] = Some(page);
+            bars[abi::PCI_RESOURCE_REG] = Some(page);
+            bars[abi::PCI_RESOURCE_UAR] = Some(Bar {
+                size: MAX_UAR as u64 * PAGE_SIZE,
+                is_64_bit: true,
+            });
+            bars
+        },
+        msix_bar: abi::PCI_RESOURCE_MSIX,
+        msix_vectors: abi::MAX_INTERRUPTS,
+    };
+
+    fn read(&mut self, bar: usize, offset: u64) -> u32 {
+        if bar != abi::PCI_RESOURCE_REG {
+            return 0;
+        }
+        match offset {
+            abi::REG_VERSION => self.options.version,
+            abi::REG_ERR => self.error,
+            abi::REG_ICR => std::mem::take(&mut self.unread_causes),
+            abi::REG_IMR => self.interrupt_mask,
+            abi::REG_MACL => mac_words(self.mac)[0],
+            abi::REG_MACH => mac_words(self.mac)[1],
+            extension::REG_FEATURES => self
+                .features
+                .map_or(0, |features| extension::MAGIC | features.bits()),
+            extension::REG_FAST_REG_PAGES => self.features.unwrap_or_default().max_fast_reg_pages(),
+            _ => 0,
+        }
+    }
+
+    fn write(&mut self, bus: &mut Bus, bar: usize, offset: u64, value: u32) {
+        if bar == abi::PCI_RESOURCE_REG {
+            return self.write_register(bus, offset, value);
+        }
+        let active = self
+            .active
+            .as_mut()
+            .ok_or(Refusal::Invalid("the device is not active"));
+        if let Err(refusal) =
+            active.and_then(|active| active.ring_doorbell(&bus.memory, offset, value))
+        {
+            debug!("refused: doorbell {value:#x} at {offset:#x}: {refusal}");
+        }
+    }
+
+    fn reset(&mut self) {
+        debug!("reset");
+        *self = Self::new(self.options);
+    }
+
+    /// Completions are never held back for a poll, and an SRQ is read when a message needs it.
+    fn ignores(bar: usize, offset: u64, value: u32) -> bool {
+        bar == abi::PCI_RESOURCE_UAR
+            && match offset % PAGE_SIZE {
+                abi::UAR_CQ_OFFSET => value & !abi::UAR_HANDLE_MASK == abi::UAR_CQ_POLL,
+                abi::UAR_SRQ_OFFSET => true,
+                _ => false,
+            }
+    }
+}

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rings of asynchronous events and of CQ notifications.
+
+use std::collections::{HashSet, VecDeque};
+
+use log::debug;
+use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget};
+use zerocopy::IntoBytes;
+
+use crate::abi;
+use crate::refusal::{Refusal, ensure};
+use crate::ring::{PageDirectory, ResultRing};
+
+const MAX_RING_PAGES: u32 = 1024;
+
+/// An entry of either ring. A CQ notification uses only the first word.
+type Entry = [u32; 2];
+
+struct EventRing {
+    ring: ResultRing,
+    /// Entries wait here for room. None is here twice, so the number of objects bounds them.
+    backlog: VecDeque<Entry>,
+    in_backlog: HashSet<Entry>,
+}
+
+impl EventRing {
+    fn new(
+        memory: &GuestMemory,
+        budget: &PageBudget,
+        info: abi::RingPageInfo,
+        stride: usize,
+    ) -> Result<Self, Refusal> {
+        ensure(
+            (2..=MAX_RING_PAGES).contains(&info.num_pages),
+            "an event ring's size is out of range",
+        )?;
+        let slots = (info.num_pages - 1) * (PAGE_SIZE as u32 / stride as u32);
+        // The C driver masks indices as if `slots` were a power of two. It is not, and the ring
+        // then wraps at the largest power of two that divides it.
+        let depth = 1 << slots.trailing_zeros();
+        let directory = PageDirectory {
+            memory,
+            budget,
+            address: info.pdir_dma,
+            len: info.num_pages,
+        };
+        Ok(Self {
+            ring: ResultRing::new(&directory, depth, stride)?,
+            backlog: VecDeque::new(),
+            in_backlog: HashSet::new(),
+        })
+    }
+
+    fn post(&mut self, entry: Entry) {
+        if self.in_backlog.insert(entry) {
+            self.backlog.push_back(entry);
+        }
+    }
+
+    /// Returns whether the guest has anything new.
+    fn publish(&mut self, memory: &GuestMemory) -> bool {
+        let before = self.ring.produced();
+        while let Some(&entry) = self.backlog.front() {
+            match self.ring.push(memory, entry.as_bytes()) {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(refusal) => debug!("lost an event: {refusal}"),
+            }
+            self.backlog.pop_front();
+            self.in_backlog.remove(&entry);
+        }
+        self.ring.produced() != before
+    }
+}
+
+/// Events on their way to the driver.
+pub(crate) struct Events {
+    asynchronous: EventRing,
+    notifications: EventRing,
+}
+
+impl Events {
+    pub(crate) fn new(
+        memory: &GuestMemory,
+        budget: &PageBudget,
+        shared: &abi::SharedRegion,
+    ) -> Result<Self, Refusal> {
+        Ok(Self {
+            asynchronous: EventRing::new(
+                memory,
+                budget,
+                shared.async_ring_pages,
+                size_of::<abi::Eqe>(),
+            )?,
+            notifications: EventRing::new(memory, budget, shared.cq_ring_pages, size_of::<u32>())?,
+        })
+    }
+
+    pub(crate) fn report(&mut self, event: u32, handle: u32) {
+        self.asynchronous.post([event, handle]);
+    }
+
+    pub(crate) fn notify(&mut self, cq: u32) {
+        debug!("cq {cq}: notification");
+        self.notifications.post([cq, 0]);
+    }
+
+    /// Moves what fits into the rings, and returns the interrupt causes to raise.
+    pub(crate) fn publish(&mut self, memory: &GuestMemory) -> u32 {
+        let cause = |published, cause| if published { cause } else { 0 };
+        cause(self.asynchronous.publish(memory), abi::INTR_CAUSE_ASYNC)
+            | cause(self.notifications.publish(memory), abi::INTR_CAUSE_CQ)
+    }
+
+    pub(crate) fn has_backlog(&self) -> bool {
+        !(self.asynchronous.backlog.is_empty() && self.notifications.backlog.is_empty())
+    }
+}

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A model of VMware's paravirtual RDMA device.
+//!
+//! It turns registers, commands and rings into calls of the transport, and knows no sockets.
+//! `Documentation/pvrdma-extensions.rst` specifies what it adds to VMware's interface.
+
+pub mod abi;
+mod commands;
+mod cq;
+mod device;
+mod events;
+pub mod limits;
+mod objects;
+mod options;
+mod refusal;
+mod ring;
+mod wqe;
+
+pub use device::Pvrdma;
+pub use options::{Features, Options};

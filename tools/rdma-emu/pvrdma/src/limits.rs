@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How much the device offers. `Documentation/rdma-emu.rst` lists these for users.
+
+/// QPs, the GSI QP among them.
+pub const MAX_QP: u32 = 8192;
+/// Entries in a send, receive or shared receive queue.
+pub const MAX_WR: u32 = 16384;
+/// Scatter/gather entries in a work request.
+pub const MAX_SGE: u32 = 16;
+pub const MAX_CQ: u32 = 16384;
+pub const MAX_CQE: u32 = 131_072;
+pub const MAX_MR: u32 = 65536;
+pub const MAX_PD: u32 = 16384;
+pub const MAX_SRQ: u32 = 4096;
+/// Address handles. They live in the driver, which enforces this.
+pub const MAX_AH: u32 = 16384;
+/// Doorbell pages: the kernel's, and one for each user context.
+pub const MAX_UAR: u32 = 512;
+pub const GID_TABLE_LEN: u32 = 8;
+/// Pages in a fast registration, with the extension.
+pub const LARGE_FAST_REG_PAGES: u32 = 4096;
+/// Pages in all regions and rings together: 64 GiB, which takes 128 MiB to list.
+pub const MAX_PAGES: usize = 1 << 24;

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The objects that the guest has created, and the transport's view of their queues.
+
+use log::debug;
+use rdma_emu_memory::{GuestMemory, PageBudget, Table};
+use rdma_emu_transport::wire::Service;
+use rdma_emu_transport::{
+    Event, GSI_QPN, QueueFault, Queues, ReceiveCompletion, ReceiveRequest, SendCompletion,
+    SendRequest, Status,
+};
+
+use crate::abi::extension::LargeCqe;
+use crate::cq::{Cq, send_entry};
+use crate::events::Events;
+use crate::limits::*;
+use crate::refusal::Refusal;
+use crate::ring::WorkRing;
+use crate::wqe::{SendReader, take_receive};
+use crate::{Features, abi};
+
+/// A context's handle is the index of its doorbell page, and the first page is the kernel's.
+pub(crate) const KERNEL_CONTEXT: u32 = 0;
+
+pub(crate) struct Pd {
+    pub(crate) context: u32,
+    pub(crate) users: u32,
+}
+
+pub(crate) struct Srq {
+    pub(crate) pd: u32,
+    pub(crate) users: u32,
+    pub(crate) ring: WorkRing,
+    /// Falling below this many requests is an event. 0 is disarmed.
+    pub(crate) limit: u32,
+    pub(crate) failed: bool,
+}
+
+pub(crate) enum Receives {
+    Own(WorkRing),
+    Shared(u32),
+}
+
+pub(crate) struct Qp {
+    pub(crate) service: Service,
+    pub(crate) context: u32,
+    pub(crate) pd: u32,
+    pub(crate) send: WorkRing,
+    pub(crate) receives: Receives,
+    pub(crate) send_cq: u32,
+    pub(crate) receive_cq: u32,
+    pub(crate) signal_all: bool,
+    /// As the guest gave it, for queries.
+    pub(crate) address: abi::AhAttr,
+}
+
+/// A [`Table`] whose failures are refusals that name the kind of object.
+pub(crate) struct Handles<T> {
+    kind: &'static str,
+    pub(crate) table: Table<T>,
+}
+
+impl<T> Handles<T> {
+    fn new(kind: &'static str, handles: std::ops::Range<u32>) -> Self {
+        Self {
+            kind,
+            table: Table::new(handles),
+        }
+    }
+
+    pub(crate) fn insert(&mut self, value: T) -> Result<u32, Refusal> {
+        self.table
+            .insert(value)
+            .ok_or(Refusal::Exhausted(self.kind))
+    }
+
+    pub(crate) fn get(&mut self, handle: u32) -> Result<&mut T, Refusal> {
+        self.table
+            .get_mut(handle)
+            .ok_or(Refusal::Unknown(self.kind, handle))
+    }
+
+    /// Removes an object, unless `users` finds that others depend on it.
+    pub(crate) fn remove(&mut self, handle: u32, users: fn(&T) -> u32) -> Result<T, Refusal> {
+        if users(self.get(handle)?) > 0 {
+            return Err(Refusal::Busy(self.kind));
+        }
+        self.table
+            .remove(handle)
+            .ok_or(Refusal::Unknown(self.kind, handle))
+    }
+}
+
+pub(crate) struct Objects {
+    /// The lower of the device's and the driver's.
+    pub(crate) version: u32,
+    pub(crate) features: Features,
+    pub(crate) budget: PageBudget,
+    pub(crate) events: Events,
+    /// For each context that exists, how many PDs and CQs it has.
+    pub(crate) contexts: Vec<Option<u32>>,
+    pub(crate) pds: Handles<Pd>,
+    pub(crate) cqs: Handles<Cq>,
+    pub(crate) srqs: Handles<Srq>,
+    /// By number, which is not always the handle.
+    pub(crate) qps: Handles<Qp>,
+}
+
+impl Objects {
+    pub(crate) fn new(
+        version: u32,
+        features: Features,
+        budget: PageBudget,
+        events: Events,
+    ) -> Self {
+        let mut contexts = vec![None; MAX_UAR as usize];
+        contexts[KERNEL_CONTEXT as usize] = Some(0);
+        Self {
+            version,
+            features,
+            budget,
+            events,
+            contexts,
+            pds: Handles::new("PD", 0..MAX_PD),
+            cqs: Handles::new("CQ", 0..MAX_CQ),
+            srqs: Handles::new("SRQ", 0..MAX_SRQ),
+            qps: Handles::new("QP", GSI_QPN + 1..MAX_QP + Self::qpn_offset(version)),
+        }
+    }
+
+    /// No QP has number 0, so where handles may differ from numbers, they start one lower and
+    /// every handle below the cap is of use. Handle 0, which users must not get, is the GSI QP's.
+    fn qpn_offset(version: u32) -> u32 {
+        u32::from(version >= abi::QPHANDLE_VERSION)
+    }
+
+    pub(crate) fn qp_number(&self, handle: u32) -> u32 {
+        handle.saturating_add(Self::qpn_offset(self.version))
+    }
+
+    pub(crate) fn qp_handle(&self, qpn: u32) -> u32 {
+        qpn - Self::qpn_offset(self.version)
+    }
+
+    /// Returns a context's count of users.
+    pub(crate) fn context(&mut self, handle: u32) -> Result<&mut u32, Refusal> {
+        let context = self
+            .contexts
+            .get_mut(handle as usize)
+            .and_then(Option::as_mut);
+        context.ok_or(Refusal::Unknown("context", handle))
+    }
+}
+
+/// The queues of [`Objects`], with the memory that they are in.
+pub(crate) struct GuestQueues<'a> {
+    pub(crate) objects: &'a mut Objects,
+    pub(crate) memory: &'a GuestMemory,
+}
+
+impl GuestQueues<'_> {
+    /// Runs `action`, and logs why a queue broke if it did.
+    fn guard<T>(
+        &mut self,
+        qpn: u32,
+        action: impl FnOnce(&mut Objects, &GuestMemory) -> Result<T, Refusal>,
+    ) -> Result<T, QueueFault> {
+        action(self.objects, self.memory).map_err(|refusal| {
+            debug!("qp {qpn}: a queue is broken: {refusal}");
+            QueueFault
+        })
+    }
+}
+
+impl Objects {
+    fn take_shared_receive(
+        &mut self,
+        memory: &GuestMemory,
+        handle: u32,
+    ) -> Result<Option<ReceiveRequest>, Refusal> {
+        let srq = self.srqs.get(handle)?;
+        let request = take_receive(memory, &mut srq.ring, srq.pd).inspect_err(|_| {
+            if !std::mem::replace(&mut srq.failed, true) {
+                self.events.report(abi::EVENT_SRQ_ERR, handle);
+            }
+        })?;
+        if request.is_some() && srq.ring.waiting(memory).is_ok_and(|left| left < srq.limit) {
+            debug!("srq {handle}: event LimitReached");
+            srq.limit = 0;
+            self.events.report(abi::EVENT_SRQ_LIMIT_REACHED, handle);
+        }
+        Ok(request)
+    }
+
+    fn complete(
+        &mut self,
+        memory: &GuestMemory,
+        (qpn, handle): (u32, u32),
+        mut entry: LargeCqe,
+        solicited: bool,
+    ) -> Result<(), Refusal> {
+        entry.base.qp = self.qp_handle(qpn).into();
+        let cq = self.cqs.get(handle)?;
+        let notify = cq.push(memory, &entry, solicited).inspect_err(|_| {
+            if !std::mem::replace(&mut cq.failed, true) {
+                self.events.report(abi::EVENT_CQ_ERR, handle);
+            }
+        })?;
+        if notify {
+            self.events.notify(handle);
+        }
+        Ok(())
+    }
+}
+
+impl Queues for GuestQueues<'_> {
+    fn next_send(&mut self, qpn: u32) -> Result<Option<SendRequest>, QueueFault> {
+        self.guard(qpn, |objects, memory| {
+            let reader = SendReader {
+                memory,
+                budget: &objects.budget,
+                features: objects.features,
+            };
+            let request = reader.take(qpn, objects.qps.get(qpn)?)?;
+            Ok(request.inspect(|request| debug!("qp {qpn}: WQE {request:x?}")))
+        })
+    }
+
+    fn next_receive(&mut self, qpn: u32) -> Result<Option<ReceiveRequest>, QueueFault> {
+        self.guard(qpn, |objects, memory| {
+            let qp = objects.qps.get(qpn)?;
+            let request = match qp.receives {
+                Receives::Own(ref mut ring) => take_receive(memory, ring, qp.pd)?,
+                Receives::Shared(handle) => objects.take_shared_receive(memory, handle)?,
+            };
+            Ok(request.inspect(|request| debug!("qp {qpn}: WQE {request:x?}")))
+        })
+    }
+
+    fn complete_send(&mut self, qpn: u32, completion: SendCompletion) -> Result<(), QueueFault> {
+        self.guard(qpn, |objects, memory| {
+            let qp = objects.qps.get(qpn)?;
+            // First, so that whoever sees the completion also finds room for another request.
+            qp.send.release(memory)?;
+            let (cq, SendCompletion { request, status, length }) = (qp.send_cq, &completion);
+            if !request.signalled && *status == Status::Success {
+                return Ok(());
+            }
+            let id = request.id;
+            debug!("qp {qpn}: CQE on cq {cq}: SendCompletion {{ id: {id:x}, status: {status:?}, length: {length:x} }}");
+            objects.complete(memory, (qpn, cq), send_entry(&completion), false)
+        })
+    }
+
+    fn complete_receive(
+        &mut self,
+        qpn: u32,
+        completion: ReceiveCompletion,
+    ) -> Result<(), QueueFault> {
+        self.guard(qpn, |objects, memory| {
+            let qp = objects.qps.get(qpn)?;
+            let cq = qp.receive_cq;
+            debug!("qp {qpn}: CQE on cq {cq}: {completion:x?}");
+            let entry = objects
+                .cqs
+                .get(cq)?
+                .receive_entry(&completion, qp.service == Service::Ud);
+            let solicited = completion.result.is_ok_and(|received| received.solicited);
+            objects.complete(memory, (qpn, cq), entry, solicited)
+        })
+    }
+
+    fn notify(&mut self, qpn: u32, event: Event) {
+        debug!("qp {qpn}: event {event:?}");
+        let event = match event {
+            Event::Fatal => abi::EVENT_QP_FATAL,
+            Event::InvalidRequest => abi::EVENT_QP_REQ_ERR,
+            Event::AccessViolation => abi::EVENT_QP_ACCESS_ERR,
+            Event::Established => abi::EVENT_COMM_EST,
+            Event::SendsDrained => abi::EVENT_SQ_DRAINED,
+            Event::LastReceive => abi::EVENT_QP_LAST_WQE_REACHED,
+        };
+        let handle = self.objects.qp_handle(qpn);
+        self.objects.events.report(event, handle);
+    }
+}

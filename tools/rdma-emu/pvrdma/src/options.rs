@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What kind of PVRDMA device to be, and the capabilities that follow.
+
+use rdma_emu_memory::PAGE_SIZE;
+use rdma_emu_transport::wire::{Mac, Version};
+use rdma_emu_transport::{MAX_READS, MIN_ACK_TIMEOUT, Mtu, Port};
+
+use crate::abi::{self, extension};
+use crate::limits::*;
+
+pub(crate) const VENDOR_ID: u16 = 0x15ad;
+pub(crate) const DEVICE_ID: u16 = 0x0820;
+
+const DEFAULT_PKEY: u16 = 0xffff;
+
+bitflags::bitflags! {
+    /// The extensions, as the low half of a feature word.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Features: u32 {
+        const COUNTERS = 1 << 0;
+        const LARGE_FAST_REG = 1 << 1;
+        const SOURCE_GID = 1 << 2;
+        const LOOPBACK = 1 << 3;
+        const UC = 1 << 4;
+    }
+}
+
+impl Features {
+    pub(crate) fn max_fast_reg_pages(self) -> u32 {
+        match self.contains(Self::LARGE_FAST_REG) {
+            true => LARGE_FAST_REG_PAGES,
+            false => abi::MAX_FAST_REG_PAGES,
+        }
+    }
+}
+
+/// The device's fixed properties.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The paired NIC's address.
+    pub mac: Mac,
+    /// From 17 to 20. A driver accepts version 17 only with RoCEv1.
+    pub version: u32,
+    pub roce: Version,
+    pub mtu: Mtu,
+    /// The extensions on offer.
+    pub features: Features,
+}
+
+impl Options {
+    pub(crate) fn gid_type(&self) -> u8 {
+        match self.roce {
+            Version::V1 => abi::GID_TYPE_FLAG_ROCE_V1,
+            Version::V2 => abi::GID_TYPE_FLAG_ROCE_V2,
+        }
+    }
+
+    pub(crate) fn port(&self, mac: Mac) -> Port {
+        Port {
+            mac,
+            version: self.roce,
+            mtu: self.mtu,
+            gids: vec![None; GID_TABLE_LEN as usize],
+            pkeys: vec![DEFAULT_PKEY],
+        }
+    }
+
+    pub(crate) fn capabilities(&self) -> abi::DeviceCaps {
+        let [a, b, c, d, e, f] = self.mac.0;
+        let guid = [a ^ 2, b, c, 0xff, 0xfe, d, e, f];
+        let since_18 = |value| {
+            if self.version >= abi::ROCEV2_VERSION {
+                value
+            } else {
+                0
+            }
+        };
+        abi::DeviceCaps {
+            fw_ver: 1 << 32,
+            node_guid: guid,
+            sys_image_guid: guid,
+            max_mr_size: u64::from(abi::PAGE_DIR_MAX_PAGES) * PAGE_SIZE,
+            page_size_cap: PAGE_SIZE,
+            device_cap_flags2: match self.features.bits() {
+                0 => 0,
+                bits => extension::MAGIC | bits,
+            },
+            vendor_id: VENDOR_ID.into(),
+            vendor_part_id: DEVICE_ID.into(),
+            hw_ver: 1,
+            max_qp: MAX_QP,
+            max_qp_wr: MAX_WR,
+            max_sge: MAX_SGE,
+            max_sge_rd: since_18(MAX_SGE),
+            max_cq: MAX_CQ,
+            max_cqe: MAX_CQE,
+            max_mr: MAX_MR,
+            max_pd: MAX_PD,
+            max_qp_rd_atom: MAX_READS.into(),
+            max_res_rd_atom: MAX_QP * u32::from(MAX_READS),
+            max_qp_init_rd_atom: MAX_READS.into(),
+            max_ah: MAX_AH,
+            max_srq: MAX_SRQ,
+            max_srq_wr: MAX_WR,
+            max_srq_sge: MAX_SGE,
+            max_uar: MAX_UAR,
+            gid_tbl_len: GID_TABLE_LEN,
+            max_pkeys: 1,
+            local_ca_ack_delay: MIN_ACK_TIMEOUT,
+            phys_port_cnt: 1,
+            mode: abi::DEVICE_MODE_ROCE,
+            atomic_ops: abi::ATOMIC_OP_COMP_SWAP | abi::ATOMIC_OP_FETCH_ADD,
+            bmme_flags: abi::BMME_FLAG_LOCAL_INV
+                | abi::BMME_FLAG_REMOTE_INV
+                | abi::BMME_FLAG_FAST_REG_WR,
+            gid_types: self.gid_type(),
+            max_fast_reg_page_list_len: since_18(abi::MAX_FAST_REG_PAGES),
+            ..Default::default()
+        }
+    }
+}

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Page directories, and the rings in their pages.
+//!
+//! The device keeps its own copy of each index that it owns, and checks the guest's at every use.
+
+use std::ops::Range;
+
+use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget, PageList};
+use zerocopy::IntoBytes;
+
+use crate::abi;
+use crate::refusal::{Refusal, ensure};
+
+const ADDRESS_SIZE: u64 = size_of::<u64>() as u64;
+const PAGES_PER_TABLE: u64 = PAGE_SIZE / ADDRESS_SIZE;
+
+/// A two-level list of pages in guest memory.
+pub(crate) struct PageDirectory<'a> {
+    pub(crate) memory: &'a GuestMemory,
+    pub(crate) budget: &'a PageBudget,
+    pub(crate) address: u64,
+    pub(crate) len: u32,
+}
+
+impl PageDirectory<'_> {
+    /// Copies out the addresses of `pages`.
+    pub(crate) fn read(&self, pages: Range<u64>) -> Result<PageList, Refusal> {
+        ensure(
+            self.len <= abi::PAGE_DIR_MAX_PAGES,
+            "a page directory cannot hold that many pages",
+        )?;
+        ensure(
+            pages.end <= self.len.into(),
+            "there are too few pages for that size",
+        )?;
+        let list = self.budget.allocate((pages.end - pages.start) as usize);
+        let mut list = list.ok_or(Refusal::Exhausted("pages"))?;
+
+        let (mut page, mut rest) = (pages.start, list.addresses_mut());
+        while !rest.is_empty() {
+            let (table, index) = (page / PAGES_PER_TABLE, page % PAGES_PER_TABLE);
+            let table: u64 = self
+                .memory
+                .read_value(self.address.saturating_add(table * ADDRESS_SIZE))?;
+            let (part, tail) =
+                rest.split_at_mut(rest.len().min((PAGES_PER_TABLE - index) as usize));
+            self.memory.read(
+                table.saturating_add(index * ADDRESS_SIZE),
+                part.as_mut_bytes(),
+            )?;
+            (page, rest) = (page + part.len() as u64, tail);
+        }
+        Ok(list)
+    }
+}
+
+/// Where in the header page a ring's producer index is. The consumer's follows it.
+#[derive(Clone, Copy)]
+pub(crate) enum Indices {
+    Tx = 0,
+    Rx = 8,
+}
+
+/// A ring. Its indices run modulo twice its depth, which tells full from empty.
+struct Ring {
+    indices: u64,
+    entries: PageList,
+    depth: u32,
+    stride: usize,
+}
+
+impl Ring {
+    /// `stride` is a power of two and at most a page, so no entry spans two.
+    fn new(
+        directory: &PageDirectory<'_>,
+        indices: Indices,
+        first_page: u64,
+        (depth, stride): (u32, usize),
+    ) -> Result<Self, Refusal> {
+        ensure(
+            depth.is_power_of_two(),
+            "the queue's depth is no power of two",
+        )?;
+        let pages = (u64::from(depth) * stride as u64).div_ceil(PAGE_SIZE);
+        Ok(Self {
+            indices: directory.read(0..1)?.address(indices as u64),
+            entries: directory.read(first_page..first_page + pages)?,
+            depth,
+            stride,
+        })
+    }
+
+    fn wrap(&self, index: u32) -> u32 {
+        index & (2 * self.depth - 1)
+    }
+
+    fn entry(&self, index: u32) -> u64 {
+        self.entries
+            .address(u64::from(index % self.depth) * self.stride as u64)
+    }
+
+    fn load(&self, memory: &GuestMemory, offset: u64) -> Result<u32, Refusal> {
+        let index = memory.load_index(self.indices + offset)?;
+        ensure(
+            index == self.wrap(index),
+            "the ring's index is out of range",
+        )?;
+        Ok(index)
+    }
+
+    fn occupancy(&self, producer: u32, consumer: u32) -> Result<u32, Refusal> {
+        let entries = self.wrap(producer.wrapping_sub(consumer));
+        ensure(
+            entries <= self.depth,
+            "the ring's indices are too far apart",
+        )?;
+        Ok(entries)
+    }
+}
+
+const PRODUCER: u64 = 0;
+const CONSUMER: u64 = 4;
+
+/// A ring that the guest fills: a send, receive or shared receive queue.
+pub(crate) struct WorkRing {
+    ring: Ring,
+    max_sge: u32,
+    /// The next entry to read.
+    taken: u32,
+    /// The oldest entry that the guest may not yet overwrite.
+    released: u32,
+}
+
+impl WorkRing {
+    /// Opens a ring whose entries are a `Header` and up to `max_sge` scatter/gather entries.
+    pub(crate) fn new<Header>(
+        directory: &PageDirectory<'_>,
+        indices: Indices,
+        first_page: u64,
+        depth: u32,
+        max_sge: u32,
+    ) -> Result<Self, Refusal> {
+        ensure(depth <= crate::limits::MAX_WR, "the queue is too deep")?;
+        ensure(
+            max_sge <= crate::limits::MAX_SGE,
+            "there are too many SGEs per request",
+        )?;
+        let stride =
+            (size_of::<Header>() + max_sge as usize * size_of::<abi::Sge>()).next_power_of_two();
+        let ring = Ring::new(directory, indices, first_page, (depth, stride))?;
+        Ok(Self {
+            ring,
+            max_sge,
+            taken: 0,
+            released: 0,
+        })
+    }
+
+    pub(crate) fn depth(&self) -> u32 {
+        self.ring.depth
+    }
+
+    pub(crate) fn max_sge(&self) -> u32 {
+        self.max_sge
+    }
+
+    /// Starts over. The guest zeroes its copies of the indices itself.
+    pub(crate) fn reset(&mut self) {
+        (self.taken, self.released) = (0, 0);
+    }
+
+    /// Counts the entries that are posted and not yet taken.
+    pub(crate) fn waiting(&self, memory: &GuestMemory) -> Result<u32, Refusal> {
+        let producer = self.ring.load(memory, PRODUCER)?;
+        self.ring.occupancy(producer, self.released)?;
+        self.ring.occupancy(producer, self.taken)
+    }
+
+    /// Returns the next entry's bus address.
+    pub(crate) fn take(&mut self, memory: &GuestMemory) -> Result<Option<u64>, Refusal> {
+        Ok((self.waiting(memory)? > 0).then(|| {
+            let address = self.ring.entry(self.taken);
+            self.taken = self.ring.wrap(self.taken + 1);
+            address
+        }))
+    }
+
+    /// Gives the oldest entry back to the guest.
+    pub(crate) fn release(&mut self, memory: &GuestMemory) -> Result<(), Refusal> {
+        self.released = self.ring.wrap(self.released + 1);
+        Ok(memory.store_index(self.ring.indices + CONSUMER, self.released)?)
+    }
+}
+
+/// A ring that the device fills, with completions or events.
+pub(crate) struct ResultRing {
+    ring: Ring,
+    produced: u64,
+}
+
+impl ResultRing {
+    pub(crate) fn new(
+        directory: &PageDirectory<'_>,
+        depth: u32,
+        stride: usize,
+    ) -> Result<Self, Refusal> {
+        let ring = Ring::new(directory, Indices::Rx, 1, (depth, stride))?;
+        Ok(Self { ring, produced: 0 })
+    }
+
+    /// Counts all entries ever written.
+    pub(crate) fn produced(&self) -> u64 {
+        self.produced
+    }
+
+    /// Counts the entries that the guest has yet to consume.
+    pub(crate) fn unread(&self, memory: &GuestMemory) -> Result<u32, Refusal> {
+        self.ring
+            .occupancy(self.produced as u32, self.ring.load(memory, CONSUMER)?)
+    }
+
+    /// Appends as much of `entry` as the stride holds. Returns `false` if the ring is full.
+    pub(crate) fn push(&mut self, memory: &GuestMemory, entry: &[u8]) -> Result<bool, Refusal> {
+        if self.unread(memory)? == self.ring.depth {
+            return Ok(false);
+        }
+        memory.write(
+            self.ring.entry(self.produced as u32),
+            &entry[..self.ring.stride],
+        )?;
+        memory.store_index(
+            self.ring.indices + PRODUCER,
+            self.ring.wrap((self.produced + 1) as u32),
+        )?;
+        self.produced += 1;
+        Ok(true)
+    }
+}

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work queue entries, turned into the transport's requests.
+
+use log::debug;
+use rdma_emu_memory::{Access, DmaFault, GuestMemory, Mapping, PAGE_SIZE, PageBudget, Segment};
+use rdma_emu_transport::wire::{Atomic, Extra, Mac, Service};
+use rdma_emu_transport::{
+    Datagram, Operation, Path, ReceiveRequest, Segments, SendRequest, Status,
+};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::Features;
+use crate::abi::{self, extension};
+use crate::objects::{KERNEL_CONTEXT, Qp};
+use crate::refusal::{Refusal, ensure};
+use crate::ring::{PageDirectory, WorkRing};
+
+/// Converts a region's access flags. Those that only permit something more, such as relaxed
+/// ordering, are ignored.
+pub(crate) fn region_access(flags: u32) -> Result<Access, Refusal> {
+    match flags & (abi::ZERO_BASED | abi::ACCESS_ON_DEMAND) {
+        0 => Ok(Access::from_bits_truncate(flags)),
+        _ => Err(Refusal::Unsupported("a zero-based or on-demand region")),
+    }
+}
+
+/// Maps all pages of `directory`.
+pub(crate) fn mapping(
+    directory: &PageDirectory<'_>,
+    iova: u64,
+    length: u64,
+    flags: u32,
+) -> Result<Mapping, Refusal> {
+    let (access, pages) = (
+        region_access(flags)?,
+        directory.read(0..directory.len.into())?,
+    );
+    Mapping::new(iova, length, access, pages).ok_or(Refusal::Invalid(
+        "the region wraps, outgrows its pages, or has remote writes without local ones",
+    ))
+}
+
+/// Reads the list after a `Header` at `entry`, unless it is longer than the ring allows.
+fn segments<Header>(
+    memory: &GuestMemory,
+    ring: &WorkRing,
+    entry: u64,
+    count: u32,
+) -> Result<Option<Segments>, DmaFault> {
+    if count > ring.max_sge() {
+        return Ok(None);
+    }
+    let read = |index| {
+        let offset = size_of::<Header>() + index * size_of::<abi::Sge>();
+        let sge: abi::Sge = memory.read_value(entry + offset as u64)?;
+        Ok(Segment {
+            address: sge.addr,
+            length: sge.length,
+            key: sge.lkey,
+        })
+    };
+    (0..count as usize)
+        .map(read)
+        .collect::<Result<_, _>>()
+        .map(Some)
+}
+
+/// Takes a receive request, and gives its entry back to the guest at once.
+pub(crate) fn take_receive(
+    memory: &GuestMemory,
+    ring: &mut WorkRing,
+    pd: u32,
+) -> Result<Option<ReceiveRequest>, Refusal> {
+    let Some(entry) = ring.take(memory)? else {
+        return Ok(None);
+    };
+    let wqe: abi::RecvWqe = memory.read_value(entry)?;
+    let segments = segments::<abi::RecvWqe>(memory, ring, entry, wqe.num_sge)?;
+    ring.release(memory)?;
+    Ok(Some(ReceiveRequest {
+        id: wqe.wr_id,
+        pd,
+        segments,
+    }))
+}
+
+/// Reads a send WQE's union as one of its members.
+fn member<T: FromBytes + IntoBytes>(wqe: &abi::SendWqe) -> T {
+    let mut member = T::new_zeroed();
+    member
+        .as_mut_bytes()
+        .copy_from_slice(&wqe.wr.as_bytes()[..size_of::<T>()]);
+    member
+}
+
+/// Reads send queues.
+pub(crate) struct SendReader<'a> {
+    pub(crate) memory: &'a GuestMemory,
+    pub(crate) budget: &'a PageBudget,
+    pub(crate) features: Features,
+}
+
+impl SendReader<'_> {
+    /// Takes a send request. Its entry stays the device's until it completes.
+    pub(crate) fn take(&self, qpn: u32, qp: &mut Qp) -> Result<Option<SendRequest>, Refusal> {
+        let Some(entry) = qp.send.take(self.memory)? else {
+            return Ok(None);
+        };
+        let wqe: abi::SendWqe = self.memory.read_value(entry)?;
+        // Consumers leave `num_sge` unset where it has no meaning.
+        let count = match wqe.opcode {
+            abi::WR_FAST_REG_MR | abi::WR_LOCAL_INV => 0,
+            _ => wqe.num_sge,
+        };
+        let segments = segments::<abi::SendWqe>(self.memory, &qp.send, entry, count)?;
+        let operation = ensure(segments.is_some(), "it has too many SGEs")
+            .and_then(|()| self.operation(qp, &wqe))
+            .unwrap_or_else(|refusal| {
+                debug!(
+                    "qp {qpn}: refused a WQE with opcode {}: {refusal}",
+                    wqe.opcode
+                );
+                Operation::Refused(match wqe.opcode {
+                    abi::WR_FAST_REG_MR => Status::MemoryManagement,
+                    _ => Status::LocalOperation,
+                })
+            });
+        Ok(Some(SendRequest {
+            id: wqe.wr_id,
+            signalled: qp.signal_all || wqe.send_flags & abi::SEND_SIGNALED != 0,
+            solicited: wqe.send_flags & abi::SEND_SOLICITED != 0,
+            fence: wqe.send_flags & abi::SEND_FENCE != 0,
+            operation,
+            segments: segments.unwrap_or_default(),
+        }))
+    }
+
+    fn operation(&self, qp: &Qp, wqe: &abi::SendWqe) -> Result<Operation, Refusal> {
+        let extra = match wqe.opcode {
+            abi::WR_SEND_WITH_IMM | abi::WR_RDMA_WRITE_WITH_IMM => Extra::Immediate(wqe.ex),
+            abi::WR_SEND_WITH_INV => Extra::Invalidate(u32::from_le_bytes(wqe.ex)),
+            _ => Extra::None,
+        };
+        let abi::RdmaWr {
+            remote_addr: address,
+            rkey: key,
+            ..
+        } = member(wqe);
+        Ok(match wqe.opcode {
+            abi::WR_SEND | abi::WR_SEND_WITH_IMM | abi::WR_SEND_WITH_INV => match qp.service {
+                Service::Ud => Operation::SendTo(self.datagram(member(wqe)), extra),
+                Service::Rc | Service::Uc => Operation::Send(extra),
+            },
+            abi::WR_RDMA_WRITE | abi::WR_RDMA_WRITE_WITH_IMM => Operation::Write {
+                address,
+                key,
+                extra,
+            },
+            abi::WR_RDMA_READ => Operation::Read { address, key },
+            abi::WR_ATOMIC_CMP_AND_SWP | abi::WR_ATOMIC_FETCH_AND_ADD => {
+                let abi::AtomicWr {
+                    compare_add,
+                    swap,
+                    rkey: key,
+                    ..
+                } = member(wqe);
+                let operation = match wqe.opcode {
+                    abi::WR_ATOMIC_FETCH_AND_ADD => Atomic::FetchAdd(compare_add),
+                    _ => Atomic::CompareSwap {
+                        compare: compare_add,
+                        swap,
+                    },
+                };
+                Operation::Atomic {
+                    address,
+                    key,
+                    operation,
+                }
+            }
+            abi::WR_LOCAL_INV => Operation::Invalidate(u32::from_le_bytes(wqe.ex)),
+            abi::WR_FAST_REG_MR => {
+                ensure(
+                    qp.context == KERNEL_CONTEXT,
+                    "only the kernel may name bus addresses",
+                )?;
+                self.registration(member(wqe))?
+            }
+            _ => return Err(Refusal::Unsupported("that opcode")),
+        })
+    }
+
+    fn datagram(
+        &self,
+        abi::UdWr {
+            remote_qpn,
+            remote_qkey,
+            av,
+        }: abi::UdWr,
+    ) -> Datagram {
+        Datagram {
+            path: Path {
+                dmac: Mac(av.dmac),
+                dgid: av.dgid.into(),
+                sgid_index: av.gid_index,
+                traffic_class: (av.sl_tclass_flowlabel >> 20) as u8,
+                flow_label: av.sl_tclass_flowlabel & 0xf_ffff,
+                hop_limit: av.hop_limit,
+            },
+            dest_qp: remote_qpn,
+            qkey: remote_qkey,
+            loopback: self.features.contains(Features::LOOPBACK)
+                && av.reserved[0] & extension::AV_LOOPBACK != 0,
+        }
+    }
+
+    fn registration(&self, wr: abi::FastRegWr) -> Result<Operation, Refusal> {
+        ensure(wr.page_shift == PAGE_SIZE.ilog2(), "pages must be 4 KiB")?;
+        ensure(
+            wr.page_list_len <= self.features.max_fast_reg_pages(),
+            "it has too many pages",
+        )?;
+        let directory = PageDirectory {
+            memory: self.memory,
+            budget: self.budget,
+            address: wr.pl_pdir_dma,
+            len: wr.page_list_len,
+        };
+        let mapping = mapping(&directory, wr.iova_start, wr.length.into(), wr.access_flags)?;
+        Ok(Operation::Register {
+            key: wr.rkey,
+            mapping: Some(mapping),
+        })
+    }
+}

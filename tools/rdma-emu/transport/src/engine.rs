@@ -1,0 +1,316 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! All queue pairs of a port, and the packets between them and the link.
+
+use std::time::Instant;
+
+use log::debug;
+use rdma_emu_memory::{GuestMemory, Regions};
+
+use crate::qp::{Context, Outgoing, Qp, Step};
+use crate::schedule::{Schedule, Side, Ticket};
+use crate::wire::{FrameError, Packet, Service, is_roce_for};
+use crate::{Attributes, Counter, Counters, ModifyError, Mtu, Port, Queues};
+
+/// The steps in one call of [`Transport::run`]. A step is a packet, a flush or a timer.
+const STEPS_PER_RUN: usize = 256;
+
+/// The steps that one side of a queue pair takes before the next has its turn.
+const STEPS_PER_TURN: usize = 16;
+
+/// The way to the wire.
+pub trait Link {
+    /// Queues a frame without blocking. Returns `false` if it was dropped instead.
+    fn send(&mut self, frame: &[u8]) -> bool;
+
+    /// Tells whether senders should wait. Each may still send one more frame.
+    fn is_congested(&self) -> bool;
+}
+
+/// The world outside the transport, for the length of one call.
+pub struct Environment<'a> {
+    pub now: Instant,
+    pub memory: &'a GuestMemory,
+    pub queues: &'a mut dyn Queues,
+    pub link: &'a mut dyn Link,
+}
+
+/// What all queue pairs share.
+pub(crate) struct Shared {
+    pub(crate) port: Port,
+    pub(crate) regions: Regions,
+    pub(crate) counters: Counters,
+}
+
+struct Entry {
+    qp: Qp,
+    ticket: Ticket,
+}
+
+/// Queue pairs by number.
+#[derive(Default)]
+struct Entries(Vec<Option<Box<Entry>>>);
+
+impl Entries {
+    fn get_mut(&mut self, qpn: u32) -> Option<&mut Entry> {
+        self.0.get_mut(qpn as usize)?.as_deref_mut()
+    }
+}
+
+/// The transport of one port.
+pub struct Transport {
+    shared: Shared,
+    qps: Entries,
+    schedule: Schedule,
+    payload: Vec<u8>,
+    frame: Vec<u8>,
+}
+
+impl Transport {
+    /// Returns a transport with no queue pairs.
+    pub fn new(port: Port, regions: Regions) -> Self {
+        Self {
+            shared: Shared {
+                port,
+                regions,
+                counters: Counters::default(),
+            },
+            qps: Entries::default(),
+            schedule: Schedule::default(),
+            payload: vec![0; Mtu::Bytes4096.bytes() as usize],
+            frame: Vec::new(),
+        }
+    }
+
+    /// Returns the port.
+    pub fn port(&self) -> &Port {
+        &self.shared.port
+    }
+
+    /// Returns the port, for changing its addresses. Changes apply from the next packet.
+    pub fn port_mut(&mut self) -> &mut Port {
+        &mut self.shared.port
+    }
+
+    /// Returns the memory regions. Changes apply from the next packet.
+    pub fn regions_mut(&mut self) -> &mut Regions {
+        &mut self.shared.regions
+    }
+
+    /// Returns the counters.
+    pub fn counters(&self) -> &Counters {
+        &self.shared.counters
+    }
+
+    /// Adds a queue pair in the reset state. Numbers index a table, and so should be small.
+    pub fn create_qp(&mut self, qpn: u32, service: Service, pd: u32, has_srq: bool) {
+        self.destroy_qp(qpn);
+        let index = qpn as usize;
+        self.qps
+            .0
+            .resize_with(self.qps.0.len().max(index + 1), || None);
+        self.qps.0[index] = Some(Box::new(Entry {
+            qp: Qp::new(qpn, service, pd, has_srq),
+            ticket: Ticket::default(),
+        }));
+    }
+
+    /// Removes a queue pair. Its requests get no completions.
+    pub fn destroy_qp(&mut self, qpn: u32) {
+        if let Some(entry) = self.qps.0.get_mut(qpn as usize).and_then(Option::take) {
+            self.schedule.forget(qpn, entry.ticket);
+        }
+    }
+
+    /// Returns a queue pair's attributes, with its present PSNs.
+    pub fn query_qp(&self, qpn: u32) -> Option<Attributes> {
+        Some(self.qps.0.get(qpn as usize)?.as_ref()?.qp.attributes())
+    }
+
+    /// Tells whether a queue pair is still on its way to having its sends drained.
+    pub fn is_draining(&self, qpn: u32) -> bool {
+        matches!(self.qps.0.get(qpn as usize), Some(Some(entry)) if entry.qp.is_draining())
+    }
+
+    /// Gives a queue pair new attributes, or changes nothing.
+    pub fn modify_qp(&mut self, qpn: u32, attributes: Attributes) -> Result<(), ModifyError> {
+        let entry = self.qps.get_mut(qpn).ok_or(ModifyError::UnknownQp)?;
+        entry.qp.modify(attributes, &self.shared.port)?;
+        self.wake(qpn);
+        Ok(())
+    }
+
+    /// Has a queue pair look at its queues in the next [`Self::run`].
+    pub fn wake(&mut self, qpn: u32) {
+        if let Some(Entry { qp, ticket }) = self.qps.get_mut(qpn) {
+            self.schedule.wake(qpn, Side::Requester, ticket);
+            if qp.responder_has_work() {
+                self.schedule.wake(qpn, Side::Responder, ticket);
+            }
+        }
+    }
+
+    /// Tells whether [`Self::run`] has something to do, timers aside.
+    pub fn has_work(&self, link: &dyn Link) -> bool {
+        self.schedule.has_work(link.is_congested())
+    }
+
+    /// Returns when [`Self::run`] must be called for the sake of a timer.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.schedule.next_alarm().map(|(alarm, _)| alarm)
+    }
+
+    /// Does a bounded amount of work, shared fairly among the queue pairs that have some.
+    pub fn run(&mut self, env: &mut Environment<'_>) {
+        let mut steps = 0;
+        while steps < STEPS_PER_RUN / 2 && self.ring_alarm(env) {
+            steps += 1;
+        }
+        let mut payload = std::mem::take(&mut self.payload);
+        while steps < STEPS_PER_RUN {
+            let Some((qpn, side)) = self.schedule.next_turn(env.link.is_congested()) else {
+                break;
+            };
+            steps += self.take_turn(env, qpn, side, &mut payload);
+        }
+        self.payload = payload;
+    }
+
+    /// Takes in a frame from the wire. Returns `false` if it is not RoCE for this port.
+    pub fn receive(&mut self, env: &mut Environment<'_>, frame: &[u8]) -> bool {
+        let Shared { port, counters, .. } = &mut self.shared;
+        if !is_roce_for(frame, port.mac, port.version) {
+            return false;
+        }
+        counters[Counter::RxPackets] += 1;
+        counters[Counter::RxBytes] += frame.len() as u64;
+        match Packet::decode(frame) {
+            Ok(packet) => self.deliver(env, &packet),
+            Err(error) => {
+                debug!("dropped a frame of {} bytes: {error}", frame.len());
+                counters[match error {
+                    FrameError::Malformed => Counter::RxDropMalformed,
+                    FrameError::Icrc => Counter::RxDropIcrc,
+                }] += 1;
+            }
+        }
+        true
+    }
+
+    /// Runs `action` on a queue pair, and schedules whatever that gave it to do.
+    fn with_qp<R>(
+        &mut self,
+        env: &mut Environment<'_>,
+        qpn: u32,
+        action: impl FnOnce(&mut Qp, &mut Context<'_>) -> R,
+    ) -> Option<R> {
+        let Entry { qp, ticket } = self.qps.get_mut(qpn)?;
+        let mut context = Context {
+            now: env.now,
+            memory: env.memory,
+            queues: env.queues,
+            shared: &mut self.shared,
+        };
+        let result = action(qp, &mut context);
+        if qp.take_requester_wakeup() {
+            self.schedule.wake(qpn, Side::Requester, ticket);
+        }
+        if qp.responder_has_work() {
+            self.schedule.wake(qpn, Side::Responder, ticket);
+        }
+        self.schedule.set_alarm(qpn, qp.deadline(), ticket);
+        Some(result)
+    }
+
+    fn ring_alarm(&mut self, env: &mut Environment<'_>) -> bool {
+        let due = self
+            .schedule
+            .next_alarm()
+            .filter(|&(alarm, _)| alarm <= env.now);
+        let Some((_, qpn)) = due else { return false };
+        if let Some(entry) = self.qps.get_mut(qpn) {
+            self.schedule.clear_alarm(qpn, &mut entry.ticket);
+        }
+        self.with_qp(env, qpn, Qp::check_timer);
+        true
+    }
+
+    /// Returns how many steps the turn took.
+    fn take_turn(
+        &mut self,
+        env: &mut Environment<'_>,
+        qpn: u32,
+        side: Side,
+        payload: &mut [u8],
+    ) -> usize {
+        let (mut steps, mut idle, mut congested) = (0, false, false);
+        while steps < STEPS_PER_TURN && !idle && !congested {
+            steps += 1;
+            match self.with_qp(env, qpn, |qp, context| qp.step(context, side, payload)) {
+                None | Some(Step::Idle) => idle = true,
+                Some(Step::Worked) => {}
+                Some(Step::Send(outgoing)) => congested = self.transmit(env, &outgoing, payload),
+            }
+        }
+        if let Some(Entry { ticket, .. }) = self.qps.get_mut(qpn) {
+            ticket.end_turn(side);
+            if congested {
+                self.schedule.wait_for_link(qpn, side, ticket);
+            } else if !idle {
+                self.schedule.wake(qpn, side, ticket);
+            }
+        }
+        steps
+    }
+
+    /// Returns whether the sender must now wait for the link.
+    fn transmit(&mut self, env: &mut Environment<'_>, outgoing: &Outgoing, payload: &[u8]) -> bool {
+        let packet = Packet {
+            route: outgoing.route,
+            header: outgoing.header,
+            payload: &payload[..outgoing.length],
+        };
+        let Shared { port, counters, .. } = &mut self.shared;
+        if outgoing.loopback || packet.route.dmac == port.mac {
+            counters[Counter::LoopbackPackets] += 1;
+            counters[Counter::LoopbackBytes] += outgoing.length as u64;
+            if outgoing.loopback {
+                counters[Counter::LoopbackByFlag] += 1;
+            } else if packet.header.service == Service::Ud {
+                counters[Counter::LoopbackByMac] += 1;
+            }
+            self.deliver(env, &packet);
+            return false;
+        }
+        packet.encode(&mut self.frame);
+        counters[Counter::TxPackets] += 1;
+        counters[Counter::TxBytes] += self.frame.len() as u64;
+        if !env.link.send(&self.frame) {
+            debug!(
+                "dropped a frame for {}: the link is absent or stalled",
+                packet.route.dmac
+            );
+            counters[Counter::TxDropLink] += 1;
+        }
+        env.link.is_congested()
+    }
+
+    /// Hands a packet to its queue pair. Wire and loopback meet here, before any check.
+    fn deliver(&mut self, env: &mut Environment<'_>, packet: &Packet<'_>) {
+        let qpn = packet.header.dest_qp;
+        let result = if self.shared.port.gids.contains(&Some(packet.route.dgid)) {
+            self.with_qp(env, qpn, |qp, context| qp.receive(context, packet))
+                .unwrap_or(Err(Counter::RxDropUnknownQp))
+        } else {
+            Err(Counter::RxDropAddress)
+        };
+        if let Err(cause) = result {
+            let (route, header) = (&packet.route, &packet.header);
+            debug!(
+                "qp {qpn}: dropped ({cause:?}) {} -> {} {header:x?}",
+                route.sgid, route.dgid
+            );
+            self.shared.counters[cause] += 1;
+        }
+    }
+}

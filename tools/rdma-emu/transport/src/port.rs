@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A port's addresses, and how a path becomes a route.
+
+use std::net::Ipv6Addr;
+
+use crate::Mtu;
+use crate::wire::{Mac, Network, Route, Version};
+
+/// The local end of every path.
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub mac: Mac,
+    pub version: Version,
+    /// The largest payload of a datagram, and the largest path MTU.
+    pub mtu: Mtu,
+    pub gids: Vec<Option<Ipv6Addr>>,
+    pub pkeys: Vec<u16>,
+}
+
+/// An address vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Path {
+    pub dmac: Mac,
+    pub dgid: Ipv6Addr,
+    pub sgid_index: u8,
+    pub traffic_class: u8,
+    pub flow_label: u32,
+    pub hop_limit: u8,
+}
+
+/// Why nothing can be sent along a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PathError {
+    #[error("GID index {0} is empty or beyond the table")]
+    NoGid(u8),
+    #[error("the destination is a multicast address")]
+    Multicast,
+    #[error("one GID is IPv4 and the other is IPv6")]
+    MixedFamilies,
+}
+
+const FLOW_LABEL_MASK: u32 = 0xf_ffff;
+const ECN_MASK: u8 = 3;
+const ECN_CAPABLE: u8 = 2;
+
+/// Tells whether two P_Keys name the same partition, and one is a full member's.
+pub fn pkeys_match(a: u16, b: u16) -> bool {
+    const FULL_MEMBER: u16 = 0x8000;
+    a & !FULL_MEMBER != 0 && (a ^ b) & !FULL_MEMBER == 0 && (a | b) & FULL_MEMBER != 0
+}
+
+/// Picks a UDP source port as the RDMA core does, so that a flow keeps to one way through a
+/// network. Without a label the QP numbers make one, the same in both directions.
+fn source_port(flow_label: u32, (local_qp, remote_qp): (u32, u32)) -> u16 {
+    let label = if flow_label == 0 {
+        let mut hash = u64::from(local_qp) * u64::from(remote_qp);
+        hash ^= hash >> 20;
+        hash ^= hash >> 40;
+        hash as u32 & FLOW_LABEL_MASK
+    } else {
+        flow_label
+    };
+    0xc000 | (label ^ (label >> 14)) as u16
+}
+
+impl Port {
+    pub(crate) fn gid(&self, index: u8) -> Result<Ipv6Addr, PathError> {
+        let entry = self.gids.get(usize::from(index));
+        entry.copied().flatten().ok_or(PathError::NoGid(index))
+    }
+
+    /// Returns the route of packets along `path` between a local and a remote QP.
+    pub fn route(&self, path: &Path, qps: (u32, u32)) -> Result<Route, PathError> {
+        let sgid = self.gid(path.sgid_index)?;
+        if path.dgid.to_canonical().is_multicast() {
+            return Err(PathError::Multicast);
+        }
+        let network = match (
+            self.version,
+            sgid.to_ipv4_mapped(),
+            path.dgid.to_ipv4_mapped(),
+        ) {
+            (Version::V1, _, _) => Network::Grh,
+            (Version::V2, Some(_), Some(_)) => Network::Ipv4,
+            (Version::V2, None, None) => Network::Ipv6,
+            (Version::V2, _, _) => return Err(PathError::MixedFamilies),
+        };
+        let flow_label = path.flow_label & FLOW_LABEL_MASK;
+        let mut route = Route {
+            network,
+            smac: self.mac,
+            dmac: path.dmac,
+            sgid,
+            dgid: path.dgid,
+            traffic_class: path.traffic_class,
+            flow_label: if network == Network::Ipv4 {
+                0
+            } else {
+                flow_label
+            },
+            hop_limit: path.hop_limit,
+            source_port: 0,
+        };
+        if self.version == Version::V2 {
+            route.source_port = source_port(flow_label, qps);
+            // Setting a bit in ECT(1) would turn it into "congestion experienced".
+            if route.traffic_class & ECN_MASK == 0 {
+                route.traffic_class |= ECN_CAPABLE;
+            }
+        }
+        Ok(route)
+    }
+}

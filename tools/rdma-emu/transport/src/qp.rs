@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue pair: its state, and the checks before a packet reaches either half.
+
+use std::time::Instant;
+
+use log::debug;
+use rdma_emu_memory::GuestMemory;
+
+use crate::engine::Shared;
+use crate::requester::Requester;
+use crate::responder::Responder;
+use crate::schedule::Side;
+use crate::wire::{Body, Header, Packet, Psn, Route, Service};
+use crate::{
+    Attributes, Counter, Event, GSI_QPN, ModifyError, Path, PathError, Port, QueueFault, Queues,
+    State, pkeys_match,
+};
+
+/// The size of a management datagram, which is all that the GSI QP takes.
+const MAD_SIZE: usize = 256;
+
+/// What a queue pair can reach while it works.
+pub(crate) struct Context<'a> {
+    pub(crate) now: Instant,
+    pub(crate) memory: &'a GuestMemory,
+    pub(crate) queues: &'a mut dyn Queues,
+    pub(crate) shared: &'a mut Shared,
+}
+
+impl Context<'_> {
+    pub(crate) fn count(&mut self, counter: Counter) {
+        self.shared.counters[counter] += 1;
+    }
+}
+
+/// A packet to send, whose payload is in the buffer that the step was given.
+pub(crate) struct Outgoing {
+    pub(crate) route: Route,
+    pub(crate) header: Header,
+    pub(crate) length: usize,
+    pub(crate) loopback: bool,
+}
+
+/// What one half did with a step.
+pub(crate) enum Step {
+    /// Nothing, and it will stay so until something wakes it.
+    Idle,
+    Worked,
+    Send(Outgoing),
+}
+
+/// Why a half cannot go on.
+pub(crate) enum Failure {
+    /// A send request completed in error.
+    Send,
+    /// The responder met an error. One that no completion tells of comes with an event.
+    Responder(Option<Event>),
+    Queue,
+}
+
+impl From<QueueFault> for Failure {
+    fn from(_: QueueFault) -> Self {
+        Self::Queue
+    }
+}
+
+/// The part of a queue pair that both halves read.
+pub(crate) struct Config {
+    pub(crate) qpn: u32,
+    pub(crate) service: Service,
+    pub(crate) pd: u32,
+    pub(crate) has_srq: bool,
+    pub(crate) attributes: Attributes,
+}
+
+impl Config {
+    /// Addresses a packet with no payload and no flags.
+    pub(crate) fn packet_to(
+        &self,
+        port: &Port,
+        (path, dest_qp): (&Path, u32),
+        psn: Psn,
+        body: Body,
+    ) -> Result<Outgoing, PathError> {
+        Ok(Outgoing {
+            route: port.route(path, (self.qpn, dest_qp))?,
+            header: Header {
+                service: self.service,
+                dest_qp,
+                psn,
+                pkey: self.pkey(port),
+                solicited: false,
+                ack_request: false,
+                body,
+            },
+            length: 0,
+            loopback: false,
+        })
+    }
+
+    /// Addresses a packet to the other end of the connection.
+    pub(crate) fn packet(
+        &self,
+        port: &Port,
+        psn: Psn,
+        body: Body,
+    ) -> Result<Outgoing, ModifyError> {
+        let path = self.attributes.path.as_ref().ok_or(ModifyError::NoPath)?;
+        Ok(self.packet_to(port, (path, self.attributes.dest_qp), psn, body)?)
+    }
+
+    fn pkey(&self, port: &Port) -> u16 {
+        let index = usize::from(self.attributes.pkey_index);
+        port.pkeys.get(index).copied().unwrap_or(0)
+    }
+
+    /// Returns the reason to drop `packet`, if its headers do not fit this queue pair.
+    fn admit(&self, port: &Port, packet: &Packet<'_>) -> Result<(), Counter> {
+        let (attributes, route) = (&self.attributes, &packet.route);
+        if packet.header.service != self.service || !attributes.state.receives() {
+            return Err(Counter::RxDropQpState);
+        }
+        if !pkeys_match(packet.header.pkey, self.pkey(port)) {
+            return Err(Counter::RxDropPkey);
+        }
+        let on_path =
+            |path: Path| path.dgid == route.sgid && port.gid(path.sgid_index) == Ok(route.dgid);
+        // A datagram too long for a MAD would use up one of the GSI QP's receives for good.
+        let limit = match self.qpn {
+            GSI_QPN => MAD_SIZE,
+            _ => port.mtu.bytes() as usize,
+        };
+        match packet.header.body {
+            Body::Datagram { qkey, .. } if qkey != attributes.qkey => Err(Counter::RxDropQkey),
+            Body::Datagram { .. } if packet.payload.len() > limit => Err(Counter::RxDropMalformed),
+            Body::Datagram { .. } => Ok(()),
+            _ if attributes.path.is_some_and(on_path) => Ok(()),
+            _ => Err(Counter::RxDropAddress),
+        }
+    }
+}
+
+pub(crate) struct Qp {
+    config: Config,
+    requester: Requester,
+    responder: Responder,
+    established: bool,
+    draining: bool,
+    requester_wakeup: bool,
+}
+
+impl Qp {
+    pub(crate) fn new(qpn: u32, service: Service, pd: u32, has_srq: bool) -> Self {
+        Self {
+            config: Config {
+                qpn,
+                service,
+                pd,
+                has_srq,
+                attributes: Attributes::default(),
+            },
+            requester: Requester::default(),
+            responder: Responder::default(),
+            established: false,
+            draining: false,
+            requester_wakeup: false,
+        }
+    }
+
+    pub(crate) fn attributes(&self) -> Attributes {
+        Attributes {
+            send_psn: self.requester.next_psn(),
+            receive_psn: self.responder.expected_psn(),
+            ..self.config.attributes
+        }
+    }
+
+    fn state(&self) -> State {
+        self.config.attributes.state
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.draining && self.state() == State::SendDrain
+    }
+
+    pub(crate) fn modify(&mut self, new: Attributes, port: &Port) -> Result<(), ModifyError> {
+        let Config {
+            qpn,
+            service,
+            pd,
+            has_srq,
+            attributes: old,
+        } = self.config;
+        old.check(&new, service, port)?;
+        self.config.attributes = new;
+        match (old.state, new.state) {
+            (_, State::Reset) => *self = Self::new(qpn, service, pd, has_srq),
+            (_, State::Error) => self.responder.abandon_responses(),
+            (State::Init, State::ReadyToReceive) => {
+                self.responder = Responder::new(new.receive_psn)
+            }
+            (State::ReadyToReceive, State::ReadyToSend) => {
+                self.requester = Requester::new(new.send_psn)
+            }
+            (State::ReadyToSend, State::SendDrain) => self.draining = true,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn take_requester_wakeup(&mut self) -> bool {
+        std::mem::take(&mut self.requester_wakeup)
+    }
+
+    pub(crate) fn responder_has_work(&self) -> bool {
+        self.responder.has_output() || self.state() == State::Error
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.requester
+            .deadline()
+            .filter(|_| self.state() != State::Error)
+    }
+
+    pub(crate) fn check_timer(&mut self, context: &mut Context<'_>) {
+        if self
+            .deadline()
+            .is_some_and(|deadline| deadline <= context.now)
+        {
+            self.requester.expire(context, &self.config);
+            self.requester_wakeup = true;
+        }
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        context: &mut Context<'_>,
+        side: Side,
+        payload: &mut [u8],
+    ) -> Step {
+        let (config, state) = (&self.config, self.state());
+        let result = match (side, state) {
+            (Side::Requester, State::Error | State::SendError) => {
+                self.requester.flush(context, config)
+            }
+            (Side::Requester, State::ReadyToSend | State::SendDrain) => {
+                self.requester.step(context, config, payload)
+            }
+            (Side::Responder, _) if self.responder.has_output() => {
+                self.responder.step(context, config, payload)
+            }
+            (Side::Responder, State::Error) => self.responder.flush(context, config),
+            _ => Ok(Step::Idle),
+        };
+        if self.is_draining() && self.requester.is_empty() {
+            self.draining = false;
+            if config.attributes.notify_drained {
+                context.queues.notify(config.qpn, Event::SendsDrained);
+            }
+        }
+        result.unwrap_or_else(|failure| {
+            // A queue that breaks during the flush would be met again and again.
+            let stuck = state == State::Error && matches!(failure, Failure::Queue);
+            self.fail(context, failure);
+            if stuck { Step::Idle } else { Step::Worked }
+        })
+    }
+
+    /// Takes in a packet, or returns the reason to drop it.
+    pub(crate) fn receive(
+        &mut self,
+        context: &mut Context<'_>,
+        packet: &Packet<'_>,
+    ) -> Result<(), Counter> {
+        self.config.admit(&context.shared.port, packet)?;
+        let config = &self.config;
+        let result = if packet.header.body.is_response() {
+            self.requester_wakeup = true;
+            self.requester.receive(context, config, packet).map(Ok)
+        } else {
+            let waiting = self.state() == State::ReadyToReceive && config.service != Service::Ud;
+            if waiting && !std::mem::replace(&mut self.established, true) {
+                context.queues.notify(config.qpn, Event::Established);
+            }
+            self.responder.receive(context, config, packet)
+        };
+        result.unwrap_or_else(|failure| {
+            self.fail(context, failure);
+            Ok(())
+        })
+    }
+
+    fn fail(&mut self, context: &mut Context<'_>, failure: Failure) {
+        if self.state() == State::Error {
+            return;
+        }
+        let (state, event) = match failure {
+            Failure::Send if self.config.service != Service::Rc => (State::SendError, None),
+            Failure::Send => (State::Error, None),
+            Failure::Responder(event) => (State::Error, event),
+            Failure::Queue => (State::Error, Some(Event::Fatal)),
+        };
+        debug!("qp {}: now in state {state:?}", self.config.qpn);
+        self.config.attributes.state = state;
+        self.requester_wakeup = true;
+        if let Some(event) = event {
+            context.queues.notify(self.config.qpn, event);
+        }
+    }
+}

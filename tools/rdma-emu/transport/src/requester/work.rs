@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One send request on its way, and the packets that it becomes.
+
+use std::fmt::Display;
+
+use log::debug;
+use rdma_emu_memory::{Access, Segment};
+
+use crate::qp::{Config, Context, Outgoing};
+use crate::wire::{Body, Extra, Position, Psn, Service};
+use crate::work::total_length;
+use crate::{MAX_MESSAGE_SIZE, Operation, SendRequest, Status};
+
+const ATOMIC_SIZE: u64 = 8;
+const CONTROLLED_QKEY: u32 = 1 << 31;
+
+pub(super) struct Work {
+    pub(super) request: SendRequest,
+    pub(super) length: u32,
+    /// The place of its first packet among all of the queue pair's.
+    pub(super) first: u64,
+    /// How many PSNs it takes. Local operations and refused requests take none.
+    pub(super) packets: u32,
+    /// A local operation has yet to be carried out.
+    pub(super) pending: bool,
+    /// The request completes with this status once all before it have completed.
+    pub(super) failure: Option<Status>,
+}
+
+/// Logs why a request fails, and returns its status.
+pub(super) fn refuse(config: &Config, status: Status, reason: impl Display) -> Status {
+    debug!("qp {}: request fails with {status:?}: {reason}", config.qpn);
+    status
+}
+
+/// Checks a request before any of it is sent, and returns its length.
+fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Result<u32, Status> {
+    use {Extra::Invalidate, Operation as Op, Service::*};
+
+    let any_length = 0..=u64::from(MAX_MESSAGE_SIZE);
+    let (lengths, access) = match (config.service, &request.operation) {
+        (_, Op::Refused(status)) => return Err(*status),
+        (Rc | Uc, Op::Register { .. } | Op::Invalidate(_)) => return Ok(0),
+        (Rc, Op::Send(_)) => (any_length, Access::empty()),
+        (Rc | Uc, Op::Send(extra) | Op::Write { extra, .. }) if !matches!(extra, Invalidate(_)) => {
+            (any_length, Access::empty())
+        }
+        (Ud, Op::SendTo(_, extra)) if !matches!(extra, Invalidate(_)) => {
+            (0..=context.shared.port.mtu.bytes().into(), Access::empty())
+        }
+        (Rc, Op::Read { .. }) => (any_length, Access::LOCAL_WRITE),
+        (Rc, Op::Atomic { .. }) => (ATOMIC_SIZE..=*any_length.end(), Access::LOCAL_WRITE),
+        _ => {
+            return Err(refuse(
+                config,
+                Status::LocalOperation,
+                "the QP's type has no such operation",
+            ));
+        }
+    };
+    let length = total_length(&request.segments);
+    if !lengths.contains(&length) {
+        return Err(refuse(
+            config,
+            Status::LocalLength,
+            format_args!("{length} bytes are not in {lengths:?}"),
+        ));
+    }
+    for &segment in &request.segments {
+        let checked = context.shared.regions.check(config.pd, segment, access);
+        checked.map_err(|error| refuse(config, Status::LocalProtection, error))?;
+    }
+    Ok(match request.operation {
+        Op::Atomic { .. } => ATOMIC_SIZE as u32,
+        _ => length as u32,
+    })
+}
+
+impl Work {
+    pub(super) fn new(
+        context: &Context<'_>,
+        config: &Config,
+        request: SendRequest,
+        first: u64,
+    ) -> Self {
+        let checked = check(context, config, &request);
+        let is_local = matches!(
+            request.operation,
+            Operation::Register { .. } | Operation::Invalidate(_)
+        );
+        let packets = match checked {
+            Ok(_) if config.service == Service::Ud => 1,
+            Ok(length) if !is_local => config.attributes.mtu.packets(length),
+            _ => 0,
+        };
+        Self {
+            request,
+            length: checked.unwrap_or(0),
+            first,
+            packets,
+            pending: is_local,
+            failure: checked.err(),
+        }
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.first + u64::from(self.packets)
+    }
+
+    /// Tells whether only a response with data can complete the request.
+    pub(super) fn fetches(&self) -> bool {
+        matches!(
+            self.request.operation,
+            Operation::Read { .. } | Operation::Atomic { .. }
+        )
+    }
+
+    /// Returns the offset and length of the data in the packet at `sequence`.
+    fn part(&self, config: &Config, sequence: u64) -> (u32, u32) {
+        let mtu = config.attributes.mtu.bytes();
+        let offset = (sequence - self.first) as u32 * mtu;
+        let rest = self.length - offset;
+        (
+            offset,
+            if sequence + 1 == self.end() {
+                rest
+            } else {
+                mtu
+            },
+        )
+    }
+
+    /// Carries out a local operation.
+    pub(super) fn execute(&mut self, context: &mut Context<'_>, config: &Config) {
+        let regions = &mut context.shared.regions;
+        let result = match &mut self.request.operation {
+            Operation::Invalidate(key) => regions
+                .invalidate(config.pd, *key)
+                .map_err(|error| refuse(config, Status::LocalProtection, error)),
+            Operation::Register { key, mapping } => mapping.take().map_or(Ok(()), |mapping| {
+                let registered = regions.register(config.pd, *key, mapping);
+                registered.map_err(|error| refuse(config, Status::MemoryManagement, error))
+            }),
+            _ => Ok(()),
+        };
+        self.pending = false;
+        self.failure = result.err();
+    }
+
+    /// Builds the packet at `sequence`. For a read, that asks for all the rest.
+    pub(super) fn packet(
+        &self,
+        context: &Context<'_>,
+        config: &Config,
+        (sequence, psn): (u64, Psn),
+        payload: &mut [u8],
+    ) -> Result<Outgoing, Status> {
+        let (offset, length) = self.part(config, sequence);
+        let (starts, ends) = (sequence == self.first, sequence + 1 == self.end());
+        let at_end = |extra| if ends { extra } else { Extra::None };
+        let rest = |address: u64, key| Segment {
+            address: address.wrapping_add(offset.into()),
+            length: self.length - offset,
+            key,
+        };
+
+        let body = match self.request.operation {
+            Operation::Send(extra) => Body::Send {
+                position: Position::new(starts, ends),
+                extra: at_end(extra),
+            },
+            Operation::SendTo(to, extra) => Body::Datagram {
+                qkey: match to.qkey & CONTROLLED_QKEY {
+                    0 => to.qkey,
+                    _ => config.attributes.qkey,
+                },
+                source_qp: config.qpn,
+                extra,
+            },
+            Operation::Write {
+                address,
+                key,
+                extra,
+            } => Body::Write {
+                target: starts.then(|| rest(address, key)),
+                ends,
+                extra: at_end(extra),
+            },
+            Operation::Read { address, key } => Body::Read(rest(address, key)),
+            Operation::Atomic {
+                address,
+                key,
+                operation,
+            } => Body::Atomic {
+                address,
+                key,
+                operation,
+            },
+            Operation::Register { .. } | Operation::Invalidate(_) | Operation::Refused(_) => {
+                return Err(Status::LocalOperation);
+            }
+        };
+
+        let port = &context.shared.port;
+        let addressed = match &self.request.operation {
+            Operation::SendTo(to, _) => config
+                .packet_to(port, (&to.path, to.dest_qp & 0xff_ffff), psn, body)
+                .map(|outgoing| Outgoing {
+                    loopback: to.loopback,
+                    ..outgoing
+                })
+                .map_err(Into::into),
+            _ => config.packet(port, psn, body),
+        };
+        let mut outgoing =
+            addressed.map_err(|error| refuse(config, Status::LocalOperation, error))?;
+
+        if !self.fetches() {
+            let payload = &mut payload[..length as usize];
+            let local = (config.pd, Access::empty());
+            let regions = &context.shared.regions;
+            regions
+                .gather(
+                    context.memory,
+                    local,
+                    &self.request.segments,
+                    offset,
+                    payload,
+                )
+                .map_err(|error| refuse(config, Status::LocalProtection, error))?;
+            let plain_write = matches!(
+                body,
+                Body::Write {
+                    extra: Extra::None,
+                    ..
+                }
+            );
+            outgoing.header.solicited = self.request.solicited && ends && !plain_write;
+            outgoing.length = payload.len();
+        }
+        Ok(outgoing)
+    }
+
+    /// Stores the data of the response at `sequence`.
+    pub(super) fn store(
+        &self,
+        context: &Context<'_>,
+        config: &Config,
+        sequence: u64,
+        (body, payload): (&Body, &[u8]),
+    ) -> Result<(), Status> {
+        let (offset, length) = self.part(config, sequence);
+        // Responders differ in whether a resumed read starts with FIRST or MIDDLE, so only the
+        // length is checked.
+        let data = match (&self.request.operation, body) {
+            (Operation::Read { .. }, Body::ReadResponse { .. })
+                if payload.len() == length as usize =>
+            {
+                payload
+            }
+            (Operation::Atomic { .. }, Body::AtomicAck { original, .. }) => &original.to_le_bytes(),
+            _ => {
+                return Err(refuse(
+                    config,
+                    Status::BadResponse,
+                    "the response does not fit it",
+                ));
+            }
+        };
+        let (regions, local) = (&context.shared.regions, (config.pd, Access::LOCAL_WRITE));
+        regions
+            .scatter(context.memory, local, &self.request.segments, offset, data)
+            .map_err(|error| refuse(config, Status::LocalProtection, error))
+    }
+}

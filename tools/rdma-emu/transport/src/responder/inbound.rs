@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Places the data of sends and writes, the same way for every service.
+
+use rdma_emu_memory::{Access, AccessError, Segment};
+
+use crate::qp::{Config, Context};
+use crate::wire::{Body, Extra, GRH_SIZE, Packet, Position};
+use crate::work::total_length;
+use crate::{MAX_MESSAGE_SIZE, QueueFault, ReceiveCompletion, ReceiveRequest, Received, Status};
+
+/// Why a request was not carried out.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Refusal {
+    #[error("no receive request is posted")]
+    NotReady,
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error(transparent)]
+    Access(#[from] AccessError),
+    #[error("the message is longer than the receive request")]
+    TooLong,
+    #[error("the receive request's list is malformed")]
+    MalformedReceive,
+    #[error("in the receive request, {0}")]
+    ReceiveAccess(AccessError),
+    #[error("a queue is broken")]
+    Queue,
+}
+
+impl From<QueueFault> for Refusal {
+    fn from(_: QueueFault) -> Self {
+        Self::Queue
+    }
+}
+
+/// Checks that the queue pair and the key let the peer do `access` to all of `segment`.
+pub(super) fn check_remote(
+    context: &Context<'_>,
+    config: &Config,
+    segment: Segment,
+    access: Access,
+) -> Result<(), Refusal> {
+    if !config.attributes.access.contains(access) {
+        return Err(Refusal::Invalid(
+            "the QP's access flags forbid the operation",
+        ));
+    }
+    if segment.length > MAX_MESSAGE_SIZE {
+        return Err(Refusal::Invalid("the message is too long"));
+    }
+    Ok(context.shared.regions.check(config.pd, segment, access)?)
+}
+
+/// A message of which the first packets have arrived.
+#[derive(Clone, Copy)]
+struct Partial {
+    /// `None` for a send.
+    target: Option<Segment>,
+    offset: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Inbound {
+    partial: Option<Partial>,
+    /// Taken from the receive queue. If its message is abandoned, the next one gets it.
+    request: Option<ReceiveRequest>,
+}
+
+impl Inbound {
+    pub(super) fn is_mid_message(&self) -> bool {
+        self.partial.is_some()
+    }
+
+    pub(super) fn abandon_message(&mut self) {
+        self.partial = None;
+    }
+
+    /// Makes sure of a receive request, if there is one to be had.
+    pub(super) fn request(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+    ) -> Result<Option<&ReceiveRequest>, QueueFault> {
+        if self.request.is_none() {
+            self.request = context.queues.next_receive(config.qpn)?;
+        }
+        Ok(self.request.as_ref())
+    }
+
+    /// Completes the receive request in use. Returns whether there was one.
+    pub(super) fn complete(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+        result: Result<Received, Status>,
+    ) -> Result<bool, QueueFault> {
+        let Some(ReceiveRequest { id, .. }) = self.request.take() else {
+            return Ok(false);
+        };
+        context
+            .queues
+            .complete_receive(config.qpn, ReceiveCompletion { id, result })?;
+        Ok(true)
+    }
+
+    /// Places a packet of a send or a write. After [`Refusal::NotReady`] it may be given again.
+    pub(super) fn place(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+        packet: &Packet<'_>,
+    ) -> Result<(), Refusal> {
+        let mut source_qp = config.attributes.dest_qp;
+        let (message, ends, extra) = match packet.header.body {
+            Body::Datagram {
+                source_qp: source,
+                extra,
+                ..
+            } => {
+                source_qp = source;
+                self.fill_request(context, config, GRH_SIZE as u32, packet.payload)?;
+                self.fill_request(context, config, 0, &packet.grh())?;
+                (
+                    Partial {
+                        target: None,
+                        offset: GRH_SIZE as u32,
+                    },
+                    true,
+                    extra,
+                )
+            }
+            Body::Send { position, extra } => {
+                let message = self.continue_message(config, packet, position, None)?;
+                self.fill_request(context, config, message.offset, packet.payload)?;
+                (message, position.ends(), extra)
+            }
+            Body::Write {
+                target,
+                ends,
+                extra,
+            } => {
+                let position = Position::new(target.is_some(), ends);
+                let message = self.continue_message(config, packet, position, target)?;
+                if extra != Extra::None {
+                    self.request(context, config)?.ok_or(Refusal::NotReady)?;
+                }
+                write(context, config, message, packet.payload, ends)?;
+                (message, ends, extra)
+            }
+            _ => return Err(Refusal::Invalid("the packet carries no message")),
+        };
+
+        let length = message.offset + packet.payload.len() as u32;
+        self.partial = (!ends).then_some(Partial {
+            offset: length,
+            ..message
+        });
+        if let Extra::Invalidate(key) = extra {
+            context.shared.regions.invalidate(config.pd, key)?;
+        }
+        let is_write = message.target.is_some();
+        if ends && (!is_write || extra != Extra::None) {
+            let received = Received {
+                length,
+                is_write,
+                extra,
+                solicited: packet.header.solicited,
+                source_qp,
+                pkey_index: config.attributes.pkey_index,
+                route: packet.route,
+            };
+            self.complete(context, config, Ok(received))?;
+        }
+        Ok(())
+    }
+
+    /// Checks a packet's size and place, and returns the message that it belongs to.
+    fn continue_message(
+        &self,
+        config: &Config,
+        packet: &Packet<'_>,
+        position: Position,
+        target: Option<Segment>,
+    ) -> Result<Partial, Refusal> {
+        let mtu = config.attributes.mtu.bytes() as usize;
+        let shortest = match position {
+            Position::First | Position::Middle => mtu,
+            Position::Last => 1,
+            Position::Only => 0,
+        };
+        if !(shortest..=mtu).contains(&packet.payload.len()) {
+            return Err(Refusal::Invalid("the payload does not fit the path MTU"));
+        }
+        let is_write = matches!(packet.header.body, Body::Write { .. });
+        match (self.partial, position.starts()) {
+            (None, true) => Ok(Partial { target, offset: 0 }),
+            (Some(partial), false) if partial.target.is_some() == is_write => Ok(partial),
+            _ => Err(Refusal::Invalid(
+                "the opcode does not follow from the last one",
+            )),
+        }
+    }
+
+    fn fill_request(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+        offset: u32,
+        data: &[u8],
+    ) -> Result<(), Refusal> {
+        let request = self.request(context, config)?.ok_or(Refusal::NotReady)?;
+        let segments = request.segments.as_ref().ok_or(Refusal::MalformedReceive)?;
+        let room = total_length(segments).min(MAX_MESSAGE_SIZE.into());
+        if u64::from(offset) + data.len() as u64 > room {
+            return Err(Refusal::TooLong);
+        }
+        let (regions, local) = (&context.shared.regions, (request.pd, Access::LOCAL_WRITE));
+        regions
+            .scatter(context.memory, local, segments, offset, data)
+            .map_err(Refusal::ReceiveAccess)
+    }
+}
+
+fn write(
+    context: &Context<'_>,
+    config: &Config,
+    message: Partial,
+    data: &[u8],
+    ends: bool,
+) -> Result<(), Refusal> {
+    let target = message.target.unwrap_or_default();
+    check_remote(context, config, target, Access::REMOTE_WRITE)?;
+    let end = message.offset + data.len() as u32;
+    if end > target.length || ends != (end == target.length) {
+        return Err(Refusal::Invalid("the write is not as long as it announced"));
+    }
+    let (regions, remote) = (&context.shared.regions, (config.pd, Access::REMOTE_WRITE));
+    Ok(regions.scatter(context.memory, remote, &[target], message.offset, data)?)
+}

@@ -1,0 +1,460 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The receiving half of a queue pair: sequence checks, acknowledgements, reads and atomics.
+
+mod inbound;
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use log::debug;
+use rdma_emu_memory::{Access, Segment};
+
+use crate::qp::{Config, Context, Failure, Outgoing, Step};
+use crate::wire::{Atomic, Body, Packet, Position, Psn, Service, Syndrome};
+use crate::{Counter, Event, MAX_READS, Status};
+use inbound::{Inbound, Refusal, check_remote};
+
+/// A packet was taken in, or dropped for a reason.
+type Verdict = Result<(), Counter>;
+
+#[derive(Clone, Copy)]
+enum Data {
+    /// What is left to read. The key is checked again for each packet.
+    Read {
+        rest: Segment,
+        started: bool,
+    },
+    Atomic(u64),
+}
+
+/// The answer to a read or an atomic, or the rest of it.
+#[derive(Clone, Copy)]
+struct Response {
+    psn: Psn,
+    /// The PSN after its last.
+    end: Psn,
+    msn: u32,
+    data: Data,
+    /// It answers a duplicate, which may be a stray that nobody waits for.
+    repeated: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Responder {
+    expected: Psn,
+    /// The number of messages completed.
+    msn: u32,
+    inbound: Inbound,
+    /// In PSN order.
+    responses: VecDeque<Response>,
+    /// The latest atomics. A duplicate gets the same answer and is not carried out again.
+    atomics: VecDeque<Response>,
+    /// Follows the responses. A later one replaces it, which coalesces acknowledgements.
+    reply: Option<(Psn, Syndrome)>,
+    /// The last packet of a send or write. An ACK never names a read's PSN, because Soft-RoCE
+    /// would take that for the read's completion.
+    last_placed: Option<Psn>,
+    /// The peer has been told to go back, and need not hear it for each packet on its way.
+    nak_sent: bool,
+    last_receive_reported: bool,
+}
+
+impl Responder {
+    pub(crate) fn new(expected: Psn) -> Self {
+        Self {
+            expected,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn expected_psn(&self) -> Psn {
+        self.expected
+    }
+
+    pub(crate) fn has_output(&self) -> bool {
+        self.reply.is_some() || !self.responses.is_empty()
+    }
+
+    /// Stops reading memory for the peer.
+    pub(crate) fn abandon_responses(&mut self) {
+        self.responses.clear();
+    }
+
+    /// Takes in a request.
+    pub(crate) fn receive(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+        packet: &Packet<'_>,
+    ) -> Result<Verdict, Failure> {
+        if config.service != Service::Rc {
+            return self.receive_unreliable(context, config, packet);
+        }
+        match packet.header.psn - self.expected {
+            0 => {}
+            Psn::HALF.. => {
+                context.count(Counter::DuplicateRequests);
+                self.repeat(context, config, packet);
+                return Ok(Ok(()));
+            }
+            _ => {
+                if !self.nak_sent {
+                    self.nak(Syndrome::SequenceError);
+                }
+                return Ok(Err(Counter::RxDropSequence));
+            }
+        }
+
+        if std::mem::take(&mut self.nak_sent) {
+            self.reply = self.reply.and(self.acknowledgement());
+        }
+        let Err(refusal) = self.execute(context, config, packet) else {
+            return Ok(Ok(()));
+        };
+        debug!("qp {}: refused {:x?}: {refusal}", config.qpn, packet.header);
+        let (syndrome, event) = match refusal {
+            Refusal::NotReady => {
+                self.nak(Syndrome::ReceiverNotReady(config.attributes.min_rnr_timer));
+                return Ok(Ok(()));
+            }
+            Refusal::Invalid(_) => (Syndrome::InvalidRequest, Some(Event::InvalidRequest)),
+            Refusal::Access(_) => (Syndrome::AccessError, Some(Event::AccessViolation)),
+            Refusal::TooLong => (Syndrome::InvalidRequest, None),
+            Refusal::MalformedReceive | Refusal::ReceiveAccess(_) => {
+                (Syndrome::OperationalError, None)
+            }
+            Refusal::Queue => (Syndrome::OperationalError, Some(Event::Fatal)),
+        };
+        self.nak(syndrome);
+        self.fail_receive(context, config, &refusal)?;
+        Err(Failure::Responder(event))
+    }
+
+    fn receive_unreliable(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+        packet: &Packet<'_>,
+    ) -> Result<Verdict, Failure> {
+        let starts = match packet.header.body {
+            Body::Send { position, .. } => position.starts(),
+            Body::Write { target, .. } => target.is_some(),
+            _ => true,
+        };
+        if starts || packet.header.psn != self.expected {
+            self.inbound.abandon_message();
+        }
+        self.expected = packet.header.psn + 1;
+        if !starts && !self.inbound.is_mid_message() {
+            return Ok(Err(Counter::RxDropSequence));
+        }
+
+        let Err(refusal) = self.inbound.place(context, config, packet) else {
+            return Ok(Ok(()));
+        };
+        debug!("qp {}: refused {:x?}: {refusal}", config.qpn, packet.header);
+        self.inbound.abandon_message();
+        self.fail_receive(context, config, &refusal)?;
+        // Only the owner's own mistakes stop the queue pair. A sender's cost one message.
+        match refusal {
+            Refusal::NotReady => Ok(Err(Counter::RxDropNoReceive)),
+            Refusal::Invalid(_) => Ok(Err(Counter::RxDropMalformed)),
+            Refusal::Access(_) => Ok(Err(Counter::RxDropAccess)),
+            Refusal::TooLong => Ok(Ok(())),
+            Refusal::MalformedReceive | Refusal::ReceiveAccess(_) => Err(Failure::Responder(None)),
+            Refusal::Queue => Err(Failure::Queue),
+        }
+    }
+
+    /// Completes the receive request in error, if the refusal is about it.
+    fn fail_receive(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+        refusal: &Refusal,
+    ) -> Result<(), Failure> {
+        let status = match refusal {
+            Refusal::TooLong => Status::LocalLength,
+            Refusal::MalformedReceive => Status::LocalOperation,
+            Refusal::ReceiveAccess(_) => Status::LocalProtection,
+            _ => return Ok(()),
+        };
+        self.inbound.complete(context, config, Err(status))?;
+        Ok(())
+    }
+
+    fn acknowledgement(&self) -> Option<(Psn, Syndrome)> {
+        self.last_placed.map(|psn| (psn, Syndrome::Ack))
+    }
+
+    fn nak(&mut self, syndrome: Syndrome) {
+        self.reply = Some((self.expected, syndrome));
+        self.nak_sent = true;
+    }
+
+    /// Carries out the RC request that was expected.
+    fn execute(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+        packet: &Packet<'_>,
+    ) -> Result<(), Refusal> {
+        let (psn, next_msn) = (self.expected, self.msn.wrapping_add(1));
+        let (data, packets) = match packet.header.body {
+            Body::Read(source) => {
+                self.check_fetch(context, config, source, Access::REMOTE_READ)?;
+                (
+                    Data::Read {
+                        rest: source,
+                        started: false,
+                    },
+                    config.attributes.mtu.packets(source.length),
+                )
+            }
+            Body::Atomic {
+                address,
+                key,
+                operation,
+            } => {
+                if address % 8 != 0 {
+                    return Err(Refusal::Invalid("the atomic's address is misaligned"));
+                }
+                self.check_fetch(
+                    context,
+                    config,
+                    Segment {
+                        address,
+                        length: 8,
+                        key,
+                    },
+                    Access::REMOTE_ATOMIC,
+                )?;
+                let regions = &context.shared.regions;
+                let apply = |word: &AtomicU64| apply(operation, word);
+                (
+                    Data::Atomic(regions.atomic(context.memory, config.pd, key, address, apply)?),
+                    1,
+                )
+            }
+            _ => {
+                self.inbound.place(context, config, packet)?;
+                let ends = !self.inbound.is_mid_message();
+                (self.last_placed, self.expected) = (Some(psn), psn + 1);
+                if ends {
+                    self.msn = next_msn;
+                }
+                if ends || packet.header.ack_request {
+                    self.reply = self.acknowledgement();
+                }
+                return Ok(());
+            }
+        };
+
+        (self.msn, self.expected) = (next_msn, psn + packets);
+        let response = Response {
+            psn,
+            end: self.expected,
+            msn: self.msn,
+            data,
+            repeated: false,
+        };
+        self.responses.push_back(response);
+        // The response acknowledges all before it.
+        self.reply = None;
+        if let Data::Atomic(_) = data {
+            self.atomics.truncate(usize::from(MAX_READS) - 1);
+            self.atomics.push_front(response);
+        }
+        Ok(())
+    }
+
+    fn check_fetch(
+        &self,
+        context: &Context<'_>,
+        config: &Config,
+        segment: Segment,
+        access: Access,
+    ) -> Result<(), Refusal> {
+        if self.inbound.is_mid_message() {
+            return Err(Refusal::Invalid("a read or atomic interrupts a message"));
+        }
+        if self
+            .responses
+            .iter()
+            .filter(|response| !response.repeated)
+            .count()
+            >= MAX_READS.into()
+        {
+            return Err(Refusal::Invalid(
+                "too many reads and atomics are outstanding",
+            ));
+        }
+        check_remote(context, config, segment, access)
+    }
+
+    /// Answers a duplicate. A bad one is ignored, for it may be old and harmless.
+    fn repeat(&mut self, context: &Context<'_>, config: &Config, packet: &Packet<'_>) {
+        let psn = packet.header.psn;
+        let age = |psn| self.expected - psn;
+        let response = match packet.header.body {
+            Body::Read(source) => {
+                let packets = config.attributes.mtu.packets(source.length);
+                let allowed = check_remote(context, config, source, Access::REMOTE_READ).is_ok();
+                let data = Data::Read {
+                    rest: source,
+                    started: false,
+                };
+                (allowed && packets <= age(psn)).then_some(Response {
+                    psn,
+                    end: psn + packets,
+                    msn: self.msn,
+                    data,
+                    repeated: true,
+                })
+            }
+            Body::Atomic { .. } => {
+                let saved = self.atomics.iter().find(|response| response.psn == psn);
+                saved.map(|&response| Response {
+                    repeated: true,
+                    ..response
+                })
+            }
+            _ => {
+                self.reply = self.reply.or(self.acknowledgement());
+                None
+            }
+        };
+        let Some(response) = response else { return };
+
+        let index = self
+            .responses
+            .partition_point(|queued| age(queued.end) > age(response.end));
+        let has_room = self.responses.len() < 2 * usize::from(MAX_READS);
+        match self.responses.get_mut(index) {
+            Some(queued) if queued.end == response.end => {
+                *queued = Response {
+                    repeated: queued.repeated,
+                    ..response
+                }
+            }
+            _ if has_room => self.responses.insert(index, response),
+            _ => {}
+        }
+    }
+
+    /// Sends the next packet of a response, or else the reply.
+    pub(crate) fn step(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+        payload: &mut [u8],
+    ) -> Result<Step, Failure> {
+        let (psn, body, length) = if let Some(mut response) = self.responses.pop_front() {
+            let psn = response.psn;
+            match response.next_packet(context, config, payload) {
+                Ok((body, length)) => {
+                    if response.psn != response.end {
+                        self.responses.push_front(response);
+                    }
+                    (psn, body, length)
+                }
+                Err(_) if response.repeated => return Ok(Step::Worked),
+                Err(refusal) => {
+                    debug!("qp {}: cannot finish a read: {refusal}", config.qpn);
+                    self.abandon_responses();
+                    self.reply = Some((psn, Syndrome::AccessError));
+                    return Err(Failure::Responder(Some(Event::AccessViolation)));
+                }
+            }
+        } else if let Some((psn, syndrome)) = self.reply.take() {
+            match syndrome {
+                Syndrome::ReceiverNotReady(_) => context.count(Counter::RnrNaksSent),
+                Syndrome::SequenceError => context.count(Counter::SequenceNaksSent),
+                _ => {}
+            }
+            (
+                psn,
+                Body::Ack {
+                    syndrome,
+                    msn: self.msn,
+                },
+                0,
+            )
+        } else {
+            return Ok(Step::Idle);
+        };
+
+        Ok(match config.packet(&context.shared.port, psn, body) {
+            Ok(outgoing) => Step::Send(Outgoing { length, ..outgoing }),
+            Err(error) => {
+                debug!("qp {}: cannot answer: {error}", config.qpn);
+                Step::Worked
+            }
+        })
+    }
+
+    /// Flushes one receive request. Those in a shared queue are left to its other users.
+    pub(crate) fn flush(
+        &mut self,
+        context: &mut Context<'_>,
+        config: &Config,
+    ) -> Result<Step, Failure> {
+        if !config.has_srq {
+            self.inbound.request(context, config)?;
+        }
+        let flushed = self.inbound.complete(context, config, Err(Status::Flushed));
+        if config.has_srq && !std::mem::replace(&mut self.last_receive_reported, true) {
+            context.queues.notify(config.qpn, Event::LastReceive);
+        }
+        Ok(if flushed? { Step::Worked } else { Step::Idle })
+    }
+}
+
+impl Response {
+    /// Returns the next packet's body and the length of its payload.
+    fn next_packet(
+        &mut self,
+        context: &Context<'_>,
+        config: &Config,
+        payload: &mut [u8],
+    ) -> Result<(Body, usize), Refusal> {
+        self.psn = self.psn + 1;
+        let msn = self.msn;
+        let (rest, started) = match &mut self.data {
+            Data::Atomic(original) => {
+                return Ok((
+                    Body::AtomicAck {
+                        msn,
+                        original: *original,
+                    },
+                    0,
+                ));
+            }
+            Data::Read { rest, started } => (rest, started),
+        };
+        let length = rest.length.min(config.attributes.mtu.bytes());
+        let (regions, remote) = (&context.shared.regions, (config.pd, Access::REMOTE_READ));
+        regions.gather(
+            context.memory,
+            remote,
+            &[*rest],
+            0,
+            &mut payload[..length as usize],
+        )?;
+        rest.address += u64::from(length);
+        rest.length -= length;
+        let position = Position::new(!std::mem::replace(started, true), self.psn == self.end);
+        Ok((Body::ReadResponse { position, msn }, length as usize))
+    }
+}
+
+/// Returns the word's value before the operation.
+fn apply(operation: Atomic, word: &AtomicU64) -> u64 {
+    match operation {
+        Atomic::FetchAdd(addend) => word.fetch_add(addend, SeqCst),
+        Atomic::CompareSwap { compare, swap } => word
+            .compare_exchange(compare, swap, SeqCst, SeqCst)
+            .unwrap_or_else(|other| other),
+    }
+}

@@ -1,0 +1,334 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Ethernet frames around transport packets: RoCEv1, and RoCEv2 over IPv4 and IPv6.
+
+use std::fmt;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::str::FromStr;
+
+use etherparse::{
+    EtherType, Ethernet2Header, IpDscp, IpEcn, IpNumber, Ipv4Header, Ipv6FlowLabel, Ipv6Header,
+    UdpHeader,
+};
+
+use super::Header;
+use super::header::padding;
+
+/// The room for the network header at the start of a UD receive buffer.
+pub const GRH_SIZE: usize = 40;
+
+const ROCE_V1: EtherType = EtherType(0x8915);
+const GRH_NEXT_HEADER: IpNumber = IpNumber(0x1b);
+const ROCE_V2_PORT: u16 = 4791;
+const BTH_SIZE: usize = 12;
+const ICRC_SIZE: usize = 4;
+
+/// An Ethernet address.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Mac(pub [u8; 6]);
+
+impl FromStr for Mac {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let byte = |digits: &str| {
+            let valid = digits.len() == 2 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+            u8::from_str_radix(digits, 16).ok().filter(|_| valid)
+        };
+        let bytes: Option<Vec<u8>> = text.split(':').map(byte).collect();
+        let bytes = bytes.and_then(|bytes| bytes.try_into().ok());
+        bytes
+            .map(Self)
+            .ok_or("expected six hexadecimal bytes, as in 52:54:00:12:34:56")
+    }
+}
+
+impl fmt::Display for Mac {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.map(|byte| format!("{byte:02x}")).join(":"))
+    }
+}
+
+impl fmt::Debug for Mac {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A version of RoCE.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    V1,
+    V2,
+}
+
+/// What lies between the Ethernet header and the BTH.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Network {
+    /// InfiniBand's global route header, for RoCEv1.
+    Grh,
+    /// IPv4 and UDP. Both GIDs are IPv4-mapped, and there is no flow label.
+    Ipv4,
+    /// IPv6 and UDP.
+    Ipv6,
+}
+
+/// The contents of the headers before the BTH.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub network: Network,
+    pub smac: Mac,
+    pub dmac: Mac,
+    pub sgid: Ipv6Addr,
+    pub dgid: Ipv6Addr,
+    pub traffic_class: u8,
+    pub flow_label: u32,
+    pub hop_limit: u8,
+    pub source_port: u16,
+}
+
+/// Why a frame is no RoCE packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FrameError {
+    #[error("a header is truncated, inconsistent or unknown")]
+    Malformed,
+    #[error("the ICRC is wrong")]
+    Icrc,
+}
+
+/// A RoCE packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packet<'a> {
+    pub route: Route,
+    pub header: Header,
+    /// At most 4096 bytes when sent.
+    pub payload: &'a [u8],
+}
+
+/// Tells whether `frame` is meant for the RoCE port at `mac`, however damaged it is otherwise.
+pub fn is_roce_for(frame: &[u8], mac: Mac, version: Version) -> bool {
+    let Ok((ethernet, packet)) = Ethernet2Header::from_slice(frame) else {
+        return false;
+    };
+    let is_roce_udp = |protocol: u8, udp: usize| {
+        IpNumber(protocol) == IpNumber::UDP
+            && packet.get(udp + 2..udp + 4) == Some(&ROCE_V2_PORT.to_be_bytes())
+    };
+    ethernet.destination == mac.0
+        && match (version, ethernet.ether_type, packet) {
+            (Version::V1, ROCE_V1, _) => true,
+            (
+                Version::V2,
+                EtherType::IPV4,
+                &[length, _, _, _, _, _, high, low, _, protocol, ..],
+            ) => {
+                // Only a datagram's first fragment has ports.
+                high & 0x1f == 0 && low == 0 && is_roce_udp(protocol, usize::from(length & 0xf) * 4)
+            }
+            (Version::V2, EtherType::IPV6, &[_, _, _, _, _, _, protocol, ..]) => {
+                is_roce_udp(protocol, Ipv6Header::LEN)
+            }
+            _ => false,
+        }
+}
+
+impl Network {
+    fn ip_size(self) -> usize {
+        match self {
+            Self::Ipv4 => Ipv4Header::MIN_LEN,
+            Self::Ipv6 | Self::Grh => Ipv6Header::LEN,
+        }
+    }
+
+    fn udp_size(self) -> usize {
+        match self {
+            Self::Ipv4 | Self::Ipv6 => UdpHeader::LEN,
+            Self::Grh => 0,
+        }
+    }
+
+    /// Computes the ICRC of `packet`, which runs from the network header through a BTH at least.
+    fn icrc(self, packet: &[u8]) -> [u8; ICRC_SIZE] {
+        let bth = self.ip_size() + self.udp_size();
+        let (headers, rest) = packet.split_at(bth + BTH_SIZE);
+
+        // Ones stand in for InfiniBand's local route header, and for all that routers may change.
+        let mut buffer = [0xff; 8 + Ipv6Header::LEN + UdpHeader::LEN + BTH_SIZE];
+        let masked = &mut buffer[8..][..headers.len()];
+        masked.copy_from_slice(headers);
+        let variant: &[usize] = match self {
+            Self::Ipv4 => &[1, 8, 10, 11, bth - 2, bth - 1, bth + 4],
+            Self::Ipv6 => &[1, 2, 3, 7, bth - 2, bth - 1, bth + 4],
+            Self::Grh => &[1, 2, 3, 7, bth + 4],
+        };
+        variant.iter().for_each(|&index| masked[index] = 0xff);
+        if self != Self::Ipv4 {
+            masked[0] |= 0x0f;
+        }
+
+        let mut crc = crc32fast::Hasher::new();
+        crc.update(&buffer[..8 + headers.len()]);
+        crc.update(rest);
+        crc.finalize().to_le_bytes()
+    }
+}
+
+impl Route {
+    /// Returns the network header for `transport_len` bytes from the BTH through the ICRC. An
+    /// IPv4 header takes the second half.
+    fn network_header(&self, transport_len: usize) -> [u8; GRH_SIZE] {
+        let payload_length = (self.network.udp_size() + transport_len) as u16;
+        if self.network != Network::Ipv4 {
+            let header = Ipv6Header {
+                traffic_class: self.traffic_class,
+                flow_label: Ipv6FlowLabel::try_new(self.flow_label).unwrap_or_default(),
+                payload_length,
+                next_header: match self.network {
+                    Network::Grh => GRH_NEXT_HEADER,
+                    _ => IpNumber::UDP,
+                },
+                hop_limit: self.hop_limit,
+                source: self.sgid.octets(),
+                destination: self.dgid.octets(),
+            };
+            return header.to_bytes();
+        }
+        let mut header = Ipv4Header {
+            dscp: IpDscp::try_new(self.traffic_class >> 2).unwrap_or_default(),
+            ecn: IpEcn::try_new(self.traffic_class & 3).unwrap_or_default(),
+            total_len: payload_length.saturating_add(Ipv4Header::MIN_LEN_U16),
+            dont_fragment: true,
+            time_to_live: self.hop_limit,
+            protocol: IpNumber::UDP,
+            source: (self.sgid.to_bits() as u32).to_be_bytes(),
+            destination: (self.dgid.to_bits() as u32).to_be_bytes(),
+            ..Default::default()
+        };
+        header.header_checksum = header.calc_header_checksum();
+        let mut bytes = [0; GRH_SIZE];
+        bytes[GRH_SIZE - Ipv4Header::MIN_LEN..].copy_from_slice(&header.to_bytes());
+        bytes
+    }
+
+    /// Returns the route, and the packet from its network header through its ICRC.
+    fn decode(frame: &[u8]) -> Option<(Self, &[u8])> {
+        let (ethernet, packet) = Ethernet2Header::from_slice(frame).ok()?;
+        let (network, ip) = match ethernet.ether_type {
+            EtherType::IPV4 => (Network::Ipv4, decode_ipv4(packet)?),
+            EtherType::IPV6 => (Network::Ipv6, Ipv6Header::from_slice(packet).ok()?.0),
+            ROCE_V1 => (Network::Grh, Ipv6Header::from_slice(packet).ok()?.0),
+            _ => return None,
+        };
+        // Anything beyond the stated length is Ethernet's padding.
+        let packet = packet.get(..network.ip_size() + usize::from(ip.payload_length))?;
+        let (sgid, dgid) = (Ipv6Addr::from(ip.source), Ipv6Addr::from(ip.destination));
+
+        let source_port = if network == Network::Grh {
+            (ip.next_header == GRH_NEXT_HEADER).then_some(0)?
+        } else {
+            let (udp, _) = UdpHeader::from_slice(&packet[network.ip_size()..]).ok()?;
+            // An IPv6 packet must not pass for one between IPv4 hosts.
+            let is_ipv4 = |gid: Ipv6Addr| gid.to_ipv4_mapped().is_some();
+            let valid = ip.next_header == IpNumber::UDP
+                && udp.destination_port == ROCE_V2_PORT
+                && udp.length == ip.payload_length
+                && (network == Network::Ipv4 || !(is_ipv4(sgid) || is_ipv4(dgid)));
+            valid.then_some(udp.source_port)?
+        };
+        let route = Self {
+            network,
+            smac: Mac(ethernet.source),
+            dmac: Mac(ethernet.destination),
+            sgid,
+            dgid,
+            traffic_class: ip.traffic_class,
+            flow_label: ip.flow_label.value(),
+            hop_limit: ip.hop_limit,
+            source_port,
+        };
+        Some((route, packet))
+    }
+}
+
+/// Checks an IPv4 header, and returns the IPv6 header that says the same.
+fn decode_ipv4(packet: &[u8]) -> Option<Ipv6Header> {
+    let (ip, _) = Ipv4Header::from_slice(packet).ok()?;
+    let valid = ip.options.is_empty()
+        && !ip.is_fragmenting_payload()
+        && ip.header_checksum == ip.calc_header_checksum();
+    valid.then_some(Ipv6Header {
+        traffic_class: (ip.dscp.value() << 2) | ip.ecn.value(),
+        flow_label: Ipv6FlowLabel::ZERO,
+        payload_length: ip.payload_len().ok()?,
+        next_header: ip.protocol,
+        hop_limit: ip.time_to_live,
+        source: Ipv4Addr::from(ip.source).to_ipv6_mapped().octets(),
+        destination: Ipv4Addr::from(ip.destination).to_ipv6_mapped().octets(),
+    })
+}
+
+impl<'a> Packet<'a> {
+    /// Checks and parses an Ethernet frame that has no frame check sequence.
+    pub fn decode(frame: &'a [u8]) -> Result<Self, FrameError> {
+        let (route, packet) = Route::decode(frame).ok_or(FrameError::Malformed)?;
+        let bth = route.network.ip_size() + route.network.udp_size();
+        let (packet, icrc) = packet
+            .split_last_chunk()
+            .filter(|(packet, _)| packet.len() >= bth + BTH_SIZE)
+            .ok_or(FrameError::Malformed)?;
+        if *icrc != route.network.icrc(packet) {
+            return Err(FrameError::Icrc);
+        }
+        let (header, payload) = Header::decode(&packet[bth..]).ok_or(FrameError::Malformed)?;
+        Ok(Self {
+            route,
+            header,
+            payload,
+        })
+    }
+
+    /// Replaces the contents of `frame` with the packet's Ethernet frame.
+    pub fn encode(&self, frame: &mut Vec<u8>) {
+        let (route, network) = (&self.route, self.route.network);
+        let udp = Ethernet2Header::LEN + network.ip_size();
+        let bth = udp + network.udp_size();
+
+        let ethernet = Ethernet2Header {
+            source: route.smac.0,
+            destination: route.dmac.0,
+            ether_type: match network {
+                Network::Grh => ROCE_V1,
+                Network::Ipv4 => EtherType::IPV4,
+                Network::Ipv6 => EtherType::IPV6,
+            },
+        };
+        frame.clear();
+        frame.extend(ethernet.to_bytes());
+        frame.resize(bth, 0);
+        self.header.encode(self.payload.len(), frame);
+        frame.extend_from_slice(self.payload);
+        frame.resize(frame.len() + padding(self.payload.len()), 0);
+
+        let transport_len = frame.len() - bth + ICRC_SIZE;
+        let ip = route.network_header(transport_len);
+        frame[Ethernet2Header::LEN..udp].copy_from_slice(&ip[GRH_SIZE - network.ip_size()..]);
+        if network != Network::Grh {
+            let header = UdpHeader {
+                source_port: route.source_port,
+                destination_port: ROCE_V2_PORT,
+                length: (UdpHeader::LEN + transport_len) as u16,
+                // RoCEv2 relies on the ICRC instead, over IPv6 too.
+                checksum: 0,
+            };
+            frame[udp..bth].copy_from_slice(&header.to_bytes());
+        }
+        frame.extend(network.icrc(&frame[Ethernet2Header::LEN..]));
+    }
+
+    /// Returns the network header as a UD receiver gets it.
+    pub(crate) fn grh(&self) -> [u8; GRH_SIZE] {
+        let payload_len = self.payload.len() + padding(self.payload.len());
+        self.route
+            .network_header(self.header.datagram_size() + payload_len + ICRC_SIZE)
+    }
+}

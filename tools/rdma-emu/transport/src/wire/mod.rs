@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! RoCE packets and their bytes.
+
+mod frame;
+mod header;
+mod psn;
+
+pub use frame::{FrameError, GRH_SIZE, Mac, Network, Packet, Route, Version, is_roce_for};
+pub use header::{Atomic, Body, Extra, Header, Position, Service, Syndrome};
+pub use psn::Psn;
