@@ -73,7 +73,7 @@ def netdev(uplink: str | None) -> list[str]:
         # An empty hub gives a carrier and leads nowhere.
         "": "hubport,hubid=0",
         "listen": f"{stream},server=on",
-        "connect": f"{stream},server=off",
+        "connect": f"{stream},server=off,reconnect-ms=100",
         "tap": f"tap,ifname={_quoted(name)},script=no,downscript=no,vnet_hdr=off",
     }[kind]
     return ["-netdev", f"{backend},id=link"]

@@ -26,6 +26,15 @@ MIRROR_REMEDY = (
     f"Check the network, or set RDMA_VM_MIRROR to a mirror that has {SUITE} and its backports."
 )
 
+# Unpacking an archive leaves every file to the caller, who can then delete the cache. The trap
+# passes SIGTERM on to mmdebstrap, which then undoes its mounts and removes its files.
+_UNPACK = """
+    trap 'trap "" TERM; kill 0; wait' TERM
+    umask 022
+    "$@" | tar -x -C tree --no-same-owner --no-same-permissions --exclude='./dev/*' &
+    wait $!
+"""
+
 
 def packages() -> list[str]:
     """Returns the names of the packages to install."""
@@ -69,12 +78,8 @@ def _bootstrap(path: Path) -> None:
         "-",
         *sources(),
     ]
-    # Unpacking an archive leaves every file to the caller, who can then delete the cache.
-    unpack = "tar -x -C tree --no-same-owner --no-same-permissions --exclude='./dev/*'"
-    # Given SIGTERM, mmdebstrap undoes its mounts and removes its files.
-    script = f'trap : TERM; "$@" | {unpack}'
     Step("building the Debian root (about 3 minutes)", path / "log").run(
-        ["bash", "-o", "pipefail", "-c", script, "bash", *bootstrap],
+        ["bash", "-o", "pipefail", "-c", _UNPACK, "bash", *bootstrap],
         env=env,
         stop=signal.SIGTERM,
         remedies={"apt-get update": MIRROR_REMEDY, "Failed to fetch": MIRROR_REMEDY},
