@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+
+struct net_device *rust_rdma_helper_netdev_notifier_info_to_dev(const void *info)
+{
+	return netdev_notifier_info_to_dev(info);
+}
+
+void rust_rdma_helper_dev_put(struct net_device *dev)
+{
+	dev_put(dev);
+}
+
+struct device *rust_rdma_helper_netdev_parent(const struct net_device *dev)
+{
+	return dev->dev.parent;
+}
+
+const unsigned char *rust_rdma_helper_netdev_addr(const struct net_device *dev)
+{
+	return dev->dev_addr;
+}
+
+unsigned int rust_rdma_helper_netdev_mtu(const struct net_device *dev)
+{
+	return READ_ONCE(dev->mtu);
+}
+
+struct nlattr *rust_rdma_helper_nla_nest_start_noflag(struct sk_buff *skb, int attrtype)
+{
+	return nla_nest_start_noflag(skb, attrtype);
+}
+
+void rust_rdma_helper_nla_nest_end(struct sk_buff *skb, struct nlattr *start)
+{
+	nla_nest_end(skb, start);
+}
+
+void rust_rdma_helper_nla_nest_cancel(struct sk_buff *skb, struct nlattr *start)
+{
+	nla_nest_cancel(skb, start);
+}

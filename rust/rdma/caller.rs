@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who calls a verb, and the driver's private exchange with userspace.
+//!
+//! C header: [`include/rdma/uverbs_ioctl.h`](srctree/include/rdma/uverbs_ioctl.h)
+
+use crate::{
+    bindings,
+    context,
+    device::Provider,
+    Sleepable, //
+};
+use core::{
+    marker::PhantomData,
+    ptr::NonNull, //
+};
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
+use zerocopy::Immutable;
+
+/// The caller of a verb that may sleep.
+pub enum Caller<'a, T: Provider> {
+    /// A consumer in the kernel.
+    Kernel(Sleepable),
+    /// A process, with its context on the device.
+    User(Udata<'a>, &'a T::Context),
+}
+
+impl<T: Provider> Clone for Caller<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Provider> Copy for Caller<'_, T> {}
+
+impl<'a, T: Provider> Caller<'a, T> {
+    /// # Safety
+    ///
+    /// `udata` must be null, or meet the requirements of [`Udata::from_raw`] for a device of `T`
+    /// and for a command that comes after the context's creation.
+    pub(crate) unsafe fn from_raw(
+        device: *mut bindings::ib_device,
+        udata: *mut bindings::ib_udata,
+    ) -> Result<Self> {
+        // SAFETY: The caller meets the same requirements.
+        let Some(user) = (unsafe { Udata::from_raw(device, udata) }) else {
+            return Ok(Self::Kernel(Sleepable::claim()));
+        };
+        // SAFETY: `udata` is part of the command's attribute bundle.
+        let context = unsafe { bindings::rdma_udata_to_ucontext(udata) };
+        if context.is_null() {
+            return Err(EINVAL);
+        }
+        // SAFETY: The context is on a device of `T`, and lasts for the command.
+        Ok(Self::User(
+            user,
+            &unsafe { context::Object::<T>::from_raw(context) }.data,
+        ))
+    }
+
+    /// Returns proof that the call may sleep.
+    pub fn sleepable(&self) -> Sleepable {
+        match self {
+            Self::Kernel(sleepable) => *sleepable,
+            Self::User(udata, _) => udata.sleepable(),
+        }
+    }
+
+    /// Returns the context of a calling process.
+    pub fn context(&self) -> Option<&'a T::Context> {
+        match self {
+            Self::Kernel(_) => None,
+            Self::User(_, context) => Some(context),
+        }
+    }
+
+    /// Sends `response` to a calling process, as [`Udata::respond`] does.
+    pub fn respond<R: IntoBytes + Immutable>(&self, response: &R) -> Result {
+        match self {
+            Self::Kernel(_) => Ok(()),
+            Self::User(udata, _) => udata.respond(response),
+        }
+    }
+}
+
+/// The request and the response that a userspace provider exchanges with its driver.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::prelude::*;
+/// use rdma::Udata;
+///
+/// #[derive(FromBytes, IntoBytes)]
+/// #[repr(C)]
+/// struct Request {
+///     address: u64,
+///     /// Older providers do not send this.
+///     flags: u64,
+/// }
+///
+/// fn exchange(udata: Udata<'_>, handle: u32) -> Result<Request> {
+///     let request = udata.request(core::mem::offset_of!(Request, flags))?;
+///     udata.respond(&handle)?;
+///     Ok(request)
+/// }
+/// ```
+///
+/// # Invariants
+///
+/// For `'a`, the current task is running a user's command on `device`, and `raw` is that command's
+/// driver data.
+#[derive(Clone, Copy)]
+pub struct Udata<'a> {
+    raw: NonNull<bindings::ib_udata>,
+    device: *mut bindings::ib_device,
+    sleepable: Sleepable,
+    _command: PhantomData<&'a ()>,
+}
+
+impl Udata<'_> {
+    /// Returns [`None`] for a null `udata`, which stands for a caller in the kernel.
+    ///
+    /// # Safety
+    ///
+    /// Any other `udata` must be what the core passed to the running callback on `device`, and the
+    /// result must not outlive that callback.
+    pub(crate) unsafe fn from_raw(
+        device: *mut bindings::ib_device,
+        udata: *mut bindings::ib_udata,
+    ) -> Option<Self> {
+        // INVARIANT: The core passes driver data only from a user's command.
+        NonNull::new(udata).map(|raw| Self {
+            raw,
+            device,
+            sleepable: Sleepable::claim(),
+            _command: PhantomData,
+        })
+    }
+
+    pub(crate) fn device(&self) -> *mut bindings::ib_device {
+        self.device
+    }
+
+    /// Returns proof that the call may sleep.
+    pub fn sleepable(&self) -> Sleepable {
+        self.sleepable
+    }
+
+    /// Copies the request in.
+    ///
+    /// One of fewer than `min_len` bytes gives [`EINVAL`]. A short one is padded with zeroes. A
+    /// long one gives [`EOPNOTSUPP`] unless the excess is zero.
+    pub fn request<R: FromBytes + IntoBytes>(&self, min_len: usize) -> Result<R> {
+        let mut request = R::new_zeroed();
+        let bytes = request.as_mut_bytes();
+        // SAFETY: `raw` is valid by the type invariant, and `bytes` can take any `bytes.len()` bytes.
+        to_result(unsafe {
+            bindings::_ib_copy_validate_udata_in(
+                self.raw.as_ptr(),
+                bytes.as_mut_ptr().cast(),
+                bytes.len(),
+                min_len,
+            )
+        })?;
+        Ok(request)
+    }
+
+    /// Returns how many bytes of response the provider has room for.
+    pub fn response_len(&self) -> usize {
+        // SAFETY: `raw` is valid, by the type invariant.
+        unsafe { (*self.raw.as_ptr()).outlen }
+    }
+
+    /// Copies `response` out, cut or padded with zeroes to [`Self::response_len`].
+    pub fn respond<R: IntoBytes + Immutable>(&self, response: &R) -> Result {
+        let bytes = response.as_bytes();
+        // SAFETY: `raw` is valid by the type invariant, and `bytes` is valid for reads.
+        to_result(unsafe {
+            bindings::_ib_respond_udata(self.raw.as_ptr(), bytes.as_ptr().cast(), bytes.len())
+        })
+    }
+
+    /// Serves a verb that has no request and no response: checks the one and clears the other.
+    pub fn exchange_nothing(&self) -> Result {
+        // SAFETY: `raw` is valid, by the type invariant.
+        to_result(unsafe { bindings::ib_no_udata_io(self.raw.as_ptr()) })
+    }
+}

@@ -1,0 +1,391 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+mod members;
+
+pub(crate) use self::members::{
+    Member,
+    Members,
+    Membership, //
+};
+
+use crate::{
+    bindings,
+    device::{
+        self,
+        Provider, //
+    },
+    event::{
+        CqEvents,
+        Gate, //
+    },
+    object::{
+        self,
+        status, //
+    },
+    restrack::{
+        self,
+        Details, //
+    },
+    wc::Completions,
+    wr::Cookie,
+    Caller, //
+};
+use core::{
+    mem::MaybeUninit,
+    ptr,
+    slice, //
+};
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        atomic::{
+            Acquire,
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+        SpinLockIrq, //
+    }, //
+};
+
+/// What a new completion queue must be like.
+#[non_exhaustive]
+pub struct Request {
+    /// The least number of entries, which is not zero.
+    pub entries: u32,
+    /// The completion vector, which exists.
+    pub vector: u32,
+    /// Reports the queue's events.
+    pub events: CqEvents,
+}
+
+/// A completion queue.
+pub trait Operations<T: Provider>: Send + Sync + Sized {
+    /// Creates a queue. The caller is a process unless kernel verbs are turned on.
+    fn create(provider: &T, caller: Caller<'_, T>, request: Request) -> impl PinInit<Self, Error>;
+
+    /// Returns the number of entries, which must be at least what was asked for.
+    fn entries(&self) -> u32;
+
+    /// Adds the driver's details for `rdma -dd resource`.
+    fn describe(&self, _details: &Details) -> Result {
+        Ok(())
+    }
+}
+
+/// The completion that a consumer wants to be told of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notify {
+    /// The next one.
+    Next,
+    /// The next failure, or the next receive that its sender marked as solicited.
+    Solicited,
+}
+
+/// A completion queue of a kernel consumer.
+///
+/// These methods are called only on such queues, one at a time for each, with interrupts off.
+pub trait KernelOperations<T: Provider>: Operations<T> {
+    /// Moves entries to `completions`, until that is full or the queue is empty.
+    fn poll(&self, completions: &mut Completions<'_>);
+
+    /// Asks the device for one [`CqEvents::completion`]. Returns whether entries are waiting.
+    fn arm(&self, notify: Notify) -> bool;
+
+    /// Removes the entries of a queue pair that was reset or destroyed, keeping the others in order.
+    ///
+    /// The cookie of each goes to `removed`, so that a shared receive queue gets its room back.
+    fn purge(&self, qp_handle: u32, removed: &mut dyn FnMut(Cookie));
+}
+
+/// Lets code that does not know the driver reach its [`KernelOperations`].
+///
+/// Each function requires a live queue of the driver that the value was made for.
+#[derive(Clone, Copy)]
+pub(crate) struct KernelCalls {
+    poll: unsafe fn(*mut bindings::ib_cq, &mut Completions<'_>),
+    purge: unsafe fn(*mut bindings::ib_cq, u32, &mut dyn FnMut(Cookie)),
+    pub(crate) source_gids: bool,
+}
+
+impl KernelCalls {
+    pub(crate) fn new<T: Provider<Cq: KernelOperations<T>>>(source_gids: bool) -> Self {
+        Self {
+            // SAFETY: The caller passes a live queue of `T`.
+            poll: |cq, out| unsafe { Object::<T>::from_raw(cq) }.data.poll(out),
+            // SAFETY: The caller passes a live queue of `T`.
+            purge: |cq, qp, removed| unsafe { Object::<T>::from_raw(cq) }.data.purge(qp, removed),
+            source_gids,
+        }
+    }
+}
+
+/// # Invariants
+///
+/// `kernel` is there if a kernel consumer created the queue, and was made for the queue's driver.
+#[pin_data]
+pub(crate) struct Header {
+    gate: Arc<Gate<bindings::ib_cq>>,
+    pub(crate) kernel: Option<KernelCalls>,
+    /// The lock also serialises the driver's [`KernelOperations`].
+    #[pin]
+    members: SpinLockIrq<Members>,
+    /// Whether a queue pair has used the queue. By then the core has finished setting it up.
+    used: Atomic<bool>,
+    /// Whether the queue was ever armed. The handler of a directly polled one must not run.
+    armed: Atomic<bool>,
+}
+
+pub(crate) type Object<T> = object::Object<bindings::ib_cq, Header, <T as Provider>::Cq>;
+
+/// # Safety
+///
+/// `cq` must be a queue on one of our devices, which lives for `'a`.
+#[inline]
+pub(crate) unsafe fn header<'a>(cq: *mut bindings::ib_cq) -> &'a Header {
+    // SAFETY: `create` succeeded for `cq`.
+    &unsafe { object::Object::<_, Header, ()>::from_raw(cq) }.header
+}
+
+/// Runs the completion handler, unless the queue cannot have been waiting for that.
+///
+/// # Safety
+///
+/// The gate of `cq` must be open and locked.
+pub(crate) unsafe fn notify(cq: *mut bindings::ib_cq) {
+    // SAFETY: The queue lives while its gate is open.
+    let header = unsafe { header(cq) };
+    if header.kernel.is_none() || (header.used.load(Acquire) && header.armed.load(Relaxed)) {
+        // SAFETY: The handler is in place: a process's before the queue was created, a kernel
+        // consumer's before the queue was used. The gate's lock serialises the calls.
+        unsafe {
+            if let Some(handler) = (*cq).comp_handler {
+                handler(cq, (*cq).cq_context);
+            }
+        }
+    }
+}
+
+pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_cq = Object::<T>::SIZE;
+    ops.create_user_cq = Some(create_for_user::<T>);
+    ops.pre_destroy_cq = Some(silence);
+    ops.destroy_cq = Some(destroy::<T>);
+    ops.fill_res_cq_entry = Some(describe::<T>);
+}
+
+pub(crate) fn install_kernel<T: Provider<Cq: KernelOperations<T>>>(
+    ops: &mut bindings::ib_device_ops,
+) {
+    // Source GIDs bring a callback that does this one's work too.
+    ops.create_cq.get_or_insert(create_for_kernel::<T>);
+    ops.poll_cq = Some(poll_without_gids);
+    ops.req_notify_cq = Some(arm::<T>);
+}
+
+/// Runs the body of a create callback, with `construct` for the driver's part.
+///
+/// # Safety
+///
+/// `cq` and `attr` must be the arguments of such a callback on a device of `T`. `kernel` must be
+/// there just if the caller is a kernel consumer, and be made for `T`.
+pub(crate) unsafe fn create<'a, T: Provider + 'a, I: PinInit<T::Cq, Error>>(
+    cq: *mut bindings::ib_cq,
+    attr: &bindings::ib_cq_init_attr,
+    kernel: Option<KernelCalls>,
+    construct: impl FnOnce(&'a T, Request) -> I,
+) -> Result {
+    // SAFETY: The core has set the device, which is registered.
+    let (provider, vectors) = unsafe {
+        (
+            device::provider::<T>((*cq).device),
+            (*(*cq).device).num_comp_vectors,
+        )
+    };
+    if attr.flags != 0 {
+        return Err(EOPNOTSUPP);
+    }
+    if attr.cqe == 0 || attr.comp_vector >= vectors as u32 {
+        return Err(EINVAL);
+    }
+
+    let gate = Gate::new()?;
+    let request = Request {
+        entries: attr.cqe,
+        vector: attr.comp_vector,
+        events: CqEvents(gate.clone()),
+    };
+    let header = |data: &T::Cq| {
+        let entries = data.entries();
+        if entries < attr.cqe {
+            return Err(EINVAL);
+        }
+        // SAFETY: This field is the driver's to set, and nobody else has the queue yet.
+        unsafe { (*cq).cqe = entries.try_into()? };
+        let gate = gate.clone();
+        // INVARIANT: The caller vouches for `kernel`.
+        Ok(try_pin_init!(Header {
+            gate,
+            kernel,
+            members <- new_spinlock_irq!(Members::new(), "rdma::cq::Members"),
+            used: Atomic::new(false),
+            armed: Atomic::new(false),
+        }))
+    };
+    // SAFETY: The core allocated `size_ib_cq` bytes, and keeps them until `destroy`, which closes
+    // the gate.
+    unsafe {
+        Object::<T>::init(cq, construct(provider, request), header)?;
+        gate.open(cq);
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `create_user_cq` of a device of `T`.
+unsafe extern "C" fn create_for_user<T: Provider>(
+    cq: *mut bindings::ib_cq,
+    attr: *const bindings::ib_cq_init_attr,
+    bundle: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    // SAFETY: The arguments are this callback's, and the core passes a user's command.
+    status(|| unsafe {
+        let caller = Caller::from_raw((*cq).device, bindings::uverbs_driver_udata(bundle))?;
+        create::<T, _>(cq, &*attr, None, |provider, request| {
+            T::Cq::create(provider, caller, request)
+        })
+    })
+}
+
+/// # Safety
+///
+/// The arguments must be those of `create_cq` on a device of `T`, which also has `create_user_cq`.
+pub(crate) unsafe extern "C" fn create_for_kernel<T: Provider<Cq: KernelOperations<T>>>(
+    cq: *mut bindings::ib_cq,
+    attr: *const bindings::ib_cq_init_attr,
+    _: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    let calls = KernelCalls::new::<T>(false);
+    let caller = Caller::Kernel(crate::Sleepable::claim());
+    // SAFETY: The arguments are this callback's, and processes go to `create_user_cq`.
+    status(|| unsafe {
+        create::<T, _>(cq, &*attr, Some(calls), |provider, request| {
+            T::Cq::create(provider, caller, request)
+        })
+    })
+}
+
+/// Polls for up to `count` completions, with their source GIDs unless `gids` is null.
+///
+/// # Safety
+///
+/// `cq` must be a live queue on one of our devices. `wcs`, and `gids` unless it is null, must have
+/// room for `count` elements that nothing else uses during the call.
+#[inline]
+pub(crate) unsafe fn poll(
+    cq: *mut bindings::ib_cq,
+    count: c_int,
+    wcs: *mut bindings::ib_wc,
+    gids: *mut bindings::ib_gid,
+) -> c_int {
+    /// # Safety
+    ///
+    /// `first` must be null, or have room for `count` elements that are ours for `'a`.
+    unsafe fn room<'a, E>(first: *mut E, count: c_int) -> &'a mut [MaybeUninit<E>] {
+        match usize::try_from(count) {
+            // SAFETY: The caller vouches for the room, which need not be initialised.
+            Ok(count) if !first.is_null() => unsafe {
+                slice::from_raw_parts_mut(first.cast(), count)
+            },
+            _ => &mut [],
+        }
+    }
+
+    // SAFETY: The caller vouches for all three.
+    let (header, wcs, gids) = unsafe { (header(cq), room(wcs, count), room(gids, count)) };
+    let Some(calls) = header.kernel else {
+        return EINVAL.to_errno();
+    };
+    let members = header.members.lock();
+    let mut completions = Completions::new(&members, wcs, gids);
+    // SAFETY: The queue is live, and the calls were made for its driver, by the type invariant.
+    unsafe { (calls.poll)(cq, &mut completions) };
+    completions.count() as c_int
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `poll_cq` of one of our devices.
+unsafe extern "C" fn poll_without_gids(
+    cq: *mut bindings::ib_cq,
+    count: c_int,
+    wcs: *mut bindings::ib_wc,
+) -> c_int {
+    // SAFETY: The consumer keeps the queue alive, and gives room for `count` completions.
+    unsafe { poll(cq, count, wcs, ptr::null_mut()) }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `req_notify_cq` of a device of `T`.
+unsafe extern "C" fn arm<T: Provider<Cq: KernelOperations<T>>>(
+    cq: *mut bindings::ib_cq,
+    flags: bindings::ib_cq_notify_flags,
+) -> c_int {
+    // SAFETY: The queue lives for the call.
+    let Object::<T> { header, data, .. } = unsafe { Object::<T>::from_raw(cq) };
+    if header.kernel.is_none() {
+        return EINVAL.to_errno();
+    }
+    let notify = match flags & bindings::IB_CQ_SOLICITED_MASK {
+        bindings::IB_CQ_SOLICITED => Notify::Solicited,
+        _ => Notify::Next,
+    };
+    header.armed.store(true, Relaxed);
+    let _serialised = header.members.lock();
+    (data.arm(notify) && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `fill_res_cq_entry` of a device of `T`.
+unsafe extern "C" fn describe<T: Provider>(
+    message: *mut bindings::sk_buff,
+    cq: *mut bindings::ib_cq,
+) -> c_int {
+    // SAFETY: The core keeps the queue alive for the call.
+    let object = unsafe { Object::<T>::from_raw(cq) };
+    // SAFETY: `message` is this callback's.
+    unsafe { restrack::fill(message, |details| object.data.describe(details)) }
+}
+
+/// Stops events before `ib_free_cq` cancels the work that the completion handler queues.
+///
+/// # Safety
+///
+/// `cq` must be a live queue on one of our devices.
+unsafe extern "C" fn silence(cq: *mut bindings::ib_cq) -> c_int {
+    // SAFETY: The queue is live.
+    unsafe { header(cq) }.gate.close();
+    0
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `destroy_cq` of a device of `T`.
+unsafe extern "C" fn destroy<T: Provider>(
+    cq: *mut bindings::ib_cq,
+    _: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: `create` succeeded, and this is the core's last call on the queue. It has no queue
+    // pairs left, and once it is silenced no event uses it.
+    unsafe {
+        silence(cq);
+        Object::<T>::destroy(cq);
+    }
+    0
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A stand-in for the objects that a driver does not have.
+
+use super::Provider;
+use crate::{
+    cq,
+    mr,
+    qp,
+    Caller,
+    Sleepable,
+    Udata, //
+};
+use kernel::prelude::*;
+
+/// The type of an object that a driver does not have. Creating one gives [`EOPNOTSUPP`].
+pub enum Unsupported {}
+
+impl<T: Provider> mr::Operations<T> for Unsupported {
+    fn register(_: &T, _: Udata<'_>, _: &T::Pd, _: &mr::UserRegion) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+
+    fn keys(&self) -> mr::Keys {
+        match *self {}
+    }
+}
+
+impl<T: Provider> cq::Operations<T> for Unsupported {
+    fn create(_: &T, _: Caller<'_, T>, _: cq::Request) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+
+    fn entries(&self) -> u32 {
+        match *self {}
+    }
+}
+
+impl<T: Provider> qp::Operations<T> for Unsupported {
+    fn create(_: &T, _: Caller<'_, T>, _: qp::Request<'_, T>) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+
+    fn number(&self) -> u32 {
+        match *self {}
+    }
+
+    fn capacity(&self) -> qp::Capacity {
+        match *self {}
+    }
+
+    fn modify(&self, _: Caller<'_, T>, _: &qp::Change) -> Result {
+        match *self {}
+    }
+
+    fn query(&self, _: Sleepable) -> Result<qp::Attributes> {
+        match *self {}
+    }
+}

@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Ports, which are numbered from 1, and their addresses.
+
+use crate::{
+    bindings,
+    device::{
+        self,
+        Provider, //
+    },
+    object::status,
+    roce,
+    Sleepable, //
+};
+use core::net::Ipv6Addr;
+use kernel::prelude::*;
+
+/// A global identifier, in network order. On RoCE v2 it is an IP address.
+///
+/// # Examples
+///
+/// ```
+/// use core::net::Ipv4Addr;
+/// use rdma::port::Gid;
+///
+/// let all_hosts = Gid(Ipv4Addr::new(224, 0, 0, 1).to_ipv6_mapped().octets());
+/// assert!(all_hosts.is_multicast());
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gid(pub [u8; 16]);
+
+impl Gid {
+    /// Returns whether this names a group, in IPv6 or as a mapped IPv4 address.
+    pub fn is_multicast(self) -> bool {
+        Ipv6Addr::from(self.0).to_canonical().is_multicast()
+    }
+
+    pub(crate) fn from_raw(gid: bindings::ib_gid) -> Self {
+        // SAFETY: Each member of the union covers all of its 16 bytes.
+        Self(unsafe { gid.raw })
+    }
+
+    pub(crate) fn to_raw(self) -> bindings::ib_gid {
+        bindings::ib_gid { raw: self.0 }
+    }
+}
+
+c_enum! {
+    /// The most payload in one packet.
+    #[derive(Default, PartialOrd, Ord)]
+    pub enum Mtu {
+        /// 256 bytes.
+        #[default]
+        Bytes256 = IB_MTU_256,
+        /// 512 bytes.
+        Bytes512 = IB_MTU_512,
+        /// 1024 bytes.
+        Bytes1024 = IB_MTU_1024,
+        /// 2048 bytes.
+        Bytes2048 = IB_MTU_2048,
+        /// 4096 bytes.
+        Bytes4096 = IB_MTU_4096,
+    }
+}
+
+c_enum! {
+    /// Whether a port can carry traffic.
+    #[derive(Default)]
+    pub enum State {
+        /// It has no link.
+        #[default]
+        Down = IB_PORT_DOWN,
+        /// It has a link, but is not configured.
+        Init = IB_PORT_INIT,
+        /// It is configured, and waits for traffic.
+        Armed = IB_PORT_ARMED,
+        /// It carries traffic.
+        Active = IB_PORT_ACTIVE,
+        /// It is recovering from an error of the link.
+        ActiveDefer = IB_PORT_ACTIVE_DEFER,
+    }
+}
+
+c_enum! {
+    /// The number of lanes in a link.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum Width {
+        /// One.
+        #[default]
+        X1 = IB_WIDTH_1X,
+        /// Four.
+        X4 = IB_WIDTH_4X,
+        /// Eight.
+        X8 = IB_WIDTH_8X,
+        /// Twelve.
+        X12 = IB_WIDTH_12X,
+    }
+}
+
+c_enum! {
+    /// The speed of one lane.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum Speed {
+        /// 2.5 Gb/s.
+        #[default]
+        Sdr = IB_SPEED_SDR,
+        /// 5 Gb/s.
+        Ddr = IB_SPEED_DDR,
+        /// 10 Gb/s.
+        Qdr = IB_SPEED_QDR,
+        /// 10 Gb/s, with the encoding of FDR.
+        Fdr10 = IB_SPEED_FDR10,
+        /// 14 Gb/s.
+        Fdr = IB_SPEED_FDR,
+        /// 25 Gb/s.
+        Edr = IB_SPEED_EDR,
+    }
+}
+
+/// What can change about a port. Start from the default.
+///
+/// A RoCE port also follows its net device: it is down unless that has a carrier, and its MTU is at
+/// most what fits there.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Attributes {
+    /// Whether the port can carry traffic.
+    pub state: State,
+    /// The largest MTU that it supports.
+    pub max_mtu: Mtu,
+    /// The MTU in use.
+    pub active_mtu: Mtu,
+    /// The lanes in use.
+    pub width: Width,
+    /// The speed of each.
+    pub speed: Speed,
+    /// The longest message, in bytes.
+    pub max_message_size: u32,
+    /// The number of virtual lanes, as InfiniBand encodes it.
+    pub max_virtual_lanes: u8,
+    /// The packets that were dropped for their P_Key.
+    pub bad_pkeys: u32,
+    /// The packets that were dropped for their Q_Key.
+    pub bad_qkeys: u32,
+}
+
+pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
+    ops.get_port_immutable = Some(immutable);
+    ops.get_link_layer = Some(link_layer);
+    ops.query_port = Some(query::<T>);
+    ops.query_pkey = Some(query_pkey::<T>);
+    if T::HAS_QUERY_GID {
+        ops.query_gid = Some(query_gid::<T>);
+    }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `get_port_immutable` of one of our devices.
+unsafe extern "C" fn immutable(
+    device: *mut bindings::ib_device,
+    _port: u32,
+    out: *mut bindings::ib_port_immutable,
+) -> c_int {
+    // SAFETY: The device is being registered.
+    let fixed = unsafe { device::fixed(device) };
+    let immutable = bindings::ib_port_immutable {
+        pkey_tbl_len: fixed.pkey_table_len.into(),
+        gid_tbl_len: fixed.gid_table_len.into(),
+        core_cap_flags: fixed.roce.map_or(0, roce::Version::port_capabilities),
+        max_mad_size: fixed.roce.map_or(0, |_| bindings::IB_MGMT_MAD_SIZE),
+    };
+    // SAFETY: `out` is ours to fill.
+    unsafe { out.write(immutable) };
+    0
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `get_link_layer` of one of our devices.
+unsafe extern "C" fn link_layer(
+    device: *mut bindings::ib_device,
+    _port: u32,
+) -> bindings::rdma_link_layer {
+    // SAFETY: The core calls only while the device is registered.
+    match unsafe { device::fixed(device) }.roce {
+        Some(_) => bindings::IB_LINK_LAYER_ETHERNET,
+        None => bindings::IB_LINK_LAYER_UNSPECIFIED,
+    }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `query_port` of a device of `T`.
+unsafe extern "C" fn query<T: Provider>(
+    device: *mut bindings::ib_device,
+    port: u32,
+    out: *mut bindings::ib_port_attr,
+) -> c_int {
+    status(|| {
+        // SAFETY: The core calls only while the device is registered.
+        let (fixed, provider) = unsafe { (device::fixed(device), device::provider::<T>(device)) };
+        let mut attributes = provider.query_port(Sleepable::claim(), port)?;
+        if fixed.roce.is_some() {
+            // SAFETY: As above.
+            unsafe { roce::follow_netdev(device, port, &mut attributes) };
+        }
+
+        let physical_state = match attributes.state {
+            State::Down => bindings::IB_PORT_PHYS_STATE_DISABLED,
+            _ => bindings::IB_PORT_PHYS_STATE_LINK_UP,
+        };
+        let mut raw = bindings::ib_port_attr {
+            state: attributes.state.as_raw(),
+            phys_state: physical_state as u8,
+            max_mtu: attributes.max_mtu.as_raw(),
+            active_mtu: attributes.active_mtu.as_raw(),
+            active_width: attributes.width.as_raw() as u8,
+            active_speed: attributes.speed.as_raw() as u16,
+            max_msg_sz: attributes.max_message_size,
+            max_vl_num: attributes.max_virtual_lanes,
+            bad_pkey_cntr: attributes.bad_pkeys,
+            qkey_viol_cntr: attributes.bad_qkeys,
+            // The core sizes its tables once and then indexes them by these, so they are fixed.
+            gid_tbl_len: fixed.gid_table_len.into(),
+            pkey_tbl_len: fixed.pkey_table_len,
+            port_cap_flags: fixed.roce.map_or(0, |_| bindings::IB_PORT_CM_SUP),
+            ..Default::default()
+        };
+        raw.set_ip_gids(fixed.roce.is_some().into());
+        // SAFETY: `out` is ours to fill.
+        unsafe { out.write(raw) };
+        Ok(())
+    })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `query_pkey` of a device of `T`.
+unsafe extern "C" fn query_pkey<T: Provider>(
+    device: *mut bindings::ib_device,
+    port: u32,
+    index: u16,
+    out: *mut u16,
+) -> c_int {
+    status(|| {
+        // SAFETY: The core calls only while the device is registered.
+        let (fixed, provider) = unsafe { (device::fixed(device), device::provider::<T>(device)) };
+        if index >= fixed.pkey_table_len {
+            return Err(EINVAL);
+        }
+        let pkey = provider.query_pkey(Sleepable::claim(), port, index)?;
+        // SAFETY: `out` is ours to fill.
+        unsafe { out.write(pkey) };
+        Ok(())
+    })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `query_gid` of a device of `T`.
+unsafe extern "C" fn query_gid<T: Provider>(
+    device: *mut bindings::ib_device,
+    port: u32,
+    index: c_int,
+    out: *mut bindings::ib_gid,
+) -> c_int {
+    status(|| {
+        // SAFETY: The core calls only while the device is registered.
+        let provider = unsafe { device::provider::<T>(device) };
+        let gid = provider.query_gid(Sleepable::claim(), port, index.try_into()?)?;
+        // SAFETY: `out` is ours to fill.
+        unsafe { out.write(gid.to_raw()) };
+        Ok(())
+    })
+}

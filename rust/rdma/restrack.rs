@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The driver's details in `rdma -dd resource`.
+//!
+//! C header: [`include/rdma/restrack.h`](srctree/include/rdma/restrack.h)
+
+use crate::{
+    bindings,
+    object::status, //
+};
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
+
+/// The list of named values that describes one object.
+///
+/// # Invariants
+///
+/// `message` is a netlink message that this thread is filling.
+pub struct Details {
+    message: *mut bindings::sk_buff,
+}
+
+impl Details {
+    /// Adds a number. An error means that the message is full, and must be passed on.
+    pub fn add(&self, name: &CStr, value: u32) -> Result {
+        // SAFETY: The message is ours to extend, by the type invariant. `name` is copied.
+        to_result(unsafe {
+            bindings::rdma_nl_put_driver_u32(self.message, name.as_char_ptr(), value)
+        })
+    }
+}
+
+/// Runs the body of a `fill_res_*_entry` callback.
+///
+/// # Safety
+///
+/// `message` must be that callback's argument.
+pub(crate) unsafe fn fill(
+    message: *mut bindings::sk_buff,
+    describe: impl FnOnce(&Details) -> Result,
+) -> c_int {
+    status(|| {
+        let kind = bindings::RDMA_NLDEV_ATTR_DRIVER as c_int;
+        // SAFETY: The core is filling `message`, and lets the callback extend it.
+        let table = unsafe { bindings::nla_nest_start_noflag(message, kind) };
+        if table.is_null() {
+            return Err(EMSGSIZE);
+        }
+        // INVARIANT: `Details` cannot leave this thread, or outlive the call.
+        let result = describe(&Details { message });
+        // SAFETY: `table` is the innermost open attribute of `message`.
+        unsafe {
+            match result {
+                Ok(()) => bindings::nla_nest_end(message, table),
+                Err(_) => bindings::nla_nest_cancel(message, table),
+            }
+        }
+        result
+    })
+}

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a driver without `unsafe` needs, that is not RDMA and that the `kernel` crate lacks.
+//!
+//! Each module has the name that it would have in that crate.
+
+pub mod dma;
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+pub mod kunit;
+pub mod net;
+pub mod pci;
+pub mod ratelimit;
+pub mod scope;
+pub mod sync;

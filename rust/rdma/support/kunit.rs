@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device for unit tests.
+
+use super::scope::Scope;
+use crate::bindings;
+use kernel::{
+    device::{
+        Bound,
+        Device, //
+    },
+    error::to_result,
+    faux,
+    prelude::*, //
+};
+
+/// Runs `test` as the probe of a device that can do DMA, and then unbinds the device.
+pub fn with_device(test: impl for<'bound> FnOnce(&mut Scope<'bound>) -> Result) -> Result {
+    let faux = faux::Registration::new(c"rust-rdma-kunit", None)?;
+    let faux: &faux::Device<Bound> = faux.as_ref();
+    let dev: &Device<Bound> = faux.as_ref();
+    let raw = super::scope::raw_device(dev);
+
+    // SAFETY: All zeroes are valid DMA parameters.
+    let mut parameters: bindings::device_dma_parameters = unsafe { core::mem::zeroed() };
+    // SAFETY: The device is valid, and nobody else has it yet. `parameters` outlives its use, which
+    // ends below.
+    let result = to_result(unsafe {
+        (*raw).dma_parms = &raw mut parameters;
+        bindings::dma_coerce_mask_and_coherent(raw, u64::MAX)
+    })
+    // SAFETY: The scope is a temporary, so it is dropped before `faux`.
+    .and_then(|()| test(&mut unsafe { Scope::new(dev) }));
+
+    // SAFETY: The device is valid, and whatever borrowed it in `test` is gone.
+    unsafe { (*raw).dma_parms = core::ptr::null_mut() };
+    result
+}

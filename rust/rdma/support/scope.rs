@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Resources that last for as long as a driver is bound.
+
+use crate::bindings;
+use core::marker::PhantomData;
+use kernel::{
+    device::{
+        Bound,
+        Device, //
+    },
+    prelude::*, //
+};
+
+/// Owns the registrations that a driver makes in its probe.
+///
+/// A registration lets C code call into the driver, so it must end before the device is unbound. A
+/// driver that held it could leak it; therefore the bus holds this scope, and lends it to the
+/// probe. When the probe fails or the device is unbound, the scope ends its registrations, the
+/// latest first.
+///
+/// # Invariants
+///
+/// The scope is dropped before `'bound` ends and before `dev` is unbound.
+pub struct Scope<'bound> {
+    dev: &'bound Device<Bound>,
+    resources: KVec<KBox<dyn Send + 'bound>>,
+    // With a shorter lifetime, a resource could borrow from the probe's stack.
+    _invariant: PhantomData<fn(&'bound ()) -> &'bound ()>,
+}
+
+impl<'bound> Scope<'bound> {
+    /// Creates an empty scope.
+    ///
+    /// # Safety
+    ///
+    /// The caller must drop it before `'bound` ends and before `dev` is unbound, and must give safe
+    /// code no more than a reference to it.
+    pub(crate) unsafe fn new(dev: &'bound Device<Bound>) -> Self {
+        // INVARIANT: The caller drops the scope in time.
+        Self {
+            dev,
+            resources: KVec::new(),
+            _invariant: PhantomData,
+        }
+    }
+
+    /// Returns the device that is being bound.
+    pub fn device(&self) -> &'bound Device<Bound> {
+        self.dev
+    }
+
+    /// Keeps `resource` until the scope ends. On failure it is dropped at once.
+    pub(crate) fn keep<T: Send + 'bound>(&mut self, resource: impl PinInit<T, Error>) -> Result {
+        let resource = KBox::pin_init(resource, GFP_KERNEL)?;
+        // SAFETY: The box is only ever dropped, so its content does not move.
+        let resource: KBox<T> = unsafe { Pin::into_inner_unchecked(resource) };
+        Ok(self.resources.push(resource, GFP_KERNEL)?)
+    }
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        while self.resources.pop().is_some() {}
+    }
+}
+
+/// Returns the `struct device` of `dev`, for which the `kernel` crate has no public method.
+pub(crate) fn raw_device(dev: &Device) -> *mut bindings::device {
+    // CAST: `Device` is a transparent wrapper of an `Opaque<struct device>`.
+    core::ptr::from_ref(dev).cast_mut().cast()
+}

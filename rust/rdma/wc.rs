@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completions for kernel consumers.
+
+use crate::{
+    bindings,
+    cq::Members,
+    ledger::Entry,
+    port::Gid,
+    support::net::MacAddress,
+    wr::{
+        Cookie,
+        Extra, //
+    }, //
+};
+use core::mem::MaybeUninit;
+use kernel::{
+    prelude::*,
+    types::NotThreadSafe, //
+};
+
+c_enum! {
+    /// How a work request ended.
+    #[non_exhaustive]
+    pub enum Status {
+        /// It succeeded.
+        Success = IB_WC_SUCCESS,
+        /// Its length was wrong, or a message did not fit.
+        LocalLength = IB_WC_LOC_LEN_ERR,
+        /// The queue pair cannot do it.
+        LocalOperation = IB_WC_LOC_QP_OP_ERR,
+        /// A local key did not allow it.
+        LocalProtection = IB_WC_LOC_PROT_ERR,
+        /// The queue pair had failed.
+        Flushed = IB_WC_WR_FLUSH_ERR,
+        /// A region or window could not be bound.
+        Bind = IB_WC_MW_BIND_ERR,
+        /// The peer's response made no sense.
+        BadResponse = IB_WC_BAD_RESP_ERR,
+        /// A write with immediate data was not allowed here.
+        LocalAccess = IB_WC_LOC_ACCESS_ERR,
+        /// The peer found the request invalid.
+        RemoteInvalidRequest = IB_WC_REM_INV_REQ_ERR,
+        /// The peer's key did not allow it.
+        RemoteAccess = IB_WC_REM_ACCESS_ERR,
+        /// The peer could not carry it out.
+        RemoteOperation = IB_WC_REM_OP_ERR,
+        /// The peer did not answer.
+        RetriesExceeded = IB_WC_RETRY_EXC_ERR,
+        /// The peer was never ready to receive.
+        RnrRetriesExceeded = IB_WC_RNR_RETRY_EXC_ERR,
+        /// The peer gave up on it.
+        RemoteAbort = IB_WC_REM_ABORT_ERR,
+        /// The device failed.
+        Fatal = IB_WC_FATAL_ERR,
+        /// The response came too late.
+        ResponseTimeout = IB_WC_RESP_TIMEOUT_ERR,
+        /// Anything else.
+        General = IB_WC_GENERAL_ERR,
+    }
+}
+
+c_enum! {
+    /// The network header that a packet came with.
+    #[non_exhaustive]
+    pub enum NetworkType {
+        /// A global route header, directly in Ethernet.
+        RoceV1 = RDMA_NETWORK_ROCE_V1,
+        /// IPv4.
+        Ipv4 = RDMA_NETWORK_IPV4,
+        /// IPv6.
+        Ipv6 = RDMA_NETWORK_IPV6,
+    }
+}
+
+/// What a device says about a finished work request.
+///
+/// What the request was is already known. The fields after `byte_len` count only for a successful
+/// receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Completion {
+    /// The [`handle`](crate::qp::Operations::handle) of the queue pair.
+    pub qp_handle: u32,
+    /// The request's cookie.
+    pub cookie: Cookie,
+    /// How it ended.
+    pub status: Status,
+    /// The device's own code for a failure.
+    pub vendor_error: u32,
+    /// The bytes that were received or read.
+    pub byte_len: u32,
+    /// Whether a write with immediate data used up the request, rather than a message.
+    pub by_write: bool,
+    /// What came beside the message.
+    pub extra: Extra,
+    /// Whether the first 40 bytes of a datagram hold its network header.
+    pub has_grh: bool,
+    /// The type of that header.
+    pub network_type: Option<NetworkType>,
+    /// The number of the queue pair that sent a datagram.
+    pub source_qp: u32,
+    /// The sender's MAC address.
+    pub source_mac: Option<MacAddress>,
+    /// The sender's GID, on a queue that [asked for it](crate::source_gid).
+    pub source_gid: Option<Gid>,
+    /// The index of a datagram's P_Key.
+    pub pkey_index: u16,
+    /// A datagram's service level.
+    pub service_level: u8,
+}
+
+/// The room for a network header at the start of a datagram.
+const GRH_LEN: u32 = size_of::<bindings::ib_grh>() as u32;
+
+impl Completion {
+    /// Describes a completion with nothing more to say.
+    #[inline]
+    pub fn new(qp_handle: u32, cookie: Cookie, status: Status) -> Self {
+        Self {
+            qp_handle,
+            cookie,
+            status,
+            vendor_error: 0,
+            byte_len: 0,
+            by_write: false,
+            extra: Extra::None,
+            has_grh: false,
+            network_type: None,
+            source_qp: 0,
+            source_mac: None,
+            source_gid: None,
+            pkey_index: 0,
+            service_level: 0,
+        }
+    }
+
+    /// Joins this to the request that it is for. Returns the source GID too.
+    #[inline]
+    fn to_raw(self, request: Entry, datagram: bool) -> (bindings::ib_wc, Gid) {
+        let mut wc = bindings::ib_wc {
+            __bindgen_anon_1: bindings::ib_wc__bindgen_ty_1 { wr_id: request.id },
+            status: self.status.as_raw(),
+            opcode: request.opcode,
+            vendor_err: self.vendor_error,
+            ..Default::default()
+        };
+        if self.status != Status::Success {
+            return (wc, Gid::default());
+        }
+        if request.opcode != bindings::IB_WC_RECV {
+            wc.byte_len = self.byte_len.min(request.len);
+            return (wc, Gid::default());
+        }
+
+        // Consumers read as much of their buffer as the completion says.
+        let shortest = if datagram { GRH_LEN } else { 0 };
+        if self.by_write && !datagram {
+            wc.opcode = bindings::IB_WC_RECV_RDMA_WITH_IMM;
+        } else if !(shortest..=request.len).contains(&self.byte_len) {
+            wc.status = Status::LocalLength.as_raw();
+            return (wc, Gid::default());
+        }
+        wc.byte_len = self.byte_len;
+        wc.src_qp = self.source_qp;
+        wc.pkey_index = self.pkey_index;
+        wc.sl = self.service_level & 0xf;
+
+        let mut flags = if self.has_grh { bindings::IB_WC_GRH } else { 0 };
+        match self.extra {
+            Extra::None => {}
+            Extra::Immediate(data) => {
+                flags |= bindings::IB_WC_WITH_IMM;
+                wc.ex.imm_data = u32::from_ne_bytes(data);
+            }
+            Extra::Invalidate(key) => {
+                flags |= bindings::IB_WC_WITH_INVALIDATE;
+                wc.ex.invalidate_rkey = key;
+            }
+        }
+        if let Some(network_type) = self.network_type {
+            flags |= bindings::IB_WC_WITH_NETWORK_HDR_TYPE;
+            wc.network_hdr_type = network_type.as_raw() as u8;
+        }
+        if let Some(mac) = self.source_mac {
+            flags |= bindings::IB_WC_WITH_SMAC;
+            wc.smac = mac;
+        }
+        wc.wc_flags = flags as c_int;
+        (wc, self.source_gid.unwrap_or_default())
+    }
+}
+
+/// The room that a consumer has for completions, in one poll.
+///
+/// # Invariants
+///
+/// The first `len` elements of `wcs` are initialised.
+pub struct Completions<'a> {
+    members: &'a Members,
+    wcs: &'a mut [MaybeUninit<bindings::ib_wc>],
+    /// Empty unless the consumer wants source GIDs.
+    gids: &'a mut [MaybeUninit<bindings::ib_gid>],
+    len: usize,
+    _not_send: NotThreadSafe,
+}
+
+impl<'a> Completions<'a> {
+    #[inline]
+    pub(crate) fn new(
+        members: &'a Members,
+        wcs: &'a mut [MaybeUninit<bindings::ib_wc>],
+        gids: &'a mut [MaybeUninit<bindings::ib_gid>],
+    ) -> Self {
+        // INVARIANT: There are no elements yet.
+        Self {
+            members,
+            wcs,
+            gids,
+            len: 0,
+            _not_send: NotThreadSafe,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn count(&self) -> usize {
+        self.len
+    }
+
+    /// Returns whether there is no more room.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.len == self.wcs.len()
+    }
+
+    /// Hands `completion` to the consumer.
+    ///
+    /// One for a queue pair that is being destroyed is dropped. A receive that claims more bytes
+    /// than were posted is delivered as [`Status::LocalLength`].
+    ///
+    /// # Errors
+    ///
+    /// - [`ENOSPC`] if there is no room. Nothing has changed.
+    /// - [`ENOENT`] if no such queue pair uses this completion queue.
+    /// - [`EINVAL`] if the cookie is not outstanding, or is that of an unsignalled success.
+    #[inline]
+    pub fn push(&mut self, completion: &Completion) -> Result {
+        let slot = self.wcs.get_mut(self.len).ok_or(ENOSPC)?;
+        let member = self.members.get(&completion.qp_handle).ok_or(ENOENT)?;
+        let request = member.redeem(completion.cookie, completion.status == Status::Success);
+        let Some(qp) = member.qp else {
+            return Ok(());
+        };
+
+        let (mut wc, gid) = completion.to_raw(request.ok_or(EINVAL)?, member.datagram);
+        wc.qp = qp.as_ptr();
+        wc.port_num = member.port;
+        slot.write(wc);
+        if let Some(slot) = self.gids.get_mut(self.len) {
+            slot.write(gid.to_raw());
+        }
+        // INVARIANT: The element was just written.
+        self.len += 1;
+        Ok(())
+    }
+}
