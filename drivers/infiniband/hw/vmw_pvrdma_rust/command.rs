@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands, which the device takes one at a time.
+
+use crate::{
+    abi,
+    link::Link, //
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{
+        barrier::{
+            dma_mb,
+            Read, //
+        },
+        Mutex, //
+    },
+    time::msecs_to_jiffies, //
+};
+use rdma::{
+    support::sync::Completion,
+    Sleepable, //
+};
+
+const TIMEOUT_MS: u32 = 10_000;
+
+/// The body of a command.
+pub(crate) trait Command: FromBytes + IntoBytes {
+    const OPCODE: u32;
+
+    /// Whether the device sends a response, or has only the error register to speak through.
+    const ANSWERED: bool = true;
+
+    /// The body of that response.
+    type Response: FromBytes + IntoBytes + Default;
+}
+
+macro_rules! commands {
+    ($($command:ident = $opcode:ident $(-> $response:ty)?;)+) => {$(
+        impl Command for abi::$command {
+            const OPCODE: u32 = abi::$opcode;
+            commands!(@response $($response)?);
+        }
+    )+};
+    (@response $response:ty) => {
+        type Response = $response;
+    };
+    (@response) => {
+        const ANSWERED: bool = false;
+        type Response = ();
+    };
+}
+
+commands! {
+    QueryPort = CMD_QUERY_PORT -> abi::PortAttr;
+    QueryPkey = CMD_QUERY_PKEY -> abi::Pkey;
+    QueryCounters = CMD_QUERY_COUNTERS -> abi::Counters;
+    CreateBind = CMD_CREATE_BIND;
+    DestroyBind = CMD_DESTROY_BIND;
+    CreateContext = CMD_CREATE_UC -> abi::CreatedContext;
+    CreatePd = CMD_CREATE_PD -> abi::CreatedPd;
+    CreateMr = CMD_CREATE_MR -> abi::CreatedMr;
+    CreateCq = CMD_CREATE_CQ -> abi::CreatedCq;
+    CreateSrq = CMD_CREATE_SRQ -> abi::CreatedSrq;
+    ModifySrq = CMD_MODIFY_SRQ;
+    QuerySrq = CMD_QUERY_SRQ -> abi::SrqAttr;
+    CreateQp = CMD_CREATE_QP -> abi::CreatedQp;
+    ModifyQp = CMD_MODIFY_QP -> ();
+    QueryQp = CMD_QUERY_QP -> abi::QpAttr;
+}
+
+/// Why a command did not succeed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Failure {
+    /// The device said no, and has done nothing.
+    Refused(Error),
+    /// There is no telling what the device has done, or will do.
+    Lost,
+}
+
+/// Only a slot that is too small for a command can give an [`Error`].
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+#[pin_data]
+pub(crate) struct Channel {
+    /// Held while the slots are in use.
+    #[pin]
+    slots: Mutex<()>,
+    #[pin]
+    interrupt: Completion,
+}
+
+impl Channel {
+    pub(crate) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            slots <- new_mutex!((), "vmw_pvrdma_rust::Channel"),
+            interrupt <- Completion::new(),
+        })
+    }
+
+    /// Notes the interrupt that comes with a response.
+    pub(crate) fn interrupt(&self) {
+        self.interrupt.complete();
+    }
+
+    /// Runs `access`, whose writes to registers could change the outcome that a command reads.
+    pub(crate) fn between_commands<R>(&self, access: impl FnOnce() -> R) -> R {
+        let _slots = self.slots.lock();
+        access()
+    }
+
+    /// Runs one command, and waits for its response if it is `answered`.
+    ///
+    /// Signals do not end the wait: the device would be left with an object that nobody owns.
+    pub(crate) fn run<B: FromBytes + IntoBytes, R: FromBytes + IntoBytes + Default>(
+        &self,
+        link: &Link<'_>,
+        sleepable: Sleepable,
+        (opcode, body): (u32, B),
+        answered: bool,
+    ) -> Result<R, Failure> {
+        let _slots = self.slots.lock();
+        self.interrupt.reinit();
+        link.response.write(0, abi::ResponseHeader::default())?;
+        link.command.write(
+            0,
+            abi::CommandHeader {
+                cmd: opcode,
+                ..Default::default()
+            },
+        )?;
+        link.command.write(size_of::<abi::CommandHeader>(), body)?;
+
+        match link.request() {
+            0 if answered => {}
+            0 => return Ok(R::default()),
+            // This is what a read gives when the device is gone.
+            u32::MAX => return Err(Failure::Lost),
+            error => return Err(refusal(error)),
+        }
+
+        let mut time_left = msecs_to_jiffies(TIMEOUT_MS);
+        let header = loop {
+            time_left = self
+                .interrupt
+                .wait_timeout(sleepable, time_left)
+                .or(Err(Failure::Lost))?;
+            let header: abi::ResponseHeader = link.response.read(0)?;
+            if header.ack == opcode | abi::CMD_FIRST_RESP {
+                break header;
+            }
+            // A stray interrupt. Charge for it, so that a storm of them cannot keep us here.
+            time_left -= 1;
+            if header.ack != 0 || time_left == 0 {
+                return Err(Failure::Lost);
+            }
+        };
+        if header.err != 0 {
+            return Err(refusal(header.err.into()));
+        }
+        dma_mb(Read);
+        Ok(link.response.read(size_of::<abi::ResponseHeader>())?)
+    }
+}
+
+/// The interface does not define error codes, so only the one that callers act on is passed on.
+fn refusal(code: u32) -> Failure {
+    let out_of_memory = code == ENOMEM.to_errno().unsigned_abs();
+    Failure::Refused(if out_of_memory { ENOMEM } else { EINVAL })
+}

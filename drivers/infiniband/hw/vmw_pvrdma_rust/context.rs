@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! User contexts.
+
+use crate::{
+    abi,
+    handle::{
+        DoorbellPage,
+        Handle,
+        Kind, //
+    },
+    provider::{
+        Caller,
+        Pvrdma, //
+    }, //
+};
+use kernel::prelude::*;
+use rdma::{
+    context::{
+        self,
+        Mapping, //
+    },
+    Sleepable,
+    Udata, //
+};
+
+/// The device's handle for the kernel's own context.
+const KERNEL: u32 = 0;
+
+pub(crate) struct Context<'bound> {
+    handle: Handle<'bound>,
+    doorbells: DoorbellPage<'bound>,
+}
+
+/// Returns the device's handle for the context of `caller`.
+pub(crate) fn handle_of(caller: Caller<'_, '_>) -> u32 {
+    caller.context().map_or(KERNEL, |context| context.handle.id)
+}
+
+impl<'bound> context::Operations<Pvrdma<'bound>> for Context<'bound> {
+    fn create(provider: &Pvrdma<'bound>, udata: Udata<'_>) -> impl PinInit<Self, Error> {
+        let hardware = &provider.hardware;
+        let doorbells = DoorbellPage::new(hardware)?;
+        let command = abi::CreateContext {
+            pfn64: hardware.link.doorbell_frame(doorbells.index)?,
+        };
+        let (handle, _) =
+            Handle::create(hardware, udata.sleepable(), Kind::Context, command, |it| {
+                it.ctx_handle
+            })?;
+        if handle.id == KERNEL {
+            return Err(hardware.fail(fmt!("a process was given the kernel's context")));
+        }
+
+        udata.respond(&abi::ContextResponse {
+            qp_tab_size: hardware.limits.max_qp,
+            reserved: 0,
+        })?;
+        Ok(Self { handle, doorbells })
+    }
+
+    fn mmap(&self, _: Sleepable, offset: u64, len: usize) -> Result<Mapping> {
+        if offset != 0 || len != abi::PAGE_SIZE {
+            return Err(EINVAL);
+        }
+        let offset = (self.doorbells.index * abi::PAGE_SIZE) as u64;
+        Ok(Mapping::Bar {
+            index: abi::PCI_RESOURCE_UAR,
+            offset,
+        })
+    }
+}

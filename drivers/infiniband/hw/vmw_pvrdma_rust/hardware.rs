@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The device, as all objects and interrupt handlers share it.
+
+use crate::{
+    abi,
+    command::{
+        Channel,
+        Command,
+        Failure, //
+    },
+    handle::Registry,
+    limits,
+    link::Link, //
+};
+use kernel::{
+    device::{
+        Bound,
+        Device, //
+    },
+    fmt,
+    pci,
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
+    }, //
+};
+use rdma::{
+    device::Attributes,
+    event::DeviceEvents,
+    roce,
+    support::{
+        net::MacAddress,
+        ratelimit::RateLimit, //
+    },
+    Sleepable, //
+};
+
+const EXTENSIONS: u32 = abi::EXT_COUNTERS
+    | abi::EXT_LARGE_FAST_REG
+    | abi::EXT_SOURCE_GID
+    | abi::EXT_LOOPBACK
+    | abi::EXT_UC;
+
+/// No MAC address packs to this.
+const NO_MAC: u64 = u64::MAX;
+
+#[pin_data]
+pub(crate) struct Hardware<'bound> {
+    pub(crate) link: Link<'bound>,
+    /// As the device gave them. [`Self::limits`] has what can be relied on.
+    pub(crate) caps: abi::DeviceCaps,
+    pub(crate) limits: Attributes,
+    pub(crate) roce: roce::Version,
+    pub(crate) events: DeviceEvents,
+    #[pin]
+    pub(crate) channel: Channel,
+    #[pin]
+    pub(crate) registry: Registry,
+    #[pin]
+    complaints: RateLimit,
+    extensions: u32,
+    mac: Atomic<u64>,
+    dead: Atomic<bool>,
+}
+
+impl<'bound> Hardware<'bound> {
+    /// Shakes hands with the device, but does not start it.
+    pub(crate) fn new(
+        sleepable: Sleepable,
+        pdev: &'bound pci::Device<Bound>,
+        events: DeviceEvents,
+    ) -> Result<Arc<Self>> {
+        let link = Link::new(pdev, sleepable)?;
+        let (version, caps) = (link.version, link.handshake()?);
+        let roce = limits::roce_version(version, &caps).inspect_err(|_| {
+            let (mode, types) = (caps.mode, caps.gid_types);
+            dev_err!(
+                pdev,
+                "unsupported device: version {version}, mode {mode}, GID types {types}\n"
+            );
+        })?;
+
+        let extensions = link.negotiate(caps.device_cap_flags2, EXTENSIONS);
+        let large_fast_registration =
+            (extensions & abi::EXT_LARGE_FAST_REG != 0).then(|| link.fast_registration_pages());
+        let limits = limits::attributes(version, &caps, large_fast_registration);
+        let contexts = link.doorbell_pages().min(caps.max_uar as usize);
+        dev_info!(
+            pdev,
+            "device version {version}, extensions {extensions:#x}\n"
+        );
+
+        let hardware = try_pin_init!(Self {
+            registry <- Registry::new(&limits, contexts),
+            channel <- Channel::new(),
+            complaints <- RateLimit::new(crate::NAME),
+            link,
+            caps,
+            limits,
+            roce,
+            events,
+            extensions,
+            mac: Atomic::new(NO_MAC),
+            dead: Atomic::new(false),
+        });
+        Arc::pin_init(hardware, GFP_KERNEL)
+    }
+
+    pub(crate) fn dev(&self) -> &'bound Device<Bound> {
+        self.link.pdev.as_ref()
+    }
+
+    /// Returns whether the device and the driver have agreed on `extension`.
+    #[inline]
+    pub(crate) fn has(&self, extension: u32) -> bool {
+        self.extensions & extension != 0
+    }
+
+    pub(crate) fn set_mac(&self, _: Sleepable, mac: MacAddress) {
+        self.channel.between_commands(|| self.link.set_mac(mac));
+        self.mac.store(pack(mac), Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn is_own_mac(&self, mac: MacAddress) -> bool {
+        self.mac.load(Relaxed) == pack(mac)
+    }
+
+    /// Tells the device that its net device is up again.
+    pub(crate) fn resume(&self, _: Sleepable) {
+        if !self.dead.load(Relaxed) && !self.channel.between_commands(|| self.link.unquiesce()) {
+            self.complain(fmt!("the device did not resume"));
+        }
+    }
+
+    /// Logs something that the device should not have done. This does not sleep.
+    pub(crate) fn complain(&self, message: fmt::Arguments<'_>) {
+        if self.complaints.allow() {
+            dev_warn!(self.link.pdev, "{message}\n");
+        }
+    }
+
+    /// Gives up on the device: stops its use of memory, and fails all later commands.
+    ///
+    /// This does not sleep. Returns the error for the caller's caller.
+    pub(crate) fn fail(&self, reason: fmt::Arguments<'_>) -> Error {
+        // Every caller resets, as it may free memory before the first has finished.
+        let first = !self.dead.xchg(true, Relaxed);
+        self.link.reset();
+        if first {
+            dev_err!(self.link.pdev, "device failed: {reason}\n");
+            self.events.fatal();
+        }
+        EIO
+    }
+
+    pub(crate) fn execute<C: Command>(
+        &self,
+        sleepable: Sleepable,
+        command: C,
+    ) -> Result<C::Response> {
+        self.run(sleepable, (C::OPCODE, command), C::ANSWERED)
+    }
+
+    /// Destroys an object. Afterwards the device does not use its memory, whatever it answered.
+    pub(crate) fn destroy(&self, sleepable: Sleepable, opcode: u32, handle: u32) {
+        let command = abi::Destroy {
+            pd_handle: handle,
+            ..Default::default()
+        };
+        if self
+            .run::<_, ()>(sleepable, (opcode, command), false)
+            .is_err()
+        {
+            self.fail(fmt!("command {opcode} did not destroy object {handle}"));
+        }
+    }
+
+    fn run<B: FromBytes + IntoBytes, R: FromBytes + IntoBytes + Default>(
+        &self,
+        sleepable: Sleepable,
+        command: (u32, B),
+        answered: bool,
+    ) -> Result<R> {
+        if self.dead.load(Relaxed) {
+            return Err(EIO);
+        }
+        let opcode = command.0;
+        self.channel
+            .run(&self.link, sleepable, command, answered)
+            .map_err(|failure| match failure {
+                Failure::Refused(error) => {
+                    dev_dbg!(self.link.pdev, "command {opcode} was refused\n");
+                    error
+                }
+                Failure::Lost => self.fail(fmt!("no valid response to command {opcode}")),
+            })
+    }
+}
+
+#[inline]
+fn pack([a, b, c, d, e, f]: MacAddress) -> u64 {
+    u64::from_le_bytes([a, b, c, d, e, f, 0, 0])
+}

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Interrupts, and the events that they announce.
+
+use crate::{
+    abi,
+    handle::{
+        Kind,
+        Listener, //
+    },
+    hardware::Hardware,
+    link::EventRing, //
+};
+use kernel::{
+    irq::{
+        self,
+        IrqReturn, //
+    },
+    prelude::*,
+    sync::Arc, //
+};
+use rdma::{
+    event::{
+        PortEvent,
+        QpEvent,
+        SrqEvent, //
+    },
+    support::{
+        pci::Vectors,
+        scope::Scope, //
+    }, //
+};
+
+/// How often one interrupt goes back for entries that arrived while it ran.
+const MAX_ROUNDS: usize = 8;
+
+struct Handler<'bound> {
+    hardware: Arc<Hardware<'bound>>,
+    serve: fn(&Hardware<'_>),
+}
+
+impl irq::Handler for Handler<'_> {
+    fn handle(&self) -> IrqReturn {
+        (self.serve)(&self.hardware);
+        IrqReturn::Handled
+    }
+}
+
+/// Serves all of the device's vectors. With fewer, completions would never be announced.
+pub(crate) fn request<'bound>(
+    scope: &mut Scope<'bound>,
+    hardware: &Arc<Hardware<'bound>>,
+) -> Result {
+    let vectors = Vectors::msix(hardware.link.pdev, abi::MAX_INTERRUPTS, abi::MAX_INTERRUPTS)?;
+    let mut request = |index, serve| {
+        vectors.request(
+            scope,
+            index,
+            crate::NAME,
+            Handler {
+                hardware: hardware.clone(),
+                serve,
+            },
+        )
+    };
+    request(abi::INTR_VECTOR_RESPONSE, |hardware| {
+        hardware.channel.interrupt()
+    })?;
+    request(abi::INTR_VECTOR_ASYNC, |hardware| {
+        drain(hardware, &hardware.link.events, report)
+    })?;
+    request(abi::INTR_VECTOR_CQ, |hardware| {
+        drain(hardware, &hardware.link.notifications, notify)
+    })
+}
+
+fn drain<E: FromBytes + IntoBytes>(
+    hardware: &Hardware<'_>,
+    EventRing { ring, memory }: &EventRing<'_>,
+    deliver: fn(&Hardware<'_>, E),
+) {
+    let take = |offset| {
+        deliver(hardware, memory.read(offset)?);
+        Ok(true)
+    };
+    for _ in 0..MAX_ROUNDS {
+        match ring.consume(memory, take) {
+            Ok(0) => return,
+            Ok(_) => {}
+            Err(_) => {
+                hardware.complain(fmt!("an event ring has overrun or has bad indices"));
+                // The header page exists, so this cannot fail.
+                let _ = ring.skip_all(memory);
+                return;
+            }
+        }
+    }
+}
+
+fn notify(hardware: &Hardware<'_>, notification: abi::Notification) {
+    if let Some(Listener::Cq(cq)) = hardware.registry.listener(Kind::Cq, notification.info) {
+        cq.completion();
+    }
+}
+
+/// An asynchronous event, by what it is about.
+#[derive(Debug, PartialEq)]
+enum Event {
+    Fatal,
+    Port(PortEvent),
+    CqError,
+    Srq(SrqEvent),
+    Qp(QpEvent),
+}
+
+impl Event {
+    fn decode(raw: u32) -> Option<Self> {
+        Some(match raw {
+            abi::EVENT_DEVICE_FATAL => Self::Fatal,
+            abi::EVENT_PORT_ACTIVE => Self::Port(PortEvent::Active),
+            abi::EVENT_PORT_ERR => Self::Port(PortEvent::Error),
+            abi::EVENT_LID_CHANGE => Self::Port(PortEvent::LidChange),
+            abi::EVENT_PKEY_CHANGE => Self::Port(PortEvent::PkeyChange),
+            abi::EVENT_SM_CHANGE => Self::Port(PortEvent::SmChange),
+            abi::EVENT_CLIENT_REREGISTER => Self::Port(PortEvent::ClientReregister),
+            abi::EVENT_GID_CHANGE => Self::Port(PortEvent::GidChange),
+            abi::EVENT_CQ_ERR => Self::CqError,
+            abi::EVENT_SRQ_ERR => Self::Srq(SrqEvent::Error),
+            abi::EVENT_SRQ_LIMIT_REACHED => Self::Srq(SrqEvent::LimitReached),
+            abi::EVENT_QP_FATAL => Self::Qp(QpEvent::Fatal),
+            abi::EVENT_QP_REQ_ERR => Self::Qp(QpEvent::RequestError),
+            abi::EVENT_QP_ACCESS_ERR => Self::Qp(QpEvent::AccessError),
+            abi::EVENT_COMM_EST => Self::Qp(QpEvent::Established),
+            abi::EVENT_SQ_DRAINED => Self::Qp(QpEvent::SendQueueDrained),
+            abi::EVENT_QP_LAST_WQE_REACHED => Self::Qp(QpEvent::LastRequestReached),
+            _ => return None,
+        })
+    }
+}
+
+fn report(hardware: &Hardware<'_>, abi::Event { r#type: raw, info }: abi::Event) {
+    let listener = |kind| hardware.registry.listener(kind, info);
+    match Event::decode(raw) {
+        // The device still takes commands, so that consumers can drain their queues.
+        Some(Event::Fatal) => hardware.events.fatal(),
+        Some(Event::Port(event)) => {
+            if hardware.events.port(info, event).is_err() {
+                hardware.complain(fmt!("event for port {info}, which does not exist"));
+            }
+        }
+        Some(Event::CqError) => {
+            if let Some(Listener::Cq(cq)) = listener(Kind::Cq) {
+                cq.error();
+            }
+        }
+        Some(Event::Srq(event)) => {
+            if let Some(Listener::Srq(srq)) = listener(Kind::Srq) {
+                srq.report(event);
+            }
+        }
+        Some(Event::Qp(event)) => {
+            if let Some(Listener::Qp(qp)) = listener(Kind::Qp) {
+                qp.report(event);
+            }
+        }
+        None => hardware.complain(fmt!("unknown event {raw}")),
+    }
+}

@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The device's registers, and the memory that it uses from the handshake to its reset.
+//!
+//! Writes to registers can be posted. Wherever the effect of one matters, a read follows it.
+
+use crate::{
+    abi::{
+        self,
+        PAGE_SIZE, //
+    },
+    memory::Memory,
+    ring::Ring, //
+};
+use core::mem::offset_of;
+use kernel::{
+    device::Bound,
+    io::Io,
+    pci,
+    prelude::*, //
+};
+use rdma::{
+    support::{
+        dma::Buffer,
+        net::MacAddress, //
+    },
+    Sleepable, //
+};
+
+const REGISTERS_SIZE: usize = abi::REG_EXT_FAST_REG_PAGES + size_of::<u32>();
+
+/// A write to the kernel's doorbell page.
+#[derive(Clone, Copy)]
+pub(crate) enum Doorbell {
+    Send,
+    Receive,
+    SharedReceive,
+    Arm,
+    ArmSolicited,
+    Poll,
+}
+
+/// A ring on which the device reports events.
+pub(crate) struct EventRing<'bound> {
+    pub(crate) ring: Ring,
+    pub(crate) memory: Memory<'bound>,
+}
+
+impl<'bound> EventRing<'bound> {
+    fn new<E>(pdev: &'bound pci::Device<Bound>, sleepable: Sleepable) -> Result<Self> {
+        // Three pages are offered for entries. The masks that the interface applies to indices
+        // assume a power of two, and leave just the first page in use.
+        Ok(Self {
+            ring: Ring::new((PAGE_SIZE / size_of::<E>()) as u32, size_of::<E>())?,
+            memory: Memory::allocate(pdev.as_ref(), sleepable, abi::NUM_RING_PAGES)?,
+        })
+    }
+
+    fn pages(&self) -> abi::RingPages {
+        abi::RingPages {
+            num_pages: self.memory.directory.page_count(),
+            reserved: 0,
+            pdir_dma: self.memory.directory.dma_address(),
+        }
+    }
+}
+
+/// Dropping this resets the device, before its memory is freed.
+pub(crate) struct Link<'bound> {
+    pub(crate) pdev: &'bound pci::Device<Bound>,
+    pub(crate) version: u32,
+    registers: pci::Bar<'bound, REGISTERS_SIZE>,
+    doorbells: pci::Bar<'bound, PAGE_SIZE>,
+    shared: Buffer<'bound>,
+    pub(crate) command: Buffer<'bound>,
+    pub(crate) response: Buffer<'bound>,
+    pub(crate) events: EventRing<'bound>,
+    pub(crate) notifications: EventRing<'bound>,
+}
+
+impl<'bound> Link<'bound> {
+    pub(crate) fn new(pdev: &'bound pci::Device<Bound>, sleepable: Sleepable) -> Result<Self> {
+        let registers = pdev.iomap_region_sized(abi::PCI_RESOURCE_REG, crate::NAME)?;
+        let page = || Buffer::new(pdev.as_ref(), sleepable, PAGE_SIZE);
+        Ok(Self {
+            pdev,
+            version: registers.read32(abi::REG_VERSION),
+            registers,
+            doorbells: pdev.iomap_region_sized(abi::PCI_RESOURCE_UAR, crate::NAME)?,
+            shared: page()?,
+            command: page()?,
+            response: page()?,
+            events: EventRing::new::<abi::Event>(pdev, sleepable)?,
+            notifications: EventRing::new::<abi::Notification>(pdev, sleepable)?,
+        })
+    }
+
+    /// Shows the device the shared region, and returns what it wrote there.
+    pub(crate) fn handshake(&self) -> Result<abi::DeviceCaps> {
+        const GUEST_VERSION: u32 = 1;
+        let bits = if usize::BITS == 64 {
+            abi::GOS_BITS_64
+        } else {
+            abi::GOS_BITS_32
+        };
+
+        let region = abi::SharedRegion {
+            driver_version: abi::VERSION,
+            gos_info: (bits | (abi::GOS_TYPE_LINUX << 2) | (GUEST_VERSION << 6)).into(),
+            cmd_slot_dma: self.command.dma_address(),
+            resp_slot_dma: self.response.dma_address(),
+            async_ring_pages: self.events.pages(),
+            cq_ring_pages: self.notifications.pages(),
+            uar_pfn64: self.doorbell_frame(0)?,
+            ..Default::default()
+        };
+        self.shared.write(0, region)?;
+
+        let address = self.shared.dma_address();
+        self.registers.write32(address as u32, abi::REG_DSRLOW);
+        self.registers
+            .write32((address >> 32) as u32, abi::REG_DSRHIGH);
+        self.error();
+        self.shared.read(offset_of!(abi::SharedRegion, caps))
+    }
+
+    /// Asks for those `wanted` extensions that the device has `offered`, and returns the agreed ones.
+    pub(crate) fn negotiate(&self, offered: u32, wanted: u32) -> u32 {
+        let features = |word: u32| (word >> 16 == abi::EXT_MAGIC >> 16).then_some(word & wanted);
+        let Some(offered) = features(offered) else {
+            return 0;
+        };
+        self.registers
+            .write32(abi::EXT_MAGIC | offered, abi::REG_EXT_FEATURES);
+        features(self.registers.read32(abi::REG_EXT_FEATURES)).unwrap_or(0) & offered
+    }
+
+    /// Returns the limit of the extension for large fast registrations.
+    pub(crate) fn fast_registration_pages(&self) -> u32 {
+        self.registers.read32(abi::REG_EXT_FAST_REG_PAGES)
+    }
+
+    /// Returns the number of doorbell pages. The first is the kernel's.
+    pub(crate) fn doorbell_pages(&self) -> usize {
+        self.doorbells.size() / PAGE_SIZE
+    }
+
+    /// Returns the frame number by which the device knows the doorbell page `index`.
+    #[allow(clippy::useless_conversion)] // Resources have 32-bit addresses on some machines.
+    pub(crate) fn doorbell_frame(&self, index: usize) -> Result<u64> {
+        let start = u64::from(self.pdev.resource_start(abi::PCI_RESOURCE_UAR)?);
+        let frame = start / PAGE_SIZE as u64 + index as u64;
+        if self.version < abi::PPN64_VERSION && frame > u32::MAX.into() {
+            return Err(ERANGE);
+        }
+        Ok(frame)
+    }
+
+    /// Waits for earlier writes to arrive, and returns the outcome of the last.
+    fn error(&self) -> u32 {
+        self.registers.read32(abi::REG_ERR)
+    }
+
+    fn control(&self, action: u32) -> u32 {
+        self.registers.write32(action, abi::REG_CTL);
+        self.error()
+    }
+
+    /// Unmasks the interrupts and starts the device.
+    pub(crate) fn activate(&self) -> Result {
+        self.registers.write32(0, abi::REG_IMR);
+        match self.control(abi::DEVICE_CTL_ACTIVATE) {
+            0 => Ok(()),
+            error => {
+                dev_err!(self.pdev, "activation failed with error {error:#x}\n");
+                Err(EIO)
+            }
+        }
+    }
+
+    /// Resumes the device after its net device was down. Returns whether it agreed.
+    pub(crate) fn unquiesce(&self) -> bool {
+        self.control(abi::DEVICE_CTL_UNQUIESCE) == 0
+    }
+
+    /// Makes the device forget all objects, and stop using memory.
+    pub(crate) fn reset(&self) {
+        self.registers.write32(u32::MAX, abi::REG_IMR);
+        self.control(abi::DEVICE_CTL_RESET);
+    }
+
+    /// Has the device run the command in its slot. Returns zero unless that was refused.
+    pub(crate) fn request(&self) -> u32 {
+        self.registers.write32(0, abi::REG_REQUEST);
+        self.error()
+    }
+
+    pub(crate) fn set_mac(&self, [a, b, c, d, e, f]: MacAddress) {
+        self.registers
+            .write32(u32::from_le_bytes([a, b, c, d]), abi::REG_MACL);
+        self.registers
+            .write32(u32::from_le_bytes([e, f, 0, 0]), abi::REG_MACH);
+        self.error();
+    }
+
+    #[inline]
+    pub(crate) fn ring(&self, doorbell: Doorbell, handle: u32) {
+        let page = &self.doorbells;
+        match doorbell {
+            Doorbell::Send => page.write32(abi::UAR_QP_SEND | handle, abi::UAR_QP_OFFSET),
+            Doorbell::Receive => page.write32(abi::UAR_QP_RECV | handle, abi::UAR_QP_OFFSET),
+            Doorbell::SharedReceive => {
+                page.write32(abi::UAR_SRQ_RECV | handle, abi::UAR_SRQ_OFFSET)
+            }
+            Doorbell::Arm => page.write32(abi::UAR_CQ_ARM | handle, abi::UAR_CQ_OFFSET),
+            Doorbell::ArmSolicited => {
+                page.write32(abi::UAR_CQ_ARM_SOL | handle, abi::UAR_CQ_OFFSET)
+            }
+            Doorbell::Poll => page.write32(abi::UAR_CQ_POLL | handle, abi::UAR_CQ_OFFSET),
+        }
+    }
+}
+
+impl Drop for Link<'_> {
+    fn drop(&mut self) {
+        self.reset();
+    }
+}

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Page directories, by which the device finds the pages of a queue or a region.
+
+use crate::abi::{
+    PAGE_DIR_MAX_PAGES,
+    PAGE_SIZE, //
+};
+use kernel::{
+    device::{
+        Bound,
+        Device, //
+    },
+    prelude::*, //
+};
+use rdma::{
+    support::dma::Buffer,
+    Sleepable, //
+};
+
+// The pages of a process are handed to the device as they are.
+static_assert!(PAGE_SIZE == kernel::page::PAGE_SIZE);
+
+const ADDRESS_SIZE: usize = size_of::<u64>();
+const PAGES_PER_TABLE: usize = PAGE_SIZE / ADDRESS_SIZE;
+
+/// A page of addresses of tables, each a page of addresses of pages.
+///
+/// The device can change both, so the driver only ever writes to them.
+pub(crate) struct PageDirectory<'bound> {
+    root: Buffer<'bound>,
+    tables: KVVec<Buffer<'bound>>,
+    len: usize,
+}
+
+impl<'bound> PageDirectory<'bound> {
+    /// Makes room for the addresses of `len` pages.
+    pub(crate) fn new(
+        dev: &'bound Device<Bound>,
+        sleepable: Sleepable,
+        len: usize,
+    ) -> Result<Self> {
+        Self::check_len(len)?;
+        let root = Buffer::new(dev, sleepable, PAGE_SIZE)?;
+        let tables = allocate(dev, sleepable, len.div_ceil(PAGES_PER_TABLE))?;
+        for (index, table) in tables.iter().enumerate() {
+            root.write(index * ADDRESS_SIZE, table.dma_address())?;
+        }
+        Ok(Self { root, tables, len })
+    }
+
+    /// Creates a directory of the `len` pages at `addresses`.
+    pub(crate) fn of(
+        dev: &'bound Device<Bound>,
+        sleepable: Sleepable,
+        len: usize,
+        addresses: impl Iterator<Item = u64>,
+    ) -> Result<Self> {
+        let directory = Self::new(dev, sleepable, len)?;
+        let mut count = 0;
+        for address in addresses {
+            directory.set(count, address)?;
+            count += 1;
+        }
+        (count == len).then_some(directory).ok_or(EINVAL)
+    }
+
+    /// Refuses a number of pages that no directory can hold, before anything is spent on them.
+    pub(crate) fn check_len(len: usize) -> Result {
+        (1..=PAGE_DIR_MAX_PAGES)
+            .contains(&len)
+            .then_some(())
+            .ok_or(EINVAL)
+    }
+
+    pub(crate) fn set(&self, index: usize, address: u64) -> Result {
+        let table = self
+            .tables
+            .get(index / PAGES_PER_TABLE)
+            .filter(|_| index < self.len);
+        table
+            .ok_or(EINVAL)?
+            .write(index % PAGES_PER_TABLE * ADDRESS_SIZE, address)
+    }
+
+    pub(crate) fn dma_address(&self) -> u64 {
+        self.root.dma_address()
+    }
+
+    pub(crate) fn page_count(&self) -> u32 {
+        // CAST: `check_len` has bounded it.
+        self.len as u32
+    }
+}
+
+/// Allocates `count` zeroed pages, which need not be contiguous.
+pub(crate) fn allocate<'bound>(
+    dev: &'bound Device<Bound>,
+    sleepable: Sleepable,
+    count: usize,
+) -> Result<KVVec<Buffer<'bound>>> {
+    let mut pages = KVVec::with_capacity(count, GFP_KERNEL)?;
+    for _ in 0..count {
+        pages.push(Buffer::new(dev, sleepable, PAGE_SIZE)?, GFP_KERNEL)?;
+    }
+    Ok(pages)
+}
+
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+#[kunit_tests(vmw_pvrdma_rust_page_dir)]
+mod tests {
+    use super::*;
+    use rdma::support::kunit::with_device;
+
+    #[test]
+    fn pages_spill_into_a_second_table() -> Result {
+        with_device(|scope| {
+            let addresses = (0..513).map(|page| 0x1_0000_0000 + page * 4096);
+            let directory = PageDirectory::of(scope.device(), Sleepable::claim(), 513, addresses)?;
+
+            assert_eq!(directory.tables.len(), 2);
+            assert_eq!(
+                directory.root.read(8),
+                Ok(directory.tables[1].dma_address())
+            );
+            assert_eq!(directory.root.read(16), Ok(0u64));
+            assert_eq!(directory.tables[0].read(511 * 8), Ok(0x1_001f_f000u64));
+            assert_eq!(directory.tables[1].read(0), Ok(0x1_0020_0000u64));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn an_index_past_the_end_is_refused() -> Result {
+        with_device(|scope| {
+            let directory = PageDirectory::new(scope.device(), Sleepable::claim(), 3)?;
+            assert_eq!(directory.set(2, 4096), Ok(()));
+            assert_eq!(directory.set(3, 4096), Err(EINVAL));
+            assert_eq!(directory.set(usize::MAX, 4096), Err(EINVAL));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn the_page_count_must_match() -> Result {
+        with_device(|scope| {
+            for given in [1, 3] {
+                let directory = PageDirectory::of(scope.device(), Sleepable::claim(), 2, 0..given);
+                assert_eq!(directory.err(), Some(EINVAL));
+            }
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_directory_holds_one_page_to_a_gibibyte() {
+        assert_eq!(PageDirectory::check_len(0), Err(EINVAL));
+        assert_eq!(PageDirectory::check_len(1), Ok(()));
+        assert_eq!(PageDirectory::check_len(262_144), Ok(()));
+        assert_eq!(PageDirectory::check_len(262_145), Err(EINVAL));
+    }
+}

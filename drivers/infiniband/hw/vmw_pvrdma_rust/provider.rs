@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The device and its port, as the RDMA core sees them.
+
+use crate::{
+    abi,
+    ah::Ah,
+    context::Context,
+    convert::Coded,
+    cq::Cq,
+    hardware::Hardware,
+    mr::Mr,
+    pd::Pd,
+    qp::Qp,
+    srq::Srq, //
+};
+use kernel::{
+    pci,
+    prelude::*,
+    str::CString,
+    sync::Arc, //
+};
+use rdma::{
+    counters,
+    device::{
+        self,
+        Config,
+        DriverId,
+        File,
+        Unregistered, //
+    },
+    port,
+    roce,
+    support::{
+        net,
+        pci::Address,
+        scope::Scope, //
+    },
+    Sleepable,
+    Udata, //
+};
+
+/// The only port that can have a net device and GIDs.
+const PORT: u8 = 1;
+
+const VMXNET3_ID: u16 = 0x07b0;
+
+/// Commands and address vectors have one byte for an index into the GID or P_Key table.
+const MAX_TABLE_LEN: u32 = 256;
+
+const FILES: &[File] = &[
+    File {
+        name: c"hca_type",
+        text: c"VMW_PVRDMA-1.0.1.0-k",
+    },
+    File {
+        name: c"hw_rev",
+        text: c"1",
+    },
+    File {
+        name: c"board_id",
+        text: c"1",
+    },
+];
+
+pub(crate) type Caller<'a, 'bound> = rdma::Caller<'a, Pvrdma<'bound>>;
+
+pub(crate) struct Pvrdma<'bound> {
+    pub(crate) hardware: Arc<Hardware<'bound>>,
+    pub(crate) gid_table_len: u16,
+}
+
+/// Returns whether `netdev` is the vmxnet3 at function 0 of the slot of `pdev`.
+pub(crate) fn is_paired(pdev: &pci::Device, netdev: &net::Device) -> bool {
+    netdev.pci_parent().is_some_and(|nic| {
+        (nic.vendor_id(), nic.device_id()) == (pci::Vendor::VMWARE, VMXNET3_ID)
+            && Address::of(nic)
+                == Address {
+                    function: 0,
+                    ..Address::of(pdev)
+                }
+    })
+}
+
+/// Registers the device, which is active, with all that it can do.
+pub(crate) fn register<'bound>(
+    scope: &mut Scope<'bound>,
+    sleepable: Sleepable,
+    mut device: Unregistered<Pvrdma<'bound>>,
+    hardware: Arc<Hardware<'bound>>,
+) -> Result {
+    device.enable_roce(hardware.roce);
+    device.enable_kernel_verbs();
+    device.enable_user_ahs();
+    if hardware.limits.max_fast_registration_pages > 0 {
+        device.enable_fast_registration();
+    }
+    if hardware.limits.max_srq > 0 {
+        device.enable_srqs();
+    }
+    if hardware.has(abi::EXT_SOURCE_GID) {
+        device.enable_source_gids();
+    }
+    if hardware.has(abi::EXT_COUNTERS) {
+        device.enable_counters();
+    }
+
+    let caps = &hardware.caps;
+    let port = query_port(&hardware, sleepable)?;
+    let table_len = |a: u32, b: u32| u16::try_from(a.min(b).min(MAX_TABLE_LEN));
+    let (major, minor, patch) = (
+        caps.fw_ver >> 32,
+        (caps.fw_ver >> 16) as u16,
+        caps.fw_ver as u16,
+    );
+    let firmware = CString::try_from_fmt(fmt!("{major}.{minor}.{patch}"))?;
+
+    let mut config = Config::new(c"vmw_pvrdma", caps.node_guid);
+    config.firmware = &firmware;
+    config.gid_table_len = table_len(port.gid_tbl_len, caps.gid_tbl_len)?;
+    config.pkey_table_len = table_len(port.pkey_tbl_len.into(), caps.max_pkeys.into())?;
+    config.files = FILES;
+
+    let pdev = hardware.link.pdev;
+    let provider = Pvrdma {
+        hardware,
+        gid_table_len: config.gid_table_len,
+    };
+    device
+        .register(scope, &config, Ok(provider))
+        .inspect_err(|error| dev_err!(pdev, "cannot register the RDMA device: {error:?}\n"))
+}
+
+fn query_port(hardware: &Hardware<'_>, sleepable: Sleepable) -> Result<abi::PortAttr> {
+    hardware.execute(
+        sleepable,
+        abi::QueryPort {
+            port_num: PORT,
+            ..Default::default()
+        },
+    )
+}
+
+#[vtable]
+impl<'bound> device::Provider for Pvrdma<'bound> {
+    type Context = Context<'bound>;
+    type Pd = Pd<'bound>;
+    type Mr = Mr<'bound>;
+    type Cq = Cq<'bound>;
+    type Qp = Qp<'bound>;
+    type Srq = Srq<'bound>;
+    type KernelAh = Ah<'bound>;
+    type UserAh = Ah<'bound>;
+
+    const DRIVER_ID: DriverId = DriverId::VmwPvrdma;
+    const ABI_VERSION: u32 = abi::UVERBS_ABI_VERSION;
+
+    fn query_device(&self, _: Sleepable, udata: Option<Udata<'_>>) -> Result<device::Attributes> {
+        if let Some(udata) = udata {
+            udata.exchange_nothing()?;
+        }
+        Ok(self.hardware.limits)
+    }
+
+    fn query_port(&self, sleepable: Sleepable, _port: u32) -> Result<port::Attributes> {
+        let raw = query_port(&self.hardware, sleepable)?;
+        let mut port = port::Attributes::default();
+        port.state = Coded::decode(raw.state).unwrap_or_default();
+        port.max_mtu = Coded::decode(raw.max_mtu).unwrap_or_default();
+        port.active_mtu = Coded::decode(raw.active_mtu).unwrap_or_default();
+        port.width = Coded::decode(raw.active_width).unwrap_or_default();
+        port.speed = Coded::decode(raw.active_speed).unwrap_or_default();
+        port.max_message_size = raw.max_msg_sz;
+        port.max_virtual_lanes = raw.max_vl_num;
+        port.bad_pkeys = raw.bad_pkey_cntr;
+        port.bad_qkeys = raw.qkey_viol_cntr;
+        Ok(port)
+    }
+
+    fn query_pkey(&self, sleepable: Sleepable, _port: u32, index: u16) -> Result<u16> {
+        let command = abi::QueryPkey {
+            port_num: PORT,
+            index: index.try_into()?,
+            reserved: [0; 6],
+        };
+        Ok(self.hardware.execute(sleepable, command)?.pkey)
+    }
+}
+
+impl roce::Operations for Pvrdma<'_> {
+    fn port_of(&self, netdev: &net::Device) -> Option<u32> {
+        is_paired(self.hardware.link.pdev, netdev).then_some(PORT.into())
+    }
+
+    fn netdev_event(
+        &self,
+        sleepable: Sleepable,
+        _port: u32,
+        netdev: &net::Device,
+        event: net::Event,
+    ) {
+        match event {
+            net::Event::Register | net::Event::ChangeAddress => {
+                self.hardware.set_mac(sleepable, netdev.mac_address());
+            }
+            net::Event::Up => self.hardware.resume(sleepable),
+            _ => {}
+        }
+    }
+
+    fn add_gid(&self, sleepable: Sleepable, entry: &roce::GidEntry) -> Result {
+        const NO_VLAN: u32 = 0xfff;
+        // The device has always been told this, whatever the port's MTU.
+        const MTU: u32 = 1024;
+
+        let command = abi::CreateBind {
+            mtu: MTU,
+            vlan: NO_VLAN,
+            index: entry.index.into(),
+            new_gid: entry.gid.0,
+            gid_type: match entry.version {
+                roce::Version::V1 => abi::GID_TYPE_FLAG_ROCE_V1,
+                roce::Version::V2 => abi::GID_TYPE_FLAG_ROCE_V2,
+            },
+            reserved: [0; 3],
+        };
+        self.hardware.execute(sleepable, command)
+    }
+
+    fn remove_gid(&self, sleepable: Sleepable, entry: &roce::GidEntry) {
+        let index = entry.index.into();
+        let command = abi::DestroyBind {
+            index,
+            dest_gid: entry.gid.0,
+            reserved: [0; 4],
+        };
+        if self.hardware.execute(sleepable, command) == Err(EINVAL) {
+            self.hardware.complain(fmt!("GID {index} was not removed"));
+        }
+    }
+}
+
+impl counters::Operations for Pvrdma<'_> {
+    const NAMES: &'static [&'static CStr] = &abi::COUNTER_NAMES;
+
+    fn read_counters(&self, sleepable: Sleepable, _port: u32, values: &mut [u64]) -> Result {
+        let counters = self.hardware.execute(sleepable, abi::QueryCounters {})?;
+        for ((index, value), counter) in (0..).zip(values).zip(counters.values) {
+            *value = if index < counters.count { counter } else { 0 };
+        }
+        Ok(())
+    }
+}

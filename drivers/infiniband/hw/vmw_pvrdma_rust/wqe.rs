@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work queues and their entries.
+
+use crate::{
+    abi::{
+        self,
+        ReceiveWqe,
+        SendWqe, //
+    },
+    convert::{
+        encode_access,
+        encode_send_flags, //
+    },
+    limits,
+    memory::Memory,
+    provider::Pvrdma,
+    ring::Ring, //
+};
+use kernel::prelude::*;
+use rdma::{
+    qp::Type,
+    wr::{
+        Extra,
+        Operation,
+        ReceiveRequest,
+        Remote,
+        SendRequest,
+        Sge, //
+    }, //
+};
+use zerocopy::Immutable;
+
+/// In the Q_Key of a request, asks for the queue pair's own.
+const OWN_QKEY: u32 = 1 << 31;
+
+/// A ring of work requests, each a header and a scatter list.
+#[derive(Clone, Copy)]
+pub(crate) struct WorkQueue {
+    pub(crate) ring: Ring,
+    pub(crate) max_sge: u32,
+}
+
+impl WorkQueue {
+    /// Lays out a queue of `Header`s. Each pair is what is wanted, and the device's limit.
+    pub(crate) fn new<Header>(requests: (u32, u32), sges: (u32, u32)) -> Result<Self> {
+        let depth = limits::round_up(requests.0, requests.1)?;
+        let max_sge = limits::round_up(sges.0, sges.1)?;
+        let entry_size = size_of::<Header>() + max_sge as usize * size_of::<abi::Sge>();
+        Ok(Self {
+            ring: Ring::new(depth, entry_size)?,
+            max_sge,
+        })
+    }
+
+    #[inline]
+    fn post<H: FromBytes + IntoBytes>(
+        &self,
+        memory: &Memory<'_>,
+        header: H,
+        sges: &[Sge],
+    ) -> Result {
+        self.ring.produce(memory, |start| {
+            memory.write(start, header)?;
+            let offsets = (start + size_of::<H>()..).step_by(size_of::<abi::Sge>());
+            offsets.zip(sges).try_for_each(|(offset, sge)| {
+                memory.write(
+                    offset,
+                    abi::Sge {
+                        addr: sge.address,
+                        length: sge.len,
+                        lkey: sge.key,
+                    },
+                )
+            })
+        })
+    }
+
+    #[inline]
+    pub(crate) fn post_receive(&self, memory: &Memory<'_>, request: &ReceiveRequest<'_>) -> Result {
+        let num_sge = request.sges.len().try_into()?;
+        self.post(
+            memory,
+            ReceiveWqe {
+                wr_id: request.cookie.0,
+                num_sge,
+                total_len: 0,
+            },
+            request.sges,
+        )
+    }
+
+    /// Posts `request` for a queue pair whose own Q_Key is `qkey`.
+    #[inline]
+    pub(crate) fn post_send(
+        &self,
+        memory: &Memory<'_>,
+        request: &SendRequest<'_, Pvrdma<'_>>,
+        qkey: u32,
+    ) -> Result {
+        let header = SendWqe {
+            wr_id: request.cookie.0,
+            num_sge: request.sges.len().try_into()?,
+            send_flags: encode_send_flags(request.flags),
+            ..encode(&request.operation, qkey)?
+        };
+        self.post(memory, header, request.sges)
+    }
+}
+
+/// Returns whether a queue pair of type `kind` can carry out `operation`.
+#[inline]
+pub(crate) fn supports(kind: Type, operation: &Operation<'_, Pvrdma<'_>>) -> bool {
+    match operation {
+        Operation::SendTo { .. } => kind.is_datagram(),
+        Operation::Send(Extra::None | Extra::Immediate(_))
+        | Operation::Write { .. }
+        | Operation::Invalidate(_)
+        | Operation::Register(_) => !kind.is_datagram(),
+        _ => kind == Type::Rc,
+    }
+}
+
+/// Returns a header with the opcode and the operands of `operation`.
+#[inline]
+fn encode(operation: &Operation<'_, Pvrdma<'_>>, own_qkey: u32) -> Result<SendWqe> {
+    #[inline]
+    fn wqe<O: IntoBytes + Immutable>((opcode, ex): (u32, u32), operands: O) -> Result<SendWqe> {
+        let mut wqe = SendWqe {
+            opcode,
+            ex,
+            ..Default::default()
+        };
+        operands
+            .write_to_prefix(wqe.wr.as_mut_bytes())
+            .or(Err(EINVAL))?;
+        Ok(wqe)
+    }
+    let either = |immediate: Option<[u8; 4]>, plain, with_immediate| {
+        immediate.map_or((plain, 0), |data| {
+            (with_immediate, u32::from_ne_bytes(data))
+        })
+    };
+    let send = |immediate| either(immediate, abi::WR_SEND, abi::WR_SEND_WITH_IMM);
+    let rdma = |at: Remote| abi::RdmaOperands {
+        remote_addr: at.address,
+        rkey: at.key,
+        reserved: [0; 4],
+    };
+    let atomic = |at: Remote, compare_add, swap| abi::AtomicOperands {
+        remote_addr: at.address,
+        compare_add,
+        swap,
+        rkey: at.key,
+        reserved: 0,
+    };
+
+    match *operation {
+        Operation::Send(Extra::None) => wqe(send(None), ()),
+        Operation::Send(Extra::Immediate(data)) => wqe(send(Some(data)), ()),
+        Operation::Send(Extra::Invalidate(key)) => wqe((abi::WR_SEND_WITH_INV, key), ()),
+        Operation::SendTo {
+            ah,
+            qp_number,
+            qkey,
+            immediate,
+        } => {
+            let remote_qkey = if qkey & OWN_QKEY != 0 { own_qkey } else { qkey };
+            let operands = abi::DatagramOperands {
+                remote_qpn: qp_number,
+                remote_qkey,
+                av: ah.vector(),
+            };
+            wqe(send(immediate), operands)
+        }
+        Operation::Write { to, immediate } => wqe(
+            either(immediate, abi::WR_RDMA_WRITE, abi::WR_RDMA_WRITE_WITH_IMM),
+            rdma(to),
+        ),
+        Operation::Read(from) => wqe((abi::WR_RDMA_READ, 0), rdma(from)),
+        Operation::CompareSwap { at, compare, swap } => {
+            wqe((abi::WR_ATOMIC_CMP_AND_SWP, 0), atomic(at, compare, swap))
+        }
+        Operation::FetchAdd { at, add } => {
+            wqe((abi::WR_ATOMIC_FETCH_AND_ADD, 0), atomic(at, add, 0))
+        }
+        Operation::Invalidate(key) => wqe((abi::WR_LOCAL_INV, key), ()),
+        Operation::Register(ref registration) => {
+            let operands = abi::FastRegOperands {
+                iova_start: registration.iova,
+                pl_pdir_dma: registration.mr.directory()?.dma_address(),
+                page_shift: registration.page_size.checked_ilog2().unwrap_or(0),
+                page_list_len: registration.pages,
+                length: registration.len.try_into()?,
+                access_flags: encode_access(registration.access),
+                rkey: registration.key,
+                reserved: 0,
+            };
+            wqe((abi::WR_FAST_REG_MR, 0), operands)
+        }
+        _ => Err(EINVAL),
+    }
+}
+
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+#[kunit_tests(vmw_pvrdma_rust_wqe)]
+mod tests {
+    use super::*;
+
+    const AT: Remote = Remote {
+        address: 0x1000,
+        key: 0x42,
+    };
+
+    fn encoded(operation: Operation<'_, Pvrdma<'_>>) -> Result<(u32, u32, [u64; 6])> {
+        encode(&operation, 0).map(|wqe| (wqe.opcode, wqe.ex, wqe.wr))
+    }
+
+    #[test]
+    fn strides_are_those_of_the_device() -> Result {
+        let send = |sges| WorkQueue::new::<SendWqe>((1, 1), (sges, 128)).map(|it| it.ring.stride());
+        assert_eq!(
+            [0, 2, 3, 16, 128].map(send),
+            [128, 128, 256, 512, 4096].map(Ok)
+        );
+        assert_eq!(send(129), Err(EINVAL));
+        assert_eq!(
+            WorkQueue::new::<ReceiveWqe>((1, 1), (1, 1))?.ring.stride(),
+            32
+        );
+        Ok(())
+    }
+
+    #[test]
+    fn operands_follow_the_opcode() {
+        let write = Operation::Write {
+            to: AT,
+            immediate: Some([1, 2, 3, 4]),
+        };
+        assert_eq!(
+            encoded(write),
+            Ok((1, 0x0403_0201, [0x1000, 0x42, 0, 0, 0, 0]))
+        );
+        let swap = Operation::CompareSwap {
+            at: AT,
+            compare: 7,
+            swap: 8,
+        };
+        assert_eq!(encoded(swap), Ok((5, 0, [0x1000, 7, 8, 0x42, 0, 0])));
+        let add = Operation::FetchAdd { at: AT, add: 9 };
+        assert_eq!(encoded(add), Ok((6, 0, [0x1000, 9, 0, 0x42, 0, 0])));
+    }
+
+    #[test]
+    fn invalidations_have_the_opcodes_of_the_device() {
+        assert_eq!(
+            encoded(Operation::Send(Extra::Invalidate(3))),
+            Ok((8, 3, [0; 6]))
+        );
+        assert_eq!(encoded(Operation::Invalidate(3)), Ok((10, 3, [0; 6])));
+    }
+
+    #[test]
+    fn each_type_has_its_operations() {
+        let types =
+            |operation| [Type::Rc, Type::Uc, Type::Ud].map(|kind| supports(kind, &operation));
+        assert_eq!(
+            types(Operation::Write {
+                to: AT,
+                immediate: None
+            }),
+            [true, true, false]
+        );
+        assert_eq!(types(Operation::Invalidate(1)), [true, true, false]);
+        assert_eq!(types(Operation::Read(AT)), [true, false, false]);
+        assert_eq!(
+            types(Operation::FetchAdd { at: AT, add: 1 }),
+            [true, false, false]
+        );
+        assert_eq!(
+            types(Operation::Send(Extra::Invalidate(1))),
+            [true, false, false]
+        );
+    }
+}
