@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The stock tools. They show interoperation; only rping and fi_pingpong look at the data.
+
+listens_tcp() {
+	[[ $(ss -Hltn "sport = :$1") ]]
+}
+
+listens_rdma() {
+	[[ $(rdma resource show cm_id) == *"state LISTEN "*":$1 "* ]]
+}
+
+# pair SERVER CLIENT COMMAND...: for a tool whose client takes the server's address last.
+pair() {
+	local server=$1 client=$2 port
+	shift 2
+	port=$(case_port)
+	on "$server" limited "$@" -p "$port" &
+	on "$server" await listens_tcp "$port"
+	on "$client" limited "$@" -p "$port" "$(address "$server")"
+	wait $!
+}
+
+# pingpong SERVER CLIENT TYPE [OPTION...]
+pingpong() {
+	prints '^40 iters in' pair "$1" "$2" "ibv_$3_pingpong" -g 1 -n 40 -r 16 "${@:4}"
+}
+
+# bandwidth SERVER CLIENT OPERATION
+bandwidth() {
+	prints '^ *(65536|8) +40 ' pair "$1" "$2" "ib_$3_bw" -x 1 -n 40 -F
+}
+
+# verified_rping SERVER CLIENT 4|6
+verified_rping() {
+	local rping=(limited rping -a "$(address "$1" "$3")" -p "$(case_port)" -C 10 -S 9000 -V)
+	on "$1" "${rping[@]}" -s &
+	on "$1" await listens_rdma "$(case_port)"
+	prints '^ping data: rdma-ping-9:' on "$2" "${rping[@]}" -c -v
+	wait $!
+}
+
+# check_tools NAME SERVER CLIENT
+check_tools() {
+	local name=$1 kind
+	shift
+	for kind in rc ud; do
+		check "$name/$kind-pingpong" pingpong "$@" $kind
+	done
+	for kind in 4 6; do
+		check "$name/rping-ipv$kind" verified_rping "$@" $kind
+	done
+	for kind in send write read atomic; do
+		check "$name/$kind-bw" bandwidth "$@" $kind
+	done
+}
+
+group_tools() {
+	local kind
+	check tools/devinfo prints 'state:.*PORT_ACTIVE' ibv_devinfo
+	check_tools tools here here
+	check tools/srq-pingpong pingpong here here srq -q 4
+	for kind in rc ud; do
+		check "tools/$kind-pingpong-events" pingpong here here $kind -e
+	done
+	check tools/srq-pingpong-events pingpong here here srq -q 4 -e
+}
+
+group_peer_tools() {
+	check_tools tools-as-client peer here
+	check_tools tools-as-server here peer
+}
+
+# fabric_pingpong SERVER CLIENT
+fabric_pingpong() {
+	local tool=(limited fi_pingpong -p verbs -e msg -c -I 10 -S 65536) port
+	port=$(case_port)
+	on "$1" "${tool[@]}" -B "$port" &
+	on "$1" await listens_tcp "$port"
+	prints '^64k +10 +=10 ' on "$2" "${tool[@]}" -P "$port" "$(address "$1")"
+	wait $!
+}
+
+group_peer_libfabric() {
+	check libfabric/as-client fabric_pingpong peer here
+	check libfabric/as-server fabric_pingpong here peer
+}

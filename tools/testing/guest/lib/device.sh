@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The guest's RDMA device and its driver.
+
+device_path() {
+	local found=(/sys/class/infiniband/*)
+	[[ -e ${found[0]} ]] && echo "${found[0]}"
+}
+
+has_device() {
+	device_path >/dev/null
+}
+
+port_is() {
+	grep -qs "$1" /sys/class/infiniband/*/ports/1/state
+}
+
+# gid_is INDEX PATTERN
+gid_is() {
+	grep -qs "$2" /sys/class/infiniband/*/ports/1/gids/"$1"
+}
+
+await_ready() {
+	await port_is ACTIVE
+	await gid_is 1 :ffff:c000:020
+	await gid_is 2 ^2001:0db8:
+}
+
+# Does for a new or downed eth0 what rdma-vm did at boot. GIDs take the first free index.
+configure_link() {
+	ip address flush dev eth0
+	ip link set eth0 mtu 4200 up
+	await gid_is 0 ^fe80:
+	ip address add 192.0.2.1/24 dev eth0
+	await gid_is 1 :ffff:c000:0201
+	ip address add 2001:db8::1/64 dev eth0 nodad
+	await_ready
+}
+
+load_driver() {
+	modprobe vmw_pvrdma_rust
+}
+
+unload_driver() {
+	rmmod vmw_pvrdma_rust rust_rdma
+}
+
+# Gives the GID table 192.0.2.(10 + INDEX) at indexes 4 to 7, and leaves 3 empty.
+fill_gid_table() {
+	local index
+	gid_is 7 :ffff: && return
+	for index in 3 4 5 6 7; do
+		ip address add "192.0.2.$((10 + index))/24" dev eth0
+		await gid_is $index :ffff:
+	done
+	ip address delete 192.0.2.13/24 dev eth0
+	await not gid_is 3 :ffff:
+}
+
+# The core otherwise keeps counters' values for some milliseconds.
+keep_counters_fresh() {
+	echo 0 >"$(device_path)/ports/1/hw_counters/lifespan"
+}
+
+counter() {
+	keep_counters_fresh
+	cat "$(device_path)/ports/1/hw_counters/$1"
+}
