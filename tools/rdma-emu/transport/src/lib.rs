@@ -30,8 +30,9 @@ pub use work::{
 /// The longest message. At the smallest MTU it takes a quarter of the PSN space.
 pub const MAX_MESSAGE_SIZE: u32 = 1 << 30;
 
-/// The most reads and atomics that a QP has outstanding, in each direction.
-pub const MAX_READS: u8 = 16;
+/// The most reads and atomics that a QP has outstanding, in each direction. This is Soft-RoCE's
+/// limit too: perftest asks each QP for what its peer offers.
+pub const MAX_READS: u8 = 128;
 
 /// The shortest acknowledgement timeout (67 ms), as an exponent. Shorter ones are raised to it:
 /// they suit hardware, but a peer here is a process that its host may leave waiting.
