@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The program as a whole, with a vfio-user client in QEMU's place.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rdma_emu_pvrdma::abi::*;
+use rustix::event::{EventfdFlags, eventfd};
+use tempfile::TempDir;
+
+const CONFIG_REGION: u32 = 7;
+const MSIX: u32 = 2;
+const TRIGGER_EVENTFDS: u32 = 0x24;
+
+fn emulator(directory: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rdma-emu"));
+    command.current_dir(directory).arg("pvrdma").args(arguments);
+    for (option, default) in [("--socket", "device"), ("--mac", "52:54:00:00:00:01")] {
+        if !arguments.contains(&option) {
+            command.args([option, default]);
+        }
+    }
+    command
+}
+
+#[test]
+fn a_client_gets_dma_and_interrupts_and_its_leaving_ends_the_program() {
+    let directory = TempDir::new().unwrap();
+    let arguments = [
+        "--trace",
+        "--nic",
+        "nic",
+        "--device-version",
+        "18",
+        "--disable",
+        "uc,counters",
+    ];
+    let mut child = emulator(directory.path(), &arguments)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let socket = directory.path().join("device");
+    while !socket.exists() {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let mut client = vfio_user::Client::new(&socket).unwrap();
+    let mut word = [0; 4];
+    client.region_read(CONFIG_REGION, 0, &mut word).unwrap();
+    assert_eq!(word, [0xad, 0x15, 0x20, 0x08]);
+
+    // The shared region is at 0. Its command slot is at 0x1000, its response slot at 0x2000, and
+    // both event rings are two pages in a directory at 0x3000.
+    let memory = tempfile::tempfile().unwrap();
+    memory.set_len(0x7000).unwrap();
+    let store = |address, words: &[u64]| {
+        let bytes = Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+        memory.write_all_at(&bytes, address).unwrap();
+    };
+    store(0, &[20, 0, 0x1000, 0x2000, 2, 0x3000, 2, 0x3000]);
+    store(0x1000, &[0, CMD_QUERY_PKEY.into(), 1]);
+    store(0x3000, &[0x4000]);
+    store(0x4000, &[0x5000, 0x6000]);
+    client.dma_map(0, 0, 0x7000, memory.as_raw_fd()).unwrap();
+    let mut interrupt = File::from(eventfd(0, EventfdFlags::NONBLOCK).unwrap());
+    client
+        .set_irqs(MSIX, TRIGGER_EVENTFDS, 0, 1, &[interrupt.as_raw_fd()])
+        .unwrap();
+
+    // Returns ERR.
+    let write = |client: &mut vfio_user::Client, register, value: u32| {
+        let mut error = [0; 4];
+        client
+            .region_write(1, register, &value.to_le_bytes())
+            .unwrap();
+        client.region_read(1, REG_ERR, &mut error).unwrap();
+        u32::from_le_bytes(error)
+    };
+    assert_eq!(
+        write(&mut client, REG_DSRHIGH, 0),
+        14,
+        "DMA before bus mastering"
+    );
+    client.region_write(CONFIG_REGION, 4, &[6, 0]).unwrap();
+    for register in [REG_DSRHIGH, REG_IMR, REG_CTL, REG_REQUEST] {
+        assert_eq!(write(&mut client, register, 0), 0);
+    }
+    interrupt.read_exact(&mut [0; 8]).unwrap();
+    let offered = std::mem::offset_of!(SharedRegion, caps.device_cap_flags2) as u64;
+    for (address, expected) in [(0x2010, 0xffff), (offered, 0x5258_000e)] {
+        memory.read_exact_at(&mut word, address).unwrap();
+        assert_eq!(u32::from_le_bytes(word), expected);
+    }
+    client.dma_unmap(0x1000, 0x1000).unwrap();
+    assert_eq!(
+        write(&mut client, REG_REQUEST, 0),
+        14,
+        "DMA after the unmap"
+    );
+
+    drop(client);
+    let output = child.wait_with_output().unwrap();
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{log}");
+    for line in [
+        "active at version 18",
+        "command QUERY_PKEY",
+        "refused: no DMA access at bus address 0x1000",
+    ] {
+        assert!(log.contains(line), "{log}");
+    }
+    assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_bad_option_is_named_and_leaves_nothing_behind() {
+    let long = "x".repeat(200);
+    let cases: [(&[&str], &str); 11] = [
+        (&["--mac", "52:54:00:00:00"], "six hexadecimal bytes"),
+        (&["--mac", "52:54:00:00:00:+1"], "six hexadecimal bytes"),
+        (&["--mac", "01:00:00:00:00:01"], "multicast"),
+        (&["--mtu", "1500"], "256, 512"),
+        (&["--device-version", "21"], "17..=20"),
+        (&["--device-version", "17", "--roce", "v2"], "18 or later"),
+        (&["--disable", "xrc"], "source-gid"),
+        (&["--uplink", "udp:1"], "listen:PATH"),
+        (&["--uplink", "tap:sixteen-letters!"], "15 bytes"),
+        (
+            &["--nic", "nic", "--pcap", "missing/file"],
+            "cannot create missing/file",
+        ),
+        (&["--nic", "nic", "--socket", &long], "cannot listen on xxx"),
+    ];
+    for (arguments, message) in cases {
+        let directory = TempDir::new().unwrap();
+        let output = emulator(directory.path(), arguments).output().unwrap();
+        let error = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            !output.status.success() && error.contains(message),
+            "{arguments:?}: {error}"
+        );
+        assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn paths_stay_text_in_the_printed_qemu_arguments() {
+    let (directory, path) = (TempDir::new().unwrap(), "/a b,c=d'\"$(false)");
+    let output = emulator(
+        directory.path(),
+        &["--print-qemu-args", "--socket", path, "--nic", "nic"],
+    )
+    .output()
+    .unwrap();
+    let script = format!(
+        "printf '%s\\n' {}",
+        String::from_utf8(output.stdout).unwrap()
+    );
+    let words = String::from_utf8(
+        Command::new("sh")
+            .args(["-c", &script])
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap();
+    let objects: Vec<serde_json::Value> = words
+        .lines()
+        .filter_map(|word| serde_json::from_str(word).ok())
+        .collect();
+    assert_eq!(
+        objects[0]["addr"]["path"],
+        directory.path().join("nic").to_str().unwrap()
+    );
+    assert_eq!(objects[1]["socket"]["path"], path);
+    assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+}

@@ -1,0 +1,8 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The device as a guest's driver sees it: through registers, commands and rings.
+
+mod commands;
+mod driver;
+mod extensions;
+mod queues;
