@@ -61,9 +61,11 @@ impl Address {
                 hop_limit: grh.hop_limit,
                 traffic_class: grh.traffic_class,
             }),
-            // SAFETY: The type says which member of the union is in use.
-            mac: (raw.type_ == bindings::RDMA_AH_ATTR_TYPE_ROCE)
-                .then(|| unsafe { raw.__bindgen_anon_1.roce.dmac }),
+            mac: match raw.type_ {
+                // SAFETY: The type says which member of the union is in use.
+                bindings::RDMA_AH_ATTR_TYPE_ROCE => Some(unsafe { raw.__bindgen_anon_1.roce.dmac }),
+                _ => None,
+            },
         }
     }
 

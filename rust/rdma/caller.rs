@@ -55,10 +55,8 @@ impl<'a, T: Provider> Caller<'a, T> {
             return Err(EINVAL);
         }
         // SAFETY: The context is on a device of `T`, and lasts for the command.
-        Ok(Self::User(
-            user,
-            &unsafe { context::Object::<T>::from_raw(context) }.data,
-        ))
+        let context = unsafe { context::Object::<T>::from_raw(context) };
+        Ok(Self::User(user, &context.data))
     }
 
     /// Returns proof that the call may sleep.

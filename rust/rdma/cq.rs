@@ -114,10 +114,16 @@ pub(crate) struct KernelCalls {
 impl KernelCalls {
     pub(crate) fn new<T: Provider<Cq: KernelOperations<T>>>(source_gids: bool) -> Self {
         Self {
-            // SAFETY: The caller passes a live queue of `T`.
-            poll: |cq, out| unsafe { Object::<T>::from_raw(cq) }.data.poll(out),
-            // SAFETY: The caller passes a live queue of `T`.
-            purge: |cq, qp, removed| unsafe { Object::<T>::from_raw(cq) }.data.purge(qp, removed),
+            poll: |cq, completions| {
+                // SAFETY: The caller passes a live queue of `T`.
+                let object = unsafe { Object::<T>::from_raw(cq) };
+                object.data.poll(completions);
+            },
+            purge: |cq, qp_handle, removed| {
+                // SAFETY: The caller passes a live queue of `T`.
+                let object = unsafe { Object::<T>::from_raw(cq) };
+                object.data.purge(qp_handle, removed);
+            },
             source_gids,
         }
     }

@@ -325,7 +325,11 @@ impl<T: Provider> Unregistered<T> {
 
     /// Returns the means to report events, which has an effect once the device is registered.
     pub fn events(&self) -> DeviceEvents {
-        DeviceEvents::new(self.device.0.clone())
+        DeviceEvents::new(self.reference())
+    }
+
+    pub(crate) fn reference(&self) -> Reference {
+        self.device.0.clone()
     }
 
     /// Lets consumers in the kernel use the device.
@@ -461,10 +465,11 @@ impl<T: Provider> Unregistered<T> {
             // SAFETY: The device is valid, and has a port 1.
             to_result(unsafe { bindings::ib_device_set_netdev(raw, ptr::null_mut(), 1) })?;
             let device = device.clone();
-            // SAFETY: The callback is for `T`, by the type invariant. The port data was allocated
-            // above, and the scope drops the provider after the notifier.
-            let handler =
-                move |netdev: &_, event| unsafe { netdev_event(device.as_raw(), netdev, event) };
+            let handler = move |netdev: &_, event| {
+                // SAFETY: The callback is for `T`, by the type invariant. The port data was allocated
+                // above, and the scope drops the provider after the notifier.
+                unsafe { netdev_event(device.as_raw(), netdev, event) }
+            };
             // SAFETY: The handler borrows nothing.
             scope.keep(unsafe { net::Notifier::new(handler) })?;
         }

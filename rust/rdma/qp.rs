@@ -353,8 +353,8 @@ unsafe extern "C" fn create<T: Provider>(
                     .map(|srq| srq.header.ledger.clone().ok_or(EINVAL))
                     .transpose()?;
                 // SAFETY: This is the create callback, and the header is dropped by `destroy`.
-                tracking =
-                    Some(unsafe { Tracking::new(qp, kind, data.handle(), granted, shared) }?);
+                let new = unsafe { Tracking::new(qp, kind, data.handle(), granted, shared) };
+                tracking = Some(new?);
             }
             granted.store(&mut init.cap);
             // SAFETY: This field is the driver's to set, and nobody else has the queue pair yet.

@@ -109,6 +109,9 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
+// Kbuild gives this on the command line, which rustdoc ignores when it collects examples.
+#![cfg_attr(doctest, no_std, feature(used_with_arg))]
+
 #[path = "../bindings/bindings.rs"]
 mod bindings;
 #[macro_use]

@@ -1,1 +1,181 @@
-//! Tests.
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tests that put the real core and a consumer on top of a driver that misbehaves on request.
+
+mod consumer;
+mod driver;
+
+use kernel::prelude::*;
+
+#[kunit_tests(rust_rdma_verbs)]
+mod verbs {
+    use super::{
+        consumer::{
+            with_consumer,
+            Consumer, //
+        },
+        driver::{
+            self,
+            HANDLE, //
+        }, //
+    };
+    use crate::{
+        bindings,
+        device::Config,
+        event::QpEvent,
+        support::kunit::with_device,
+        wc::{
+            Completion,
+            Status, //
+        },
+        wr::Cookie, //
+    };
+    use kernel::prelude::*;
+
+    fn success(cookie: Cookie) -> Completion {
+        Completion::new(HANDLE, cookie, Status::Success)
+    }
+
+    /// Has the driver report `completion`. Returns what the driver and the consumer were told.
+    fn report(
+        consumer: &Consumer<'_>,
+        completion: Completion,
+    ) -> (Result, Option<bindings::ib_wc>) {
+        consumer.state().pending = Some(completion);
+        let wc = consumer.poll();
+        (consumer.state().pushed.take().unwrap_or(Err(EAGAIN)), wc)
+    }
+
+    #[test]
+    fn a_completion_names_its_request_once() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(2)?;
+            assert_eq!(qp.post_receives(&[0xfeed], 1), Ok(()));
+            let cookie = consumer.state().last_cookie;
+
+            let (pushed, wc) = report(consumer, success(cookie));
+            let wc = wc.ok_or(ENODATA)?;
+            assert_eq!(
+                (pushed, wc.qp, wc.opcode),
+                (Ok(()), qp.as_raw(), bindings::IB_WC_RECV)
+            );
+            // SAFETY: Any eight bytes are a valid ID.
+            assert_eq!(unsafe { wc.__bindgen_anon_1.wr_id }, 0xfeed);
+
+            let (pushed, wc) = report(consumer, success(cookie));
+            assert!(pushed == Err(EINVAL) && wc.is_none());
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_driver_cannot_invent_a_completion() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(2)?;
+            assert_eq!(qp.post_receives(&[0xfeed], 1), Ok(()));
+            let cookie = consumer.state().last_cookie;
+
+            let (pushed, wc) = report(consumer, success(Cookie(0xfeed)));
+            assert!(pushed == Err(EINVAL) && wc.is_none());
+            let (pushed, wc) = report(
+                consumer,
+                Completion::new(HANDLE + 1, cookie, Status::Success),
+            );
+            assert!(pushed == Err(ENOENT) && wc.is_none());
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_list_stops_at_its_first_failure() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(2)?;
+            assert_eq!(qp.post_receives(&[1], 2), Err((EINVAL, 0)));
+            assert_eq!(consumer.state().doorbells, 0);
+            assert_eq!(qp.post_receives(&[1, 2, 3], 1), Err((ENOMEM, 2)));
+            assert_eq!(consumer.state().doorbells, 1);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn completions_end_with_a_reset_and_with_the_queue_pair() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(1)?;
+            assert_eq!(qp.post_receives(&[1], 1), Ok(()));
+            let before_reset = consumer.state().last_cookie;
+            qp.enter(bindings::IB_QPS_RESET)?;
+            assert_eq!(qp.post_receives(&[2], 1), Ok(()));
+            let before_destroy = consumer.state().last_cookie;
+            assert_eq!(report(consumer, success(before_reset)).0, Err(EINVAL));
+
+            drop(qp);
+            assert_eq!(consumer.state().purges, 2);
+            assert_eq!(report(consumer, success(before_destroy)).0, Err(ENOENT));
+            let _successor = consumer.create_qp(1)?;
+            assert_eq!(report(consumer, success(before_destroy)).0, Err(EINVAL));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn events_end_with_their_object() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(1)?;
+            let events = consumer.state().qp_events.take().ok_or(ENODATA)?;
+            events.report(QpEvent::Established);
+            assert_eq!(consumer.handler_calls(), 1);
+            drop(qp);
+            events.report(QpEvent::Fatal);
+            assert_eq!(consumer.handler_calls(), 1);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_queue_is_notified_only_once_it_is_armed_and_in_use() -> Result {
+        for arm_first in [true, false] {
+            with_consumer(|consumer| {
+                let events = consumer.state().cq_events.take().ok_or(ENODATA)?;
+                let mut qp = None;
+                for arm in [arm_first, !arm_first] {
+                    events.completion();
+                    assert_eq!(consumer.handler_calls(), 0);
+                    match arm {
+                        true => consumer.arm(),
+                        false => qp = Some(consumer.create_qp(1)?),
+                    }
+                }
+                events.completion();
+                assert!(qp.is_some() && consumer.handler_calls() == 1);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_queue_pair_that_breaks_its_contract_is_dropped() -> Result {
+        with_consumer(|consumer| {
+            assert_eq!(
+                consumer.create_qp(driver::MAX_DEPTH + 1).err(),
+                Some(EINVAL)
+            );
+            let _first = consumer.create_qp(1)?;
+            assert_eq!(consumer.create_qp(1).err(), Some(EEXIST));
+            assert_eq!(consumer.state().dropped_qps, 2);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_name_is_never_a_format() -> Result {
+        with_device(|scope| {
+            for name in [c"%s", c"a/b", c""] {
+                let registered = driver::register(scope, &Config::new(name, [1; 8]));
+                assert_eq!(registered.err(), Some(EINVAL));
+            }
+            Ok(())
+        })
+    }
+}

@@ -264,3 +264,76 @@ impl<'a> Completions<'a> {
         Ok(())
     }
 }
+
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+#[kunit_tests(rust_rdma_wc)]
+mod tests {
+    use super::*;
+
+    fn deliver(
+        opcode: u32,
+        datagram: bool,
+        change: impl FnOnce(&mut Completion),
+    ) -> bindings::ib_wc {
+        let mut completion = Completion::new(0, Cookie(0), Status::Success);
+        completion.byte_len = 100;
+        change(&mut completion);
+        completion
+            .to_raw(
+                Entry {
+                    id: 1,
+                    len: 100,
+                    opcode,
+                    signalled: true,
+                },
+                datagram,
+            )
+            .0
+    }
+
+    #[test]
+    fn a_receive_must_fit_its_buffer() {
+        let of = |len, datagram| {
+            let wc = deliver(bindings::IB_WC_RECV, datagram, |it| it.byte_len = len);
+            (wc.status, wc.byte_len)
+        };
+        let refused = (bindings::IB_WC_LOC_LEN_ERR, 0);
+        assert_eq!(
+            [0, 100, 101].map(|len| of(len, false)),
+            [(0, 0), (0, 100), refused]
+        );
+        assert_eq!([39, 40].map(|len| of(len, true)), [refused, (0, 40)]);
+    }
+
+    #[test]
+    fn a_write_with_immediate_data_may_be_longer() {
+        let wc = deliver(bindings::IB_WC_RECV, false, |it| {
+            (it.by_write, it.byte_len) = (true, 4096)
+        });
+        assert_eq!((wc.status, wc.opcode, wc.byte_len), (0, 129, 4096));
+    }
+
+    #[test]
+    fn a_send_keeps_its_opcode_and_gets_no_receive_fields() {
+        let wc = deliver(bindings::IB_WC_RDMA_READ, false, |it| {
+            (it.by_write, it.has_grh, it.byte_len) = (true, true, u32::MAX);
+        });
+        assert_eq!(
+            (wc.opcode, wc.wc_flags, wc.byte_len),
+            (bindings::IB_WC_RDMA_READ, 0, 100)
+        );
+    }
+
+    #[test]
+    fn each_optional_field_sets_its_flag() {
+        let wc = deliver(bindings::IB_WC_RECV, true, |it| {
+            (it.has_grh, it.network_type) = (true, Some(NetworkType::Ipv4));
+            (it.extra, it.source_mac) = (Extra::Invalidate(5), Some([6; 6]));
+        });
+        assert_eq!(
+            (wc.wc_flags, wc.network_hdr_type, wc.smac),
+            (0b101_0101, 2, [6; 6])
+        );
+        assert_eq!(deliver(bindings::IB_WC_RECV, true, |_| {}).wc_flags, 0);
+    }
+}

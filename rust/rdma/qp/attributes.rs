@@ -209,3 +209,93 @@ impl Change {
         allowed.then_some(to).ok_or(EINVAL)
     }
 }
+
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+#[kunit_tests(rust_rdma_qp_attributes)]
+mod tests {
+    use super::*;
+    use crate::{
+        ah::Route,
+        port::Gid, //
+    };
+    use bindings::{
+        IB_QP_ALT_PATH,
+        IB_QP_AV,
+        IB_QP_PATH_MTU,
+        IB_QP_PKEY_INDEX,
+        IB_QP_PORT,
+        IB_QP_QKEY,
+        IB_QP_RATE_LIMIT,
+        IB_QP_STATE, //
+    };
+
+    fn change(attributes: Attributes, mask: u32) -> Result<Change> {
+        Change::from_raw(Type::Ud, &attributes.to_raw(), mask)
+    }
+
+    #[test]
+    fn only_what_the_mask_names_is_read() -> Result {
+        let address = Address {
+            port: 1,
+            service_level: 2,
+            static_rate: 3,
+            route: Some(Route {
+                destination: Gid([4; 16]),
+                flow_label: 5,
+                ..Default::default()
+            }),
+            mac: Some([6; 6]),
+        };
+        let wanted = Attributes {
+            address: Some(address),
+            ..Default::default()
+        };
+        assert_eq!(
+            change(
+                Attributes {
+                    qkey: Some(7),
+                    ..wanted
+                },
+                IB_QP_AV
+            )?
+            .attributes,
+            wanted
+        );
+        Ok(())
+    }
+
+    #[test]
+    fn what_no_driver_supports_is_refused() {
+        let error = |mask| change(Attributes::default(), mask).err();
+        assert_eq!(
+            [IB_QP_ALT_PATH, IB_QP_PATH_MTU].map(error),
+            [Some(EINVAL); 2]
+        );
+        assert_eq!(error(IB_QP_RATE_LIMIT), Some(EOPNOTSUPP));
+    }
+
+    #[test]
+    fn steps_follow_the_standard() -> Result {
+        let to = |state, mask| {
+            change(
+                Attributes {
+                    state: Some(state),
+                    ..Default::default()
+                },
+                IB_QP_STATE | mask,
+            )?
+            .next_state(State::Reset)
+        };
+        assert_eq!(
+            to(State::Init, IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_QKEY),
+            Ok(State::Init)
+        );
+        assert_eq!(to(State::Init, IB_QP_PORT), Err(EINVAL));
+        assert_eq!(to(State::ReadyToSend, 0), Err(EINVAL));
+        assert_eq!(
+            change(Attributes::default(), 0)?.next_state(State::Error),
+            Ok(State::Error)
+        );
+        Ok(())
+    }
+}

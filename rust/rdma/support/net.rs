@@ -160,9 +160,7 @@ pub fn any_device(_: Sleepable, matches: impl Fn(&Device) -> bool + Sync) -> Res
         }
     };
     // SAFETY: The notifier is dropped at once.
-    drop(KBox::pin_init(
-        unsafe { Notifier::new(handler) },
-        GFP_KERNEL,
-    )?);
+    let notifier = unsafe { Notifier::new(handler) };
+    drop(KBox::pin_init(notifier, GFP_KERNEL)?);
     Ok(found.load(Relaxed))
 }

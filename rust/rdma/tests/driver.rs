@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A driver without a device, which reports whatever a test tells it to.
+
+use crate::{
+    ah,
+    context::{
+        self,
+        Mapping, //
+    },
+    cq::{
+        self,
+        Notify, //
+    },
+    device::{
+        self,
+        Config,
+        DriverId,
+        Provider,
+        Reference,
+        Unregistered,
+        Unsupported, //
+    },
+    event::{
+        CqEvents,
+        QpEvents, //
+    },
+    mr,
+    pd,
+    port,
+    qp,
+    support::scope::Scope,
+    wc::{
+        Completion,
+        Completions, //
+    },
+    wr::{
+        self,
+        Cookie, //
+    },
+    Caller,
+    Sleepable,
+    Udata, //
+};
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        Arc,
+        SpinLockIrq, //
+    }, //
+};
+
+/// The handle of every queue pair.
+pub(super) const HANDLE: u32 = 7;
+
+/// The deepest queue that is granted, whatever is asked for.
+pub(super) const MAX_DEPTH: u32 = 4;
+
+/// What the driver was told, and is to tell.
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) pending: Option<Completion>,
+    pub(super) pushed: Option<Result>,
+    pub(super) last_cookie: Cookie,
+    pub(super) doorbells: u32,
+    pub(super) purges: u32,
+    pub(super) dropped_qps: u32,
+    pub(super) cq_events: Option<CqEvents>,
+    pub(super) qp_events: Option<QpEvents>,
+}
+
+pub(super) type Shared = Arc<SpinLockIrq<State>>;
+
+struct Fake(Shared);
+
+/// Stands for each object that has no state.
+struct Empty;
+
+struct Cq(Shared);
+
+struct Qp(Shared, qp::Capacity);
+
+pub(super) fn register(scope: &mut Scope<'_>, config: &Config<'_>) -> Result<(Reference, Shared)> {
+    let state = Arc::pin_init(new_spinlock_irq!(State::default()), GFP_KERNEL)?;
+    let mut device = Unregistered::new(Sleepable::claim())?;
+    device.enable_kernel_verbs();
+    let reference = device.reference();
+    device.register(scope, config, Ok(Fake(state.clone())))?;
+    Ok((reference, state))
+}
+
+#[vtable]
+impl Provider for Fake {
+    type Context = Empty;
+    type Pd = Empty;
+    type Mr = Empty;
+    type Cq = Cq;
+    type Qp = Qp;
+    type Srq = Unsupported;
+    type KernelAh = Empty;
+    type UserAh = Unsupported;
+
+    const DRIVER_ID: DriverId = DriverId::Unknown;
+    const ABI_VERSION: u32 = 1;
+
+    fn query_device(&self, _: Sleepable, _: Option<Udata<'_>>) -> Result<device::Attributes> {
+        Ok(device::Attributes {
+            max_send_sge: 1,
+            max_recv_sge: 1,
+            max_read_sge: 1,
+            max_qp_wr: MAX_DEPTH,
+            max_cqe: MAX_DEPTH,
+            ..Default::default()
+        })
+    }
+
+    fn query_port(&self, _: Sleepable, _: u32) -> Result<port::Attributes> {
+        Ok(port::Attributes::default())
+    }
+
+    fn query_pkey(&self, _: Sleepable, _: u32, _: u16) -> Result<u16> {
+        Ok(0xffff)
+    }
+}
+
+impl context::Operations<Fake> for Empty {
+    fn create(_: &Fake, _: Udata<'_>) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+
+    fn mmap(&self, _: Sleepable, _: u64, _: usize) -> Result<Mapping> {
+        Err(EOPNOTSUPP)
+    }
+}
+
+impl pd::Operations<Fake> for Empty {
+    fn create(_: &Fake, _: Caller<'_, Fake>) -> impl PinInit<Self, Error> {
+        Ok(Self)
+    }
+}
+
+impl ah::KernelOperations<Fake> for Empty {
+    fn create(_: &Fake, _: &Empty, _: &ah::Address) -> impl PinInit<Self, Error> {
+        Ok(Self)
+    }
+}
+
+impl mr::Operations<Fake> for Empty {
+    fn register(
+        _: &Fake,
+        _: Udata<'_>,
+        _: &Empty,
+        _: &mr::UserRegion,
+    ) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+
+    fn keys(&self) -> mr::Keys {
+        mr::Keys {
+            local: 1,
+            remote: 1,
+        }
+    }
+}
+
+impl mr::KernelOperations<Fake> for Empty {
+    fn for_dma(_: &Fake, _: Sleepable, _: &Empty, _: mr::AccessFlags) -> impl PinInit<Self, Error> {
+        Ok(Self)
+    }
+}
+
+impl cq::Operations<Fake> for Cq {
+    fn create(fake: &Fake, _: Caller<'_, Fake>, request: cq::Request) -> impl PinInit<Self, Error> {
+        fake.0.lock().cq_events = Some(request.events);
+        Ok(Self(fake.0.clone()))
+    }
+
+    fn entries(&self) -> u32 {
+        MAX_DEPTH
+    }
+}
+
+impl cq::KernelOperations<Fake> for Cq {
+    fn poll(&self, completions: &mut Completions<'_>) {
+        let pending = self.0.lock().pending.take();
+        let pushed = pending.map(|completion| completions.push(&completion));
+        self.0.lock().pushed = pushed;
+    }
+
+    fn arm(&self, _: Notify) -> bool {
+        false
+    }
+
+    fn purge(&self, _: u32, _: &mut dyn FnMut(Cookie)) {
+        self.0.lock().purges += 1;
+    }
+}
+
+impl qp::Operations<Fake> for Qp {
+    fn create(
+        fake: &Fake,
+        _: Caller<'_, Fake>,
+        request: qp::Request<'_, Fake>,
+    ) -> impl PinInit<Self, Error> {
+        fake.0.lock().qp_events = Some(request.events);
+        let max_recv_wr = request.capacity.max_recv_wr.min(MAX_DEPTH);
+        Ok(Self(
+            fake.0.clone(),
+            qp::Capacity {
+                max_recv_wr,
+                ..request.capacity
+            },
+        ))
+    }
+
+    fn number(&self) -> u32 {
+        HANDLE
+    }
+
+    fn capacity(&self) -> qp::Capacity {
+        self.1
+    }
+
+    fn modify(&self, _: Caller<'_, Fake>, _: &qp::Change) -> Result {
+        Ok(())
+    }
+
+    fn query(&self, _: Sleepable) -> Result<qp::Attributes> {
+        Ok(qp::Attributes::default())
+    }
+}
+
+impl Drop for Qp {
+    fn drop(&mut self) {
+        self.0.lock().dropped_qps += 1;
+    }
+}
+
+impl wr::SendQueue<Fake> for Qp {
+    fn write_send(&self, _: &wr::SendRequest<'_, Fake>) -> Result {
+        Err(EOPNOTSUPP)
+    }
+
+    fn ring_send(&self) {}
+}
+
+impl wr::ReceiveQueue for Qp {
+    fn write_receive(&self, request: &wr::ReceiveRequest<'_>) -> Result {
+        self.0.lock().last_cookie = request.cookie;
+        Ok(())
+    }
+
+    fn ring_receive(&self) {
+        self.0.lock().doorbells += 1;
+    }
+}
