@@ -12,8 +12,6 @@ from .entry import say
 
 CONFIG = Path(__file__).resolve().parent.parent / "config"
 
-_NOT_SOURCE = ("__pycache__", "target")
-
 
 def directory() -> Path:
     """Returns the top of the cache."""
@@ -28,11 +26,15 @@ def key(*inputs: str) -> str:
     return hashlib.sha256(os.fsencode("\0".join(inputs))).hexdigest()[:12]
 
 
-def _files(top: Path) -> Iterator[Path]:
+def source_files(top: Path) -> Iterator[Path]:
+    """Yields the files at or under `top`, without those of git and of tools' own caches."""
     if top.is_file():
         yield top
     for parent, directories, files in os.walk(top):
-        directories[:] = sorted(d for d in directories if d not in _NOT_SOURCE and d[0] != ".")
+        if "CACHEDIR.TAG" in files:
+            directories.clear()
+            continue
+        directories[:] = sorted(set(directories) - {".git", "__pycache__"})
         yield from (Path(parent, name) for name in sorted(files))
 
 
@@ -40,7 +42,7 @@ def fingerprint(tops: Iterable[Path]) -> str:
     """Returns a key that changes when a file at or under `tops` is touched, added or removed."""
     facts = []
     for top in tops:
-        for file in _files(top):
+        for file in source_files(top):
             with contextlib.suppress(FileNotFoundError):
                 status = file.stat()
                 facts.append(f"{file} {status.st_mtime_ns} {status.st_size}")

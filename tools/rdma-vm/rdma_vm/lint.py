@@ -2,7 +2,6 @@
 """scripts/lint: runs the linters, and prints their results as TAP."""
 
 import argparse
-import os
 import re
 import subprocess
 from collections.abc import Callable, Iterator
@@ -12,16 +11,15 @@ from . import cache, checkout, kernel, modules, network, root, sandbox, source
 from .step import Step
 
 _RUFF = "ruff==0.17.8"
-_NOT_OURS = (".git", ".mypy_cache", ".pytest_cache", "__pycache__", "build", "target")
 _WITHOUT_SPDX = re.compile(r"COPYING|README\.md|Cargo\.lock|\.git.*|.*\.(png|svg|json)")
 _SPDX_WITHIN_LINES = 3
 
 
 def _files() -> Iterator[Path]:
     """Yields the checkout's files, relative to its top. It need not be a git repository."""
-    for parent, directories, names in os.walk(checkout.TOP):
-        directories[:] = sorted(name for name in directories if name not in _NOT_OURS)
-        yield from (Path(parent, name).relative_to(checkout.TOP) for name in sorted(names))
+    for top in sorted(checkout.TOP.iterdir()):
+        if top != checkout.BUILD and top.name != ".git":
+            yield from (file.relative_to(checkout.TOP) for file in cache.source_files(top))
 
 
 def _head(file: Path) -> list[str]:

@@ -12,7 +12,7 @@ _LINES_DECODED = 200
 _LINES_SHOWN = 40
 
 _REPORT = re.compile(
-    r"""^.*?\[\ *\d+\.\d+\]\ (?:
+    r"""^(?:.*?\[\ *\d+\.\d+\]\ )?(?:
         BUG: | kernel\ BUG\ at | Oops: | Kernel\ panic | WARNING: | UBSAN: | BUG\ \S+\ \(.*\):
         | -+\[\ cut\ here\ \]-+
         | rust_kernel:\ panicked

@@ -4,12 +4,17 @@
 import os
 import shutil
 import signal
+import stat
 from pathlib import Path
 
 from . import cache, host, network
+from .errors import SetupError
 from .step import Step, need_space
 
 SUITE = "trixie"
+
+_GIBIBYTES = 4
+_SCRATCH = "/var/tmp"
 
 # Backports win, except for Rust: the suite's own is the kernel's minimum and does not drift.
 PREFERENCES = f"""\
@@ -48,17 +53,28 @@ def sources() -> list[str]:
     return [f"deb {uri} {suite} main" for suite in (SUITE, f"{SUITE}-backports")]
 
 
+def _scratch() -> Path:
+    """Returns where mmdebstrap works. Other users must reach it, and /tmp may be too small."""
+    path = Path(os.environ.get("TMPDIR") or _SCRATCH)
+    if not (path.is_dir() and path.stat().st_mode & stat.S_IWOTH):
+        path = Path(_SCRATCH)
+    if shutil.disk_usage(path).free < _GIBIBYTES << 30:
+        raise SetupError(
+            f"building the Debian root needs {_GIBIBYTES} GiB in {path}. Free some space, or set "
+            "TMPDIR to a world-writable directory on another disk."
+        )
+    return path
+
+
 def _bootstrap(path: Path) -> None:
     host.require_bootstrap()
     tree = path / "tree"
     shutil.rmtree(tree, ignore_errors=True)
-    need_space(path, 4)
+    need_space(path, _GIBIBYTES)
     tree.mkdir()
     (path / "preferences").write_text(PREFERENCES)
     (path.parent / "packages").mkdir(exist_ok=True)
-    env = network.apt_environment()
-    # The subordinate users may be unable to enter the cache, and /tmp may be too small.
-    env["TMPDIR"] = str(path) if os.geteuid() == 0 else "/var/tmp"
+    env = {**network.apt_environment(), "TMPDIR": str(_scratch())}
     archives = "/var/cache/apt/archives"
     bootstrap = [
         "mmdebstrap",

@@ -2,6 +2,7 @@
 """Calls the scripts as a user would."""
 
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -29,6 +30,10 @@ def call(*argv, env=None, stdin=b"", **options):
     done.out = done.stdout.decode(errors="replace")
     done.err = done.stderr.decode(errors="replace")
     return done
+
+
+def named_log(stderr):
+    return Path(re.search(r"(?:the log is|tasks are in) (.*\.log)", stderr)[1]).read_text()
 
 
 def wait_until(condition):

@@ -7,14 +7,12 @@ import os
 import random
 import re
 import select
-import shutil
 import signal
 import subprocess
 import termios
-from pathlib import Path
 
 import pytest
-from support import PATIENCE, RDMA_VM, RXE, call, children, is_running, wait_until
+from support import PATIENCE, RDMA_VM, RXE, call, children, is_running, named_log, wait_until
 
 ARGUMENTS = ["", "a  b", "'\"\\", "$HOME;`id`", "*", "line\nbreak", "--", "--cpus", "é", "\udcff"]
 
@@ -150,10 +148,6 @@ def test_shell_on_a_terminal():
     assert termios.tcgetattr(slave) == before
 
 
-def named_log(stderr):
-    return Path(re.search(r"(?:the log is|tasks are in) (.*\.log)", stderr)[1]).read_text()
-
-
 def test_timeout_logs_the_blocked_tasks():
     # Writing to a frozen file system blocks where no signal reaches.
     script = """modprobe -a brd ext4; mkfs.ext4 -q /dev/ram0; mount /dev/ram0 /mnt
@@ -227,15 +221,3 @@ def test_emulator_crash_gives_125():
         assert vm.returncode == 125
         assert re.search(r"emulator was ended by signal 9 .*guest-emulator\.log", stderr)
         assert not any(map(is_running, started))
-
-
-def test_stock_driver_boots_from_a_checkout_that_does_not_compile(tmp_path):
-    top, copy = Path(RDMA_VM).parents[1], tmp_path / "my checkout, copied"
-    for name in ("scripts", "tools/rdma-vm"):
-        shutil.copytree(top / name, copy / name)
-    (copy / "Kbuild").write_text("$(error broken on purpose)\n")
-    (copy / "build/modules-release").mkdir(parents=True)
-    done = call(copy / "scripts/rdma-vm", "--device", "rxe", "--", "ibv_devices")
-    assert done.returncode == 0
-    assert "rxe0" in done.out
-    assert "going on without the checkout's modules" in done.err

@@ -33,6 +33,7 @@ def console(message):
 )
 def test_report_is_found(message):
     assert report.find(console(message)) == [f"[ 1002.500000] {message}", "[ 1003.000000] after"]
+    assert report.find(f"without times\n{message}\n") == [message]
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,8 @@ def test_fingerprint_follows_sources_only(tmp_path):
     first = cache.fingerprint([tmp_path])
     (tmp_path / "target").mkdir()
     (tmp_path / "target/a.o").touch()
+    assert cache.fingerprint([tmp_path]) != first
+    (tmp_path / "target/CACHEDIR.TAG").touch()
     assert cache.fingerprint([tmp_path]) == first
     os.utime(file, ns=(0, file.stat().st_mtime_ns - 1))
     assert cache.fingerprint([tmp_path]) != first
