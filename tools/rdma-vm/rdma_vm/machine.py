@@ -145,8 +145,10 @@ class Machine:
             link = f"connect:{nic}"
         self._emulator = self._start("emulator", argv + options.emu, self.emulator_log, [])
         self._await_socket(self._emulator, device)
-        # The C driver's probe assumes that a write has reached the device when it returns.
-        return qemu.netdev(link) + qemu.rdma_device(device, posted_writes=options.driver != "c")
+        # The C driver's probe assumes that a write has reached the device when it returns. And QEMU
+        # queues posted writes without limit, which a polling process outruns on a busy host.
+        posted = options.driver != "c" and os.environ.get("RDMA_VM_POSTED_WRITES") == "1"
+        return qemu.netdev(link) + qemu.rdma_device(device, posted_writes=posted)
 
     @staticmethod
     def _await_socket(program: _Program, path: str) -> None:

@@ -21,7 +21,7 @@ _INIT_SAYS = "rdma-vm: "
 
 
 def _modules(tree: Path, linux: kernel.Kernel, options: Options) -> Path:
-    if options.emulated and options.driver != "c" and (checkout.TOP / "Kbuild").exists():
+    if options.emulated and options.driver != "c":
         return modules.ensure(tree, linux)
     # The stock drivers are what ours is compared with, so they boot even when ours is broken.
     if modules.directory(linux).exists():
