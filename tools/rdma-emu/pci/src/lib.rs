@@ -6,6 +6,7 @@
 //! configuration space and MSI-X, and [`serve`] connects a slot to QEMU.
 
 mod config;
+mod protocol;
 mod server;
 mod slot;
 
