@@ -2,11 +2,50 @@
 """Every suite. The longest come first, so that the last jobs end together."""
 
 from . import host
+from .guest import Guest, canary
 from .suite import Suite
 
+_ON_BOTH_DRIVERS = "verbs tools rdma-core consumer nvme"
+
+
+def _variant(name: str, emulator: str, consumer: str = "", groups: str = "smoke consumer") -> Guest:
+    """The Rust driver on a device that `emulator` changes, of which the consumer is told."""
+    append = f"rdma_consumer_test.{consumer}" if consumer else ""
+    return Guest(name, groups, append=append, options=(f"--emu={emulator}",))
+
+
+_GUESTS = [
+    Guest("storage", "peer-nvme peer-nfs", peer="rxe"),
+    Guest(
+        "debug",
+        "kunit verbs consumer nvme demo lifecycle unload",
+        kernel="debug",
+        append="kmemleak=on",
+    ),
+    Guest("rust", f"kunit {_ON_BOTH_DRIVERS} loopback demo port lifecycle"),
+    Guest("c", f"{_ON_BOTH_DRIVERS} drop-in", driver="c"),
+    Guest("wire-rxe", "peer-verbs peer-tools", peer="rxe", judge="test_framing.py"),
+    Guest("wire-pvrdma", "peer-verbs peer-tools peer-libfabric", peer="pvrdma"),
+    Guest(
+        "addressing",
+        "peer-uc peer-addressing peer-statistics",
+        peer="rxe",
+        judge="test_addressing.py",
+    ),
+    Guest("rxe", "verbs consumer", driver="rxe"),
+    _variant("no-extensions", "--disable all", "extensions=0"),
+    _variant("version-17", "--device-version 17", "roce_v1=1"),
+    _variant("version-18", "--device-version 18", groups="smoke"),
+    _variant("version-19", "--device-version 19", groups="smoke"),
+]
+
 SUITES = [
+    *(guest.suite() for guest in _GUESTS),
+    Suite("rdma-vm", host.rdma_vm),
     Suite("lint", host.tap("scripts/lint")),
     Suite("emulator", host.cargo),
-    Suite("rdma-vm", host.rdma_vm),
+    canary("use-after-free", "BUG: KASAN: slab-use-after-free in canary_use_after_free"),
+    canary("leak", "unreferenced object"),
+    canary("sleep-in-atomic", "BUG: sleeping function called from invalid context"),
     Suite("harness", lambda context: host.pytest_in_root(context, "harness")),
 ]

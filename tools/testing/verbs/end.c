@@ -77,6 +77,7 @@ static void create_end(struct end *end, struct setup setup)
 void create_pair(struct setup setup)
 {
 	setup.qps = setup.qps ?: 1;
+	setup.sges = setup.sges ?: MAX_SPANS;
 	setup.memory = setup.memory ?: SMALL_MEMORY;
 	setup.guard_seed = 0xa0000;
 	create_end(responder, setup);

@@ -52,6 +52,7 @@ struct setup {
 	uint32_t memory;
 	uint64_t guard_seed;
 	int qps;
+	int sges;
 	bool srq;
 };
 

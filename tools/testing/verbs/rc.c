@@ -146,6 +146,15 @@ static void reuse_after_reset(struct variant v)
 	exchange(3, 0);
 }
 
+/* The provider, the driver and the device must agree on the size of a queue's entries. */
+static void sge_limit(struct variant v)
+{
+	create_pair((struct setup){ .type = IBV_QPT_RC, .sges = v.length, .srq = v.kind });
+	connect_pair(default_path());
+	for (int id = 1; id <= 3; id++)
+		exchange(id, 0);
+}
+
 static struct region register_at(struct end *end, uint64_t iova)
 {
 	/* The core wants the address and the iova at the same offset in a page. */
@@ -185,6 +194,11 @@ void rc_cases(void)
 		run_case(chosen_iova, v, "iova/%s", name);
 		for (v.mtu = IBV_MTU_256; 128U << v.mtu < mtu; v.mtu++)
 			run_case(one_message, v, "rc/%s/mtu-%u", name, 128 << v.mtu);
+	}
+	for (uint32_t sges = 1; sges <= 11; sges += 2) {
+		run_case(sge_limit, (struct variant){ .length = sges }, "rc/sges/%u", sges);
+		run_case(sge_limit, (struct variant){ .length = sges, .kind = true }, "srq/sges/%u",
+			 sges);
 	}
 	run_case(short_message, PLAIN, "rc/short-message");
 	run_case(pipeline, PLAIN, "rc/pipeline");

@@ -96,7 +96,7 @@ static void teardown(void)
 
 static void setup(const struct setup *setup, uint32_t *qpn)
 {
-	struct ibv_srq_init_attr srq = { .attr = { .max_wr = QUEUE_DEPTH, .max_sge = MAX_SPANS } };
+	struct ibv_srq_init_attr srq = { .attr = { QUEUE_DEPTH, setup->sges } };
 
 	teardown();
 	memory_create(&own.memory, setup->memory, setup->guard_seed);
@@ -116,8 +116,8 @@ static void setup(const struct setup *setup, uint32_t *qpn)
 			.cap = {
 				.max_send_wr = QUEUE_DEPTH,
 				.max_recv_wr = QUEUE_DEPTH,
-				.max_send_sge = MAX_SPANS,
-				.max_recv_sge = MAX_SPANS,
+				.max_send_sge = setup->sges,
+				.max_recv_sge = setup->sges,
 			},
 		};
 

@@ -80,3 +80,8 @@ same_as_c_driver() {
 group_drop_in() {
 	check drop-in/name-and-sysfs same_as_c_driver
 }
+
+# Whatever the driver has not freed by now is a leak.
+group_unload() {
+	check lifecycle/unload unload_driver
+}

@@ -82,7 +82,7 @@ await() {
 
 # Unlike "!", this fails a case.
 not() {
-	! "$@"
+	if "$@"; then return 1; fi
 }
 
 equal() {

@@ -8,6 +8,20 @@ from pathlib import Path
 
 import pytest
 
+# Payloads are noise, in which these would now and then see a broken message of their own.
+PAYLOAD_GUESSES = (
+    "eth_over_ib",
+    "fc_infiniband",
+    "iser_infiniband",
+    "lnet_ib",
+    "mellanox_eoib",
+    "nvme_rdma",
+    "rpcrdma_infiniband",
+    "sdp_infiniband",
+    "smb_direct_infiniband",
+    "smcr_infiniband",
+)
+
 
 @pytest.fixture(scope="session")
 def capture() -> Path:
@@ -22,10 +36,7 @@ def decode(capture: Path) -> Callable[..., list[tuple[str, ...]]]:
     def run(wanted: str, *fields: str) -> list[tuple[str, ...]]:
         line = ["tshark", "-n", "-r", str(capture), "-Y", wanted, "-T", "fields"]
         line += ["-o", "ip.check_checksum:TRUE", "-o", "udp.check_checksum:TRUE"]
-        # Payloads are noise, in which the dissectors of RDMA's users would see their own.
-        line += ["-o", "infiniband.try_heuristic_first:FALSE"]
-        for protocol in ("rpcordma", "smb_direct", "iser", "nvme-rdma", "infiniband_sdp", "smc"):
-            line += ["--disable-protocol", protocol]
+        line += [f"--disable-heuristic={name}" for name in PAYLOAD_GUESSES]
         line += [f"-e{field}" for field in fields]
         output = subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout
         return [tuple(row.split("\t")) for row in output.splitlines()]

@@ -14,6 +14,7 @@ LIBRARY = Path(__file__).parents[2] / "guest/lib/cases.sh"
     [
         ("true", True),
         ("prints ^a$ echo a; not false; equal 1 1", True),
+        ("inner() { false; }; outer() { inner >&2; }; not outer", True),
         ("false; true", False),
         ("inner() { false; true; }; inner; true", False),
         ("inner() { false; echo a; }; prints a inner; true", False),
