@@ -19,7 +19,7 @@ static const struct marking {
 	uint8_t traffic_class;
 } markings[] = { { 1, 0x68 }, { 0x12345, 0x69 }, { 0xfffff, 0 } };
 
-enum { MARKED_LENGTH = 200, NEIGHBOUR_LENGTH = 300, RESOLVED_LENGTH = 304, UNSEEN_LENGTH = 400 };
+enum { MARKED_LENGTH = 200, LINK_LOCAL_LENGTH = 300, IPV4_LENGTH = 304, UNSEEN_LENGTH = 400 };
 
 static union ibv_gid parse_gid(const char *text)
 {
@@ -100,11 +100,25 @@ static struct request connection_to(const char *dgid, int sgid_index)
 	return REQUEST(OP_CONNECT, .path = path);
 }
 
-static void neighbour(struct variant v)
+static void ipv4_neighbour(struct variant v)
 {
-	call(requester, v.length == NEIGHBOUR_LENGTH ? connection_to("fe80::1", LINK_LOCAL_GID) :
-			connection_to("::ffff:192.0.2.77", requester->identity.gid_index));
-	post_message(v.length);
+	call(requester, connection_to("::ffff:192.0.2.77", requester->identity.gid_index));
+	post_message(IPV4_LENGTH);
+	expect_status(requester, SEND_QUEUE, 1, IBV_WC_SUCCESS);
+}
+
+/* libibverbs derives a MAC from a link-local GID, so use the one that the kernel resolves. */
+static void link_local_neighbour(struct variant v)
+{
+	struct kernel_ah ah = { parse_gid("fe80::1"), LINK_LOCAL_GID, ANSWER_SIZE };
+	struct tampering resolved = { .gid_index = LINK_LOCAL_GID };
+	struct bytes answer;
+
+	call(requester, connection_to("fe80::1", LINK_LOCAL_GID));
+	answer = CALL(requester, OP_KERNEL_AH, .kernel_ah = ah).bytes;
+	memcpy(resolved.dmac, answer.data + ANSWER_SIZE - ETH_ALEN, ETH_ALEN);
+	CALL(requester, OP_TAMPER, .tampering = resolved);
+	post_message(LINK_LOCAL_LENGTH);
 	expect_status(requester, SEND_QUEUE, 1, IBV_WC_SUCCESS);
 }
 
@@ -150,7 +164,7 @@ static void looped_back(struct variant v)
 	CALL(requester, OP_TAMPER, .tampering = {
 		.gid_index = requester->identity.gid_index,
 		.loopback_bit = v.kind,
-		.foreign_mac = v.kind,
+		.dmac = { v.kind ? 0x02 : 0 },
 	});
 	deliver(IBV_QPT_UD, UNSEEN_LENGTH);
 	check_equal("loopback_by_flag", counter(requester, "loopback_by_flag"), by_flag + v.kind);
@@ -173,8 +187,8 @@ void address_cases(struct end *near, struct end *sibling, struct end *far)
 	for (size_t i = 0; i < ARRAY_SIZE(unusable); i++)
 		run_case(unusable_gid, (struct variant){ .kind = unusable[i] }, "gid-index/%d",
 			 unusable[i]);
-	run_case(neighbour, (struct variant){ .length = NEIGHBOUR_LENGTH }, "neighbour/link-local");
-	run_case(neighbour, (struct variant){ .length = RESOLVED_LENGTH }, "neighbour/ipv4");
+	run_case(link_local_neighbour, PLAIN, "neighbour/link-local");
+	run_case(ipv4_neighbour, PLAIN, "neighbour/ipv4");
 	run_case(no_neighbour, PLAIN, "neighbour/absent");
 	run_case(kernel_ah_answers, PLAIN, "kernel-ah/mac");
 	run_case(kernel_ah_short_answer, PLAIN, "kernel-ah/short-answer");

@@ -71,8 +71,8 @@ void tamper_with_ah(struct ibv_ah *ah, struct tampering tampering)
 		fail("the handle has no PVRDMA address vector where expected");
 	av->gid_index = tampering.gid_index;
 	av->reserved[0] = tampering.loopback_bit;
-	if (tampering.foreign_mac)
-		av->dmac[ETH_ALEN - 1] ^= 0x80;
+	if (tampering.dmac[0])
+		memcpy(av->dmac, tampering.dmac, ETH_ALEN);
 }
 
 static struct ib_uverbs_attr pointer_attribute(uint16_t id, const void *data, uint16_t size)

@@ -111,7 +111,7 @@ struct frame {
 struct tampering {
 	uint8_t gid_index;
 	bool loopback_bit;
-	bool foreign_mac;
+	uint8_t dmac[ETH_ALEN];		/* zero: as it is */
 };
 
 /* An address handle to make through the kernel, and the room for the driver's answer. */

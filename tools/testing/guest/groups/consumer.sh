@@ -16,6 +16,11 @@ group_consumer() {
 	kunit consumer run_consumer 'local_*'
 }
 
+# Proves that what came before has left no address handle behind.
+group_consumer_quota() {
+	kunit consumer run_consumer local_address.quota
+}
+
 uc_with_peer() (
 	start_in_peer peer_side_of_uc
 	run_consumer peer_uc peer_fd=3

@@ -113,6 +113,8 @@ start_nfs_server() {
 	mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
 	exportfs -i -o rw,insecure,no_root_squash,fsid=0 192.0.2.0/24:/srv/export
 	rpc.mountd --no-nfs-version 3 --no-tcp --no-udp </dev/null &>/dev/null
+	# Version 3 would need rpcbind.
+	echo -3 >/proc/fs/nfsd/versions
 	echo 10 >/proc/fs/nfsd/nfsv4gracetime
 	echo "rdma $NFS_PORT" >/proc/fs/nfsd/portlist
 	echo 2 >/proc/fs/nfsd/threads
