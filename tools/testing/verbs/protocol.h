@@ -44,6 +44,7 @@ struct identity {
 	uint8_t mac[ETH_ALEN];
 	uint32_t mtu;
 	uint8_t gid_index;
+	bool roce_v1;
 	bool is_rxe;
 };
 

@@ -49,6 +49,7 @@ static void succeeded(int error, const char *call)
 
 static void identify(struct identity *identity)
 {
+	struct ibv_gid_entry entry;
 	struct ibv_port_attr port;
 
 	if (!context) {
@@ -60,7 +61,9 @@ static void identify(struct identity *identity)
 		ibv_free_device_list(devices);
 	}
 	MUST(ibv_query_port(context, PORT, &port));
-	MUST(ibv_query_gid(context, PORT, sgid_index, &identity->gid));
+	MUST(ibv_query_gid_ex(context, PORT, sgid_index, &entry, 0));
+	identity->gid = entry.gid;
+	identity->roce_v1 = entry.gid_type == IBV_GID_TYPE_ROCE_V1;
 	read_mac(identity->mac);
 	identity->gid_index = sgid_index;
 	identity->mtu = 128 << port.active_mtu;

@@ -37,7 +37,8 @@ static void check_header(void)
 	struct bytes header = accept_bytes(responder, (struct span){ HEADER_AT, HEADER_SIZE });
 	struct ibv_grh grh;
 
-	if (IN6_IS_ADDR_V4MAPPED((struct in6_addr *)responder->identity.gid.raw)) {
+	if (!responder->identity.roce_v1 &&
+	    IN6_IS_ADDR_V4MAPPED((struct in6_addr *)responder->identity.gid.raw)) {
 		check_ipv4_header(header.data + HEADER_SIZE - sizeof(struct iphdr));
 		return;
 	}

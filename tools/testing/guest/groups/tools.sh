@@ -28,7 +28,7 @@ pingpong() {
 
 # bandwidth SERVER CLIENT OPERATION
 bandwidth() {
-	prints '^ *(65536|8) +40 ' pair "$1" "$2" "ib_$3_bw" -x 1 -n 40 -F
+	prints '^ *(65536|8) +40 ' pair "$1" "$2" "ib_$3_bw" -x 1 -n 40 -u 18 -F
 }
 
 # verified_rping SERVER CLIENT 4|6

@@ -15,9 +15,17 @@ verbs_with_peer() (
 	verbs-test --remote 3 --gid "$@"
 )
 
+# The stock provider makes address handles for no IPv6 GID but the link-local one.
+over_ipv6() {
+	prints '^1\.\.6$' verbs_with_peer 2 "$@" 'rc/*/4097' atomic/add
+	prints '^1\.\.2$' verbs_with_peer 0 "$@" 'ud/*/4096'
+}
+
 group_peer_verbs() {
 	subsuite verbs-to-peer verbs_with_peer 1
 	subsuite verbs-from-peer verbs_with_peer 1 --reverse
+	check verbs-to-peer/ipv6 over_ipv6
+	check verbs-from-peer/ipv6 over_ipv6 --reverse
 }
 
 # A little of everything, for after a change to the device or its driver.

@@ -36,6 +36,8 @@ def decode(capture: Path) -> Callable[..., list[tuple[str, ...]]]:
     def run(wanted: str, *fields: str) -> list[tuple[str, ...]]:
         line = ["tshark", "-n", "-r", str(capture), "-Y", wanted, "-T", "fields"]
         line += ["-o", "ip.check_checksum:TRUE", "-o", "udp.check_checksum:TRUE"]
+        # RoCEv2 leaves the UDP checksum to the ICRC, on IPv6 too.
+        line += ["-o", "udp.ignore_ipv6_zero_checksum:TRUE"]
         line += [f"--disable-heuristic={name}" for name in PAYLOAD_GUESSES]
         line += [f"-e{field}" for field in fields]
         output = subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout
