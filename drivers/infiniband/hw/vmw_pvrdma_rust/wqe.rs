@@ -45,7 +45,11 @@ impl WorkQueue {
     /// Lays out a queue of `Header`s. Each pair is what is wanted, and the device's limit.
     pub(crate) fn new<Header>(requests: (u32, u32), sges: (u32, u32)) -> Result<Self> {
         let depth = limits::round_up(requests.0, requests.1)?;
-        let max_sge = limits::round_up(sges.0, sges.1)?;
+        // The provider works the stride out from this very number, so it must not be rounded.
+        let max_sge = sges.0.max(1);
+        if max_sge > sges.1 {
+            return Err(EINVAL);
+        }
         let entry_size = size_of::<Header>() + max_sge as usize * size_of::<abi::Sge>();
         Ok(Self {
             ring: Ring::new(depth, entry_size)?,
@@ -220,8 +224,8 @@ mod tests {
     fn strides_are_those_of_the_device() -> Result {
         let send = |sges| WorkQueue::new::<SendWqe>((1, 1), (sges, 128)).map(|it| it.ring.stride());
         assert_eq!(
-            [0, 2, 3, 16, 128].map(send),
-            [128, 128, 256, 512, 4096].map(Ok)
+            [0, 3, 4, 11, 128].map(send),
+            [128, 128, 256, 256, 4096].map(Ok)
         );
         assert_eq!(send(129), Err(EINVAL));
         assert_eq!(
