@@ -145,9 +145,8 @@ class Machine:
             link = f"connect:{nic}"
         self._emulator = self._start("emulator", argv + options.emu, self.emulator_log, [])
         self._await_socket(self._emulator, device)
-        # The C driver's probe assumes that a write has reached the device when it returns. And QEMU
-        # queues posted writes without limit, which a polling process outruns on a busy host.
-        posted = options.driver != "c" and os.environ.get("RDMA_VM_POSTED_WRITES") == "1"
+        # The C driver's probe assumes that a write has reached the device when it returns.
+        posted = options.driver != "c" and os.environ.get("RDMA_VM_POSTED_WRITES") != "0"
         return qemu.netdev(link) + qemu.rdma_device(device, posted_writes=posted)
 
     @staticmethod
