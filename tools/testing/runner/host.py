@@ -39,7 +39,7 @@ def cargo(context: Context) -> Steps:
 
 def _pytest(context: Context, argv: list[str], place: Callable[[Path], str]) -> Steps:
     report = context.directory / "pytest.xml"
-    ended = yield [*argv, "-p", "no:cacheprovider", f"--junitxml={place(report)}"]
+    ended = yield [*argv, "-p", "no:cacheprovider", "--tb=short", f"--junitxml={place(report)}"]
     if context.only and ended.status == _PYTEST_FOUND_NOTHING:
         return []
     return ended.explain(results.from_junit(report) if report.exists() else [])
