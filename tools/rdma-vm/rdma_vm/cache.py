@@ -86,4 +86,4 @@ def refresh(path: Path, fill: Callable[[Path], None], version: str = "") -> Path
 
 def entry(name: str, fill: Callable[[Path], None], version: str = "") -> Path:
     """Returns the cache's directory `name`, refreshed."""
-    return refresh(directory() / name, fill, version)
+    return refresh((directory() / name).resolve(), fill, version)

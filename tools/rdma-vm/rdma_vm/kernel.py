@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import cache, sandbox, source
-from .entry import say
 from .errors import SetupError
 from .step import Step, need_space
 
@@ -60,15 +59,11 @@ def _options(flavour: Flavour) -> list[str]:
 
 def _check_configuration(kernel: Kernel, wanted: list[str]) -> None:
     got = (kernel.build / ".config").read_text().splitlines()
-    for line in (line for line in wanted if line.startswith("CONFIG_") and line not in got):
-        symbol = line.removeprefix("CONFIG_").partition("=")[0]
-        search = ["grep", "-rqE", "--include=Kconfig*", f"^(menu)?config {symbol}$"]
-        if subprocess.run([*search, str(kernel.source)], check=False).returncode == 0:
-            raise SetupError(
-                f"the kernel's configuration dropped {line}. "
-                f"Add what it depends on to the fragments in {cache.CONFIG}."
-            )
-        say(f"this kernel has no option {symbol}")
+    if lost := [line for line in wanted if line.startswith("CONFIG_") and line not in got]:
+        raise SetupError(
+            f"the kernel's configuration dropped {', '.join(lost)}. Mend the fragments in "
+            f"{cache.CONFIG}: an option may have another name, or lack one that it depends on."
+        )
 
 
 def _build(root: Path, kernel: Kernel) -> None:

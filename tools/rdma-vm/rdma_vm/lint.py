@@ -74,7 +74,7 @@ def _clippy_emulator() -> bool:
 
 def _checkpatch() -> bool:
     script = f"{sandbox.KERNEL_SOURCE}/scripts/checkpatch.pl"
-    options = ("--no-tree", "--quiet", "--terse", "--show-types", "--file")
+    options = ("--no-tree", "--quiet", "--terse", "--no-summary", "--show-types", "--file")
     return _tool(script, *options, *_written_in((".c", ".h")), read=_linux())
 
 
