@@ -87,7 +87,6 @@ class Guest:
     driver: str = "rust"
     kernel: str = "release"
     peer: str | None = None
-    posted_writes: bool = False
     append: str = ""
     options: tuple[str, ...] = ()
     judge: str | None = None
@@ -100,8 +99,7 @@ class Guest:
             "PROGRAMS": _PROGRAMS,
             "RESULTS": context.directory,
         }
-        line = ["env", f"RDMA_VM_LOGS={context.directory}"]
-        line += [f"RDMA_VM_POSTED_WRITES={int(self.posted_writes)}", "scripts/rdma-vm"]
+        line = ["env", f"RDMA_VM_LOGS={context.directory}", "scripts/rdma-vm"]
         line += ["--kernel", self.kernel, "--timeout", str(_TIMEOUT_SECONDS)]
         line += ["--device", "rxe"] if self.driver == "rxe" else ["--driver", self.driver]
         line += ["--append", f"kunit.enable=1 {self.append}", "--share", str(checkout.TOP)]

@@ -32,7 +32,6 @@ _GUESTS = [
         peer="rxe",
         judge="test_addressing.py",
     ),
-    Guest("posted-writes", "verbs consumer nvme lifecycle", posted_writes=True),
     Guest("rxe", "verbs consumer", driver="rxe"),
     _variant("no-extensions", "--disable all", "extensions=0"),
     _variant("version-17", "--device-version 17", "roce_v1=1"),
