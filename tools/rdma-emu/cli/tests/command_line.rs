@@ -7,7 +7,7 @@ use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use rdma_emu_pvrdma::abi::*;
@@ -29,6 +29,17 @@ fn emulator(directory: &Path, arguments: &[&str]) -> Command {
     command
 }
 
+/// Waits until the emulator has either made its socket or exited.
+fn starts_serving(child: &mut Child, directory: &Path) -> bool {
+    while !directory.join("device").exists() {
+        if child.try_wait().unwrap().is_some() {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    true
+}
+
 #[test]
 fn a_client_gets_dma_and_interrupts_and_its_leaving_ends_the_program() {
     let directory = TempDir::new().unwrap();
@@ -46,10 +57,7 @@ fn a_client_gets_dma_and_interrupts_and_its_leaving_ends_the_program() {
         .spawn()
         .unwrap();
     let socket = directory.path().join("device");
-    while !socket.exists() {
-        assert!(child.try_wait().unwrap().is_none());
-        std::thread::sleep(Duration::from_millis(5));
-    }
+    assert!(starts_serving(&mut child, directory.path()));
     let mut client = vfio_user::Client::new(&socket).unwrap();
     let mut word = [0; 4];
     client.region_read(CONFIG_REGION, 0, &mut word).unwrap();
@@ -139,7 +147,14 @@ fn a_bad_option_is_named_and_leaves_nothing_behind() {
     ];
     for (arguments, message) in cases {
         let directory = TempDir::new().unwrap();
-        let output = emulator(directory.path(), arguments).output().unwrap();
+        let mut child = emulator(directory.path(), arguments)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        if starts_serving(&mut child, directory.path()) {
+            child.kill().unwrap();
+        }
+        let output = child.wait_with_output().unwrap();
         let error = String::from_utf8(output.stderr).unwrap();
         assert!(
             !output.status.success() && error.contains(message),

@@ -192,7 +192,7 @@ fn malformed_wqes_complete_in_error() {
             },
             Status::LocalOperation,
         ),
-        (register(13, 1), Status::MemoryManagement),
+        (register(12, 1), Status::MemoryManagement),
         (register(12, !0), Status::MemoryManagement),
     ] {
         let mut driver = Driver::new();
@@ -209,6 +209,26 @@ fn malformed_wqes_complete_in_error() {
             [status as u32]
         );
         assert_eq!(driver.query(qp).qp_state, State::Error as u32);
+    }
+}
+
+#[test]
+fn a_registration_takes_only_pages_of_4_kib() {
+    for (page_shift, status) in [(12, Status::Success), (13, Status::MemoryManagement)] {
+        let mut driver = Driver::new();
+        let (qp, rkey) = (driver.open(QPT_RC), driver.create_fast_mr(1).unwrap());
+        driver.post(
+            qp,
+            wqe(
+                WR_FAST_REG_MR,
+                FastRegWr {
+                    page_shift,
+                    rkey,
+                    ..Default::default()
+                },
+            ),
+        );
+        assert_eq!(driver.poll()[0].base.status, status as u32);
     }
 }
 

@@ -85,6 +85,50 @@ fn a_gap_gets_one_nak_and_needs_no_timeout() {
 }
 
 #[test]
+fn packets_behind_a_gap_get_no_further_naks() {
+    let Net { mut a, mut b, .. } = Net::new(Service::Rc);
+    a.post(b.write_to(0), 0, 4096);
+    a.run_once();
+    for frame in &a.outbox.frames[1..] {
+        b.receive(frame);
+        b.run_once();
+    }
+    assert_eq!(
+        (b.count(Counter::RxDropSequence), b.outbox.frames.len()),
+        (3, 1)
+    );
+}
+
+#[test]
+fn a_late_response_overtakes_a_retry_that_has_reached_a_registration() {
+    let Net { mut a, mut b, .. } = Net::new(Service::Rc);
+    let key = a.add_region(Region::Fast {
+        max_pages: 1,
+        mapping: None,
+    });
+    a.post(b.write_to(0), 0, 1);
+    a.post(
+        Operation::Register {
+            key,
+            mapping: Some(mapping(8, Access::all())),
+        },
+        0,
+        0,
+    );
+    a.post(b.read_from(0), 0, 8);
+    a.run_once();
+    assert!(a.outbox.frames.iter().all(|frame| b.receive(frame)));
+    b.run_once();
+
+    // The congested link stops the retry after the write.
+    (a.now, a.outbox.congested) = (a.transport.deadline().unwrap(), true);
+    a.run_once();
+    assert_eq!(a.count(Counter::RetransmittedPackets), 1);
+    a.receive(&b.outbox.frames[0]);
+    assert_eq!(a.statuses(), [Success; 3]);
+}
+
+#[test]
 fn a_read_resumes_at_its_lost_response() {
     let mut net = Net::new(Service::Rc);
     let data = net.b.fill(0, 4000);
