@@ -29,4 +29,4 @@ vmw_pvrdma_rust-y := $(pvrdma)/vmw_pvrdma_rust.o
 $(obj)/$(pvrdma)/vmw_pvrdma_rust.o: $(obj)/rust/rdma/rdma.o
 RUSTFLAGS_$(pvrdma)/vmw_pvrdma_rust.o := $(rdma-crate-flags)
 
-obj-$(CONFIG_RUST_RDMA_TEST_MODULES) += $(if $(wildcard $(src)/tools/testing/modules/Kbuild),tools/testing/modules/)
+obj-$(CONFIG_RUST_RDMA_TEST_MODULES) += tools/testing/modules/

@@ -2,12 +2,17 @@
 
 //! Completion queues.
 
+mod flusher;
 mod members;
 
-pub(crate) use self::members::{
-    Member,
-    Members,
-    Membership, //
+pub(crate) use self::{
+    flusher::Flusher,
+    members::{
+        Member,
+        Members,
+        Membership,
+        Stage, //
+    }, //
 };
 
 use crate::{
@@ -192,6 +197,16 @@ pub(crate) fn install_kernel<T: Provider<Cq: KernelOperations<T>>>(
     ops.req_notify_cq = Some(arm::<T>);
 }
 
+/// Stands in for `create_cq` without kernel verbs. The core offers older processes no queues unless
+/// that callback exists.
+pub(crate) extern "C" fn refuse_kernel(
+    _: *mut bindings::ib_cq,
+    _: *const bindings::ib_cq_init_attr,
+    _: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    EOPNOTSUPP.to_errno()
+}
+
 /// Runs the body of a create callback, with `construct` for the driver's part.
 ///
 /// # Safety
@@ -236,15 +251,21 @@ pub(crate) unsafe fn create<'a, T: Provider + 'a, I: PinInit<T::Cq, Error>>(
         Ok(try_pin_init!(Header {
             gate,
             kernel,
-            members <- new_spinlock_irq!(Members::new(), "rdma::cq::Members"),
+            members <- new_spinlock_irq!(Members::default(), "rdma::cq::Members"),
             used: Atomic::new(false),
             armed: Atomic::new(false),
         }))
     };
+    // SAFETY: The device is registered.
+    let flusher = unsafe { &device::fixed((*cq).device).flusher };
+    if kernel.is_some() {
+        flusher.add(cq, gate.clone())?;
+    }
     // SAFETY: The core allocated `size_ib_cq` bytes, and keeps them until `destroy`, which closes
     // the gate.
     unsafe {
-        Object::<T>::init(cq, construct(provider, request), header)?;
+        Object::<T>::init(cq, construct(provider, request), header)
+            .inspect_err(|_| flusher.remove(cq))?;
         gate.open(cq);
     }
     Ok(())
@@ -320,6 +341,7 @@ pub(crate) unsafe fn poll(
     let mut completions = Completions::new(&members, wcs, gids);
     // SAFETY: The queue is live, and the calls were made for its driver, by the type invariant.
     unsafe { (calls.poll)(cq, &mut completions) };
+    completions.add_flushed();
     completions.count() as c_int
 }
 
@@ -352,8 +374,9 @@ unsafe extern "C" fn arm<T: Provider<Cq: KernelOperations<T>>>(
         _ => Notify::Next,
     };
     header.armed.store(true, Relaxed);
-    let _serialised = header.members.lock();
-    (data.arm(notify) && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+    let members = header.members.lock();
+    let waiting = data.arm(notify) || members.flush_due.get();
+    (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
 }
 
 /// # Safety
@@ -391,6 +414,7 @@ unsafe extern "C" fn destroy<T: Provider>(
     // pairs left, and once it is silenced no event uses it.
     unsafe {
         silence(cq);
+        device::fixed((*cq).device).flusher.remove(cq);
         Object::<T>::destroy(cq);
     }
     0

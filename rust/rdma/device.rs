@@ -170,11 +170,14 @@ impl<'a> Config<'a> {
 }
 
 /// The part of a registered device's state that does not depend on its driver.
+#[pin_data]
 pub(crate) struct Fixed {
     pub(crate) gid_table_len: u16,
     pub(crate) pkey_table_len: u16,
     pub(crate) roce: Option<roce::Version>,
     pub(crate) counters: counters::Descriptions,
+    #[pin]
+    pub(crate) flusher: cq::Flusher,
     firmware: CString,
     files: sysfs::Group,
 }
@@ -419,21 +422,23 @@ impl<T: Provider> Unregistered<T> {
         }
         // Half of the kernel verbs would let a consumer reach a callback that is not there.
         if self.ops.post_send.is_none() {
-            self.ops.create_cq = None;
+            self.ops.create_cq = Some(cq::refuse_kernel);
             self.ops.alloc_mr = None;
         }
 
-        let fixed = Fixed {
+        let (roce, names) = (self.roce.map(|(version, _)| version), self.counters);
+        let fixed = try_pin_init!(Fixed {
             gid_table_len: config.gid_table_len,
             pkey_table_len: config.pkey_table_len,
-            roce: self.roce.map(|(version, _)| version),
-            counters: counters::Descriptions::new(self.counters)?,
+            roce,
+            counters: counters::Descriptions::new(names)?,
+            flusher <- cq::Flusher::new(),
             firmware: config.firmware.try_into()?,
             files: sysfs::Group::new(config.files)?,
-        };
+        });
         let registration = Registration {
             device: self.device,
-            fixed: KBox::pin(fixed, GFP_KERNEL)?,
+            fixed: KBox::pin_init(fixed, GFP_KERNEL)?,
             provider: KBox::pin_init(provider, GFP_KERNEL)?,
         };
         let device = registration.device.0.clone();

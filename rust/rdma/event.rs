@@ -11,7 +11,11 @@
 use crate::{
     bindings,
     cq,
-    device::Reference, //
+    device::{
+        self,
+        Reference, //
+    },
+    qp, //
 };
 use core::ptr;
 use kernel::{
@@ -85,39 +89,62 @@ impl DeviceEvents {
         Self(device)
     }
 
-    /// Reports that the device has failed for good.
+    /// Reports that the device has failed for good, and has stopped using memory.
+    ///
+    /// From now on the requests of kernel consumers are flushed without the driver. Unlike the other
+    /// events, this one may be reported from anywhere.
     pub fn fatal(&self) {
-        // Every device has a port 1.
-        let _ = self.dispatch(1, bindings::IB_EVENT_DEVICE_FATAL);
+        self.while_registered(|device| {
+            // SAFETY: The device is registered, and every device has a port 1.
+            unsafe {
+                device::fixed(device).flusher.flush_all();
+                dispatch(device, 1, bindings::IB_EVENT_DEVICE_FATAL);
+            }
+        });
     }
 
     /// Reports `event` for `port`. A port that does not exist gives [`EINVAL`].
     pub fn port(&self, port: u32, event: PortEvent) -> Result {
-        self.dispatch(port, event.as_raw())
+        let report = |device: *mut bindings::ib_device| {
+            // SAFETY: The device is registered.
+            if !unsafe { bindings::rdma_is_port_valid(device, port) } {
+                return Err(EINVAL);
+            }
+            // SAFETY: The device is registered, and has the port.
+            unsafe { dispatch(device, port, event.as_raw()) };
+            Ok(())
+        };
+        self.while_registered(report).unwrap_or(Ok(()))
     }
 
-    fn dispatch(&self, port_num: u32, event: bindings::ib_event_type) -> Result {
+    /// Runs `report` if the device is registered, and keeps it so until that returns.
+    fn while_registered<R>(&self, report: impl FnOnce(*mut bindings::ib_device) -> R) -> Option<R> {
         let device = self.0.as_raw();
         // SAFETY: The reference keeps `device` valid.
-        if !unsafe { bindings::ib_device_try_get(device) } {
-            return Ok(());
-        }
-        let event = bindings::ib_event {
-            device,
-            element: Element { port_num },
-            event,
-        };
-        // SAFETY: The device stays registered until `ib_device_put`, and unregistration then waits
-        // for the work that dispatching queues.
-        unsafe {
-            let exists = bindings::rdma_is_port_valid(device, port_num);
-            if exists {
-                bindings::ib_dispatch_event(&event);
-            }
-            bindings::ib_device_put(device);
-            exists.then_some(()).ok_or(EINVAL)
-        }
+        unsafe { bindings::ib_device_try_get(device) }.then(|| {
+            let result = report(device);
+            // SAFETY: This gives back what `ib_device_try_get` took.
+            unsafe { bindings::ib_device_put(device) };
+            result
+        })
     }
+}
+
+/// # Safety
+///
+/// `device` must stay registered for the call, and have the port `port_num`.
+unsafe fn dispatch(
+    device: *mut bindings::ib_device,
+    port_num: u32,
+    event: bindings::ib_event_type,
+) {
+    let event = bindings::ib_event {
+        device,
+        element: Element { port_num },
+        event,
+    };
+    // SAFETY: The event is copied into a work item, for which unregistration waits.
+    unsafe { bindings::ib_dispatch_event(&event) }
 }
 
 struct Target<C>(*mut C);
@@ -158,7 +185,7 @@ impl<C> Gate<C> {
     }
 
     /// Runs `deliver`, one caller at a time, if the gate is open.
-    fn pass(&self, deliver: impl FnOnce(*mut C)) {
+    pub(crate) fn pass(&self, deliver: impl FnOnce(*mut C)) {
         let target = self.target.lock();
         if !target.0.is_null() {
             deliver(target.0);
@@ -168,8 +195,11 @@ impl<C> Gate<C> {
 
 /// Calls the `event_handler` of the object behind a gate, if it has one.
 macro_rules! report {
-    ($gate:expr, $object:ident, $context:ident, $event:expr) => {
+    ($gate:expr, $object:ident, $context:ident, $event:expr $(, unless $unwanted:expr)?) => {
         $gate.pass(|$object| {
+            $(if $unwanted {
+                return;
+            })?
             let event = $event;
             // SAFETY: The object is valid and its handlers may be called, by the gate's invariant.
             unsafe {
@@ -208,9 +238,14 @@ impl CqEvents {
 pub struct QpEvents(pub(crate) Arc<Gate<bindings::ib_qp>>);
 
 impl QpEvents {
-    /// Reports `event`.
+    /// Reports `event`. [`QpEvent::Established`] is dropped unless the queue pair is being connected.
     pub fn report(&self, event: QpEvent) {
-        report!(self.0, qp, qp_context, event.as_raw());
+        // Consumers pass that event to their connection, which they destroy after the drain.
+        let is_late = |qp| {
+            // SAFETY: The queue pair is valid while its gate is open.
+            event == QpEvent::Established && !unsafe { qp::header(qp) }.is_connecting()
+        };
+        report!(self.0, qp, qp_context, event.as_raw(), unless is_late(qp));
     }
 }
 

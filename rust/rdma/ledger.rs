@@ -48,6 +48,8 @@ pub(crate) struct Ledger {
     tag: u32,
     slots: KVVec<Option<Entry>>,
     order: Order,
+    /// Whether requests are completed from here, and no longer reach the driver.
+    flushing: bool,
 }
 
 pub(crate) type SharedLedger = Arc<SpinLockIrq<Ledger>>;
@@ -87,6 +89,7 @@ impl Ledger {
             tag: NEXT_TAG.fetch_add(1, Relaxed),
             slots: KVVec::from_elem(None, slots as usize, GFP_KERNEL)?,
             order,
+            flushing: false,
         })
     }
 
@@ -137,21 +140,54 @@ impl Ledger {
 
     /// Takes the request of `cookie` off the record. In an ordered queue, earlier ones go with it.
     ///
-    /// Returns [`None`], and changes nothing, if the request is not outstanding or is not one whose
-    /// success is reported.
+    /// Nothing changes on an error: [`EINVAL`] if the request is not outstanding or is not one whose
+    /// success is reported, and [`EPROTO`] if an earlier one is still owed its completion.
     #[inline]
-    pub(crate) fn redeem(&mut self, cookie: Cookie, succeeded: bool) -> Option<Entry> {
-        let slot = self.slot(cookie)?;
-        let entry = self
-            .slots
-            .get_mut(slot)?
-            .take_if(|entry| entry.signalled || !succeeded)?;
+    pub(crate) fn redeem(&mut self, cookie: Cookie, succeeded: bool) -> Result<Entry> {
+        let (slot, number) = (self.slot(cookie).ok_or(EINVAL)?, cookie.0 as u32);
+        let entry = self.slots.get(slot).copied().flatten();
+        let entry = entry
+            .filter(|entry| entry.signalled || !succeeded)
+            .ok_or(EINVAL)?;
         match &mut self.order {
-            Order::Posted { head, .. } => *head = (cookie.0 as u32).wrapping_add(1),
+            Order::Posted { head, .. } => {
+                let mask = self.slots.len() - 1;
+                let is_owed = |earlier| {
+                    self.slots[head.wrapping_add(earlier) as usize & mask]
+                        .is_some_and(|it| it.signalled)
+                };
+                if (0..number.wrapping_sub(*head)).any(is_owed) {
+                    return Err(EPROTO);
+                }
+                *head = number.wrapping_add(1);
+            }
             // There is room, as the slot was not in the list.
-            Order::Any { free } => free.push_within_capacity(slot as u32).ok()?,
+            Order::Any { free } => free.push_within_capacity(number).or(Err(EINVAL))?,
         }
-        Some(entry)
+        self.slots[slot] = None;
+        Ok(entry)
+    }
+
+    /// Takes a send or receive queue away from its driver. A shared queue outlasts a queue pair.
+    pub(crate) fn start_flushing(&mut self) {
+        self.flushing = matches!(self.order, Order::Posted { .. });
+    }
+
+    #[inline]
+    pub(crate) fn is_flushing(&self) -> bool {
+        self.flushing
+    }
+
+    /// Takes the oldest request off the record, if the queue is being flushed.
+    pub(crate) fn next_flushed(&mut self) -> Option<Entry> {
+        match &mut self.order {
+            Order::Posted { head, tail, .. } if self.flushing && head != tail => {
+                let slot = *head as usize & (self.slots.len() - 1);
+                *head = head.wrapping_add(1);
+                self.slots[slot].take()
+            }
+            _ => None,
+        }
     }
 
     /// Forgets the requests of a queue pair that was reset. A shared queue keeps its own.
@@ -159,6 +195,7 @@ impl Ledger {
         if let Order::Posted { head, tail, .. } = &mut self.order {
             *head = *tail;
         }
+        self.flushing = false;
     }
 }
 
@@ -181,7 +218,7 @@ mod tests {
     }
 
     fn redeem(ledger: &mut Ledger, cookie: Cookie) -> Option<u64> {
-        ledger.redeem(cookie, true).map(|entry| entry.id)
+        ledger.redeem(cookie, true).ok().map(|entry| entry.id)
     }
 
     #[test]
@@ -219,9 +256,21 @@ mod tests {
         let first = post(&mut ledger, 1, false)?;
         let second = post(&mut ledger, 2, true)?;
         assert_eq!(redeem(&mut ledger, second), Some(2));
-        assert_eq!(ledger.redeem(first, false), None);
+        assert_eq!(ledger.redeem(first, false), Err(EINVAL));
         post(&mut ledger, 3, true)?;
         post(&mut ledger, 4, true)?;
+        Ok(())
+    }
+
+    #[test]
+    fn a_signalled_request_cannot_be_passed_over() -> Result {
+        let mut ledger = Ledger::in_order(2)?;
+        let (first, second) = (post(&mut ledger, 1, true)?, post(&mut ledger, 2, true)?);
+        assert_eq!(ledger.redeem(second, true), Err(EPROTO));
+        assert_eq!(
+            [first, second].map(|it| redeem(&mut ledger, it)),
+            [Some(1), Some(2)]
+        );
         Ok(())
     }
 
@@ -229,8 +278,8 @@ mod tests {
     fn an_unsignalled_request_can_only_fail() -> Result {
         let mut ledger = Ledger::in_order(1)?;
         let cookie = post(&mut ledger, 1, false)?;
-        assert_eq!(ledger.redeem(cookie, true), None);
-        assert_eq!(ledger.redeem(cookie, false).map(|entry| entry.id), Some(1));
+        assert_eq!(ledger.redeem(cookie, true), Err(EINVAL));
+        assert_eq!(ledger.redeem(cookie, false).map(|entry| entry.id), Ok(1));
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 //! Queue pairs.
 
 mod attributes;
+mod tracking;
 
 pub use self::attributes::{
     Attributes,
@@ -11,22 +12,20 @@ pub use self::attributes::{
     State, //
 };
 
+use self::tracking::Tracking;
 use crate::{
     bindings,
     cq::{
         self,
-        Member,
-        Membership, //
+        Membership,
+        Stage, //
     },
     device::Provider,
     event::{
         Gate,
         QpEvents, //
     },
-    ledger::{
-        Ledger,
-        SharedLedger, //
-    },
+    ledger::Ledger,
     object::{
         self,
         status, //
@@ -37,6 +36,7 @@ use crate::{
         Details, //
     },
     srq,
+    wr,
     Caller,
     Sleepable, //
 };
@@ -44,6 +44,10 @@ use core::ptr::NonNull;
 use kernel::{
     prelude::*,
     sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
         Arc,
         SpinLockIrq, //
     }, //
@@ -111,6 +115,7 @@ impl Capacity {
             && self.max_recv_wr >= wanted.max_recv_wr
             && self.max_send_sge >= wanted.max_send_sge
             && self.max_recv_sge >= wanted.max_recv_sge
+            && self.max_send_sge.max(self.max_recv_sge) <= wr::MAX_SGE
     }
 }
 
@@ -156,12 +161,15 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
         self.number()
     }
 
-    /// Returns the queue pair's size, which must be at least what was asked for.
+    /// Returns the queue pair's size: at least what was asked for, with lists of at most 65535.
     fn capacity(&self) -> Capacity;
 
     /// Applies `change`, or nothing of it. [`Change::next_state`] checks it against the standard.
     ///
     /// After a change to [`State::Reset`], the device must write no completion for earlier requests.
+    ///
+    /// A kernel consumer's change to [`State::Error`] cannot fail, as it frees its requests either
+    /// way. On an error they are flushed without the driver, so the device must have stopped.
     fn modify(&self, caller: Caller<'_, T>, change: &Change) -> Result;
 
     /// Returns the queue pair's state, and all attributes that it has.
@@ -173,67 +181,12 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
     }
 }
 
-/// How the completions of a kernel consumer's queue pair find their requests.
-struct Tracking {
-    send: SharedLedger,
-    /// Missing with a shared receive queue.
-    receive: Option<SharedLedger>,
-    /// The second is there if receives complete to a queue of their own.
-    memberships: [Option<Membership>; 2],
-}
-
-impl Tracking {
-    /// # Safety
-    ///
-    /// `qp` must be in its create callback, with both completion queues. `shared` must be the ledger
-    /// of its shared receive queue, if it has one. The result must be dropped with the queue pair.
-    unsafe fn new(
-        qp: *mut bindings::ib_qp,
-        kind: Type,
-        handle: u32,
-        granted: Capacity,
-        shared: Option<SharedLedger>,
-    ) -> Result<Self> {
-        // SAFETY: The core has set these, and nobody else has the queue pair yet.
-        let (send_cq, recv_cq, port) = unsafe { ((*qp).send_cq, (*qp).recv_cq, (*qp).port) };
-        let join = |cq, ledgers| {
-            let member = Member {
-                qp: None,
-                owner: qp.addr(),
-                port,
-                datagram: kind.is_datagram(),
-                ledgers,
-            };
-            // SAFETY: The queue is on the same device, and the core counts the queue pair as a user.
-            unsafe { Membership::new(cq, handle, member) }.map(Some)
-        };
-
-        let send = Ledger::in_order(granted.max_send_wr)?.share()?;
-        let receive = match shared {
-            Some(_) => None,
-            None => Some(Ledger::in_order(granted.max_recv_wr)?.share()?),
-        };
-        let (sends, receives) = (Some(send.clone()), shared.or(receive.clone()));
-        let memberships = if send_cq == recv_cq {
-            [join(send_cq, [sends, receives])?, None]
-        } else {
-            [
-                join(send_cq, [sends, None])?,
-                join(recv_cq, [receives, None])?,
-            ]
-        };
-        Ok(Self {
-            send,
-            receive,
-            memberships,
-        })
-    }
-}
-
 pub(crate) struct Header {
     pub(crate) kind: Type,
     pub(crate) granted: Capacity,
     pub(crate) signal_all: bool,
+    /// The state that the consumer last asked for, whatever the driver made of that.
+    wanted: Atomic<u32>,
     gate: Arc<Gate<bindings::ib_qp>>,
     tracking: Option<Tracking>,
 }
@@ -249,29 +202,49 @@ impl Header {
         self.tracking.as_ref()?.receive.as_deref()
     }
 
-    fn memberships(&self) -> impl Iterator<Item = &Membership> {
-        self.tracking
-            .iter()
-            .flat_map(|it| &it.memberships)
-            .flatten()
+    pub(crate) fn is_connecting(&self) -> bool {
+        let wanted = State::from_raw(self.wanted.load(Relaxed));
+        matches!(wanted, Some(State::ReadyToReceive | State::ReadyToSend))
     }
 
-    /// Lets events and completions name `qp`, or stops them.
+    pub(crate) fn is_failing(&self) -> bool {
+        self.wanted.load(Relaxed) == State::Error.as_raw()
+    }
+
+    /// Completes a kernel consumer's requests as flushed, without the driver, until the next reset.
+    pub(crate) fn flush(&self) {
+        self.tracking.iter().for_each(Tracking::flush);
+    }
+
+    fn memberships(&self) -> impl Iterator<Item = &Membership> {
+        self.tracking.iter().flat_map(Tracking::memberships)
+    }
+
+    /// Lets events and completions name the queue pair, or stops them. Waits for a running event.
     ///
     /// # Safety
     ///
-    /// A queue pair must be this header's, be fully created, and be withdrawn before it is destroyed.
-    unsafe fn publish(&self, qp: Option<NonNull<bindings::ib_qp>>) {
+    /// A live queue pair must be this header's, be fully created, and leave that stage before it is
+    /// destroyed.
+    unsafe fn enter(&self, stage: Stage) {
         for membership in self.memberships() {
             // SAFETY: The caller meets the same requirements.
-            unsafe { membership.publish(qp) };
+            unsafe { membership.enter(stage) };
         }
-        match qp {
+        match stage {
             // SAFETY: The caller meets the same requirements.
-            Some(qp) => unsafe { self.gate.open(qp.as_ptr()) },
-            None => self.gate.close(),
+            Stage::Live(qp) => unsafe { self.gate.open(qp.as_ptr()) },
+            Stage::New | Stage::Dying => self.gate.close(),
         }
     }
+}
+
+/// # Safety
+///
+/// `qp` must be a queue pair on one of our devices, which lives for `'a`.
+pub(crate) unsafe fn header<'a>(qp: *mut bindings::ib_qp) -> &'a Header {
+    // SAFETY: `create` succeeded for `qp`.
+    &unsafe { object::Object::<_, Header, ()>::from_raw(qp) }.header
 }
 
 pub(crate) type Object<T> = object::Object<bindings::ib_qp, Header, <T as Provider>::Qp>;
@@ -337,7 +310,7 @@ unsafe extern "C" fn create<T: Provider>(
 
         let header = |data: &T::Qp| {
             let (number, mut granted) = (data.number(), data.capacity());
-            // The core takes the numbers 0 and 1 for the management queue pairs.
+            // Only InfiniBand and RoCE keep the other types away from the lowest numbers.
             let fits = if kind == Type::Gsi {
                 number == 1
             } else {
@@ -363,6 +336,7 @@ unsafe extern "C" fn create<T: Provider>(
                 kind,
                 granted,
                 signal_all,
+                wanted: Atomic::new(State::Reset.as_raw()),
                 gate,
                 tracking,
             }))
@@ -398,12 +372,27 @@ unsafe extern "C" fn modify<T: Provider>(
             return Err(EINVAL);
         }
 
-        // Creation can fail after its callback, so only this call shows that it did not.
-        // SAFETY: The consumer has the queue pair, and `destroy` withdraws it.
-        unsafe { header.publish(NonNull::new(qp)) };
-        data.modify(caller, &change)?;
-        if change.attributes().state == Some(State::Reset) {
-            header.memberships().for_each(Membership::purge);
+        let state = change.attributes().state;
+        if let Some(state) = state {
+            header.wanted.store(state.as_raw(), Relaxed);
+        }
+        // Creation can fail after its callback, so only this call shows that it did not. Passing the
+        // gate also waits for an event that saw the previous state.
+        // SAFETY: The consumer has the queue pair, and `destroy` moves it on.
+        unsafe { header.enter(Stage::Live(NonNull::new(qp).ok_or(EINVAL)?)) };
+
+        let starts_drain = state == Some(State::Error) && mask as u32 == bindings::IB_QP_STATE;
+        match data.modify(caller, &change) {
+            Ok(()) if state == Some(State::Reset) => {
+                header.memberships().for_each(Membership::purge)
+            }
+            Err(_) if starts_drain && header.tracking.is_some() => {
+                header.flush();
+                // A drain with a shared receive queue waits for this in place of a completion.
+                // SAFETY: The queue pair is valid, and the core has initialised the completion.
+                unsafe { bindings::complete(&raw mut (*qp).srq_completion) };
+            }
+            result => result?,
         }
         Ok(())
     })
@@ -468,9 +457,9 @@ unsafe extern "C" fn destroy<T: Provider>(
     _: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: `create` succeeded, and this is the core's last call on the queue pair. Once it is
-    // withdrawn, no event or completion names it.
+    // dying, no event or completion names it.
     unsafe {
-        Object::<T>::from_raw(qp).header.publish(None);
+        Object::<T>::from_raw(qp).header.enter(Stage::Dying);
         Object::<T>::destroy(qp);
     }
     0

@@ -34,7 +34,8 @@
 //!
 //! A driver can tell its device to do DMA anywhere. Apart from that, safe code cannot corrupt memory
 //! through this crate. In particular, kernel consumers treat a work request's ID as a pointer, so
-//! drivers never see it: see [`wr::Cookie`].
+//! drivers never see it: see [`wr::Cookie`]. This relies on consumers keeping the rules of the verbs;
+//! `Documentation/abstractions.rst` names two places where they do not.
 //!
 //! # Examples
 //!

@@ -78,8 +78,8 @@ unsafe extern "C" fn ib_create_source_gid_cq(
     entries: c_int,
 ) -> *mut bindings::ib_cq {
     let create = || {
-        // SAFETY: The device is registered, so its operations do not change.
-        if unsafe { !device::is_ours(device) || (*device).ops.create_cq.is_none() } {
+        // SAFETY: The device is registered.
+        if !unsafe { device::is_ours(device) } {
             return Err(EOPNOTSUPP);
         }
         let attr = bindings::ib_cq_init_attr {
@@ -91,7 +91,7 @@ unsafe extern "C" fn ib_create_source_gid_cq(
             flags: FLAG,
         };
         let owner = c"rust_rdma".as_char_ptr();
-        // SAFETY: The device is registered and creates kernel queues. A new queue is ours alone.
+        // SAFETY: Each of our devices has a `create_cq`. A new queue is ours alone.
         unsafe {
             let cq = from_err_ptr(bindings::__ib_create_cq(
                 device, None, None, context, &attr, owner,

@@ -135,7 +135,9 @@ unsafe extern "C" fn create<T: Provider<Srq: Operations<T>>>(
         };
         let header = |data: &T::Srq| {
             let granted = data.capacity();
-            if granted.max_wr < attr.max_wr || granted.max_sge < attr.max_sge {
+            if granted.max_wr < attr.max_wr
+                || !(attr.max_sge..=wr::MAX_SGE).contains(&granted.max_sge)
+            {
                 return Err(EINVAL);
             }
             let ledger = match caller {
@@ -216,9 +218,13 @@ unsafe extern "C" fn post<T: Provider<Srq: ReceiveQueue>>(
 ) -> c_int {
     // SAFETY: The queue lives for the call.
     let Object::<T> { header, data, .. } = unsafe { Object::<T>::from_raw(srq) };
-    let max_sge = header.granted.max_sge;
+    let queue = wr::Queue {
+        ledger: header.ledger.as_deref(),
+        max_sge: header.granted.max_sge,
+        qp: None,
+    };
     // SAFETY: The list is this callback's.
-    unsafe { wr::post_receives(data, header.ledger.as_deref(), max_sge, first, failed) }
+    unsafe { wr::post_receives(data, &queue, first, failed) }
 }
 
 /// # Safety

@@ -30,7 +30,11 @@ mod verbs {
         },
         wr::Cookie, //
     };
-    use kernel::prelude::*;
+    use kernel::{
+        io::poll::read_poll_timeout,
+        prelude::*,
+        time::Delta, //
+    };
 
     fn success(cookie: Cookie) -> Completion {
         Completion::new(HANDLE, cookie, Status::Success)
@@ -118,12 +122,109 @@ mod verbs {
         })
     }
 
+    /// Polls the queue dry, and returns the IDs of the requests that were flushed.
+    fn flushed(consumer: &Consumer<'_>) -> Result<KVec<u64>> {
+        let mut ids = KVec::new();
+        while let Some(wc) = consumer
+            .poll()
+            .filter(|wc| wc.status == bindings::IB_WC_WR_FLUSH_ERR)
+        {
+            // SAFETY: Any eight bytes are a valid ID.
+            ids.push(unsafe { wc.__bindgen_anon_1.wr_id }, GFP_KERNEL)?;
+        }
+        Ok(ids)
+    }
+
+    fn flushed_once_announced(consumer: &Consumer<'_>) -> Result<KVec<u64>> {
+        // The limit only keeps a failure from hanging.
+        let (pause, limit) = (Delta::from_millis(1), Delta::from_secs(20));
+        read_poll_timeout(
+            || Ok(consumer.handler_calls()),
+            |&calls| calls > 0,
+            pause,
+            limit,
+        )?;
+        flushed(consumer)
+    }
+
+    #[test]
+    fn a_drain_works_whatever_the_driver_refuses() -> Result {
+        for refuse_changes in [true, false] {
+            with_consumer(|consumer| {
+                let qp = consumer.create_qp(2)?;
+                consumer.arm();
+                assert_eq!(qp.post_receives(&[1], 1), Ok(()));
+                let withheld = consumer.state().last_cookie;
+
+                consumer.state().refuse_changes = refuse_changes;
+                consumer.state().refuse_requests = !refuse_changes;
+                assert_eq!(qp.enter(bindings::IB_QPS_ERR), Ok(()));
+                assert_eq!(qp.post_receives(&[2], 1), Ok(()));
+                assert_eq!(flushed_once_announced(consumer)?, [1, 2]);
+                assert_eq!(report(consumer, success(withheld)).0, Err(EINVAL));
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_dead_device_flushes_all_requests() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(2)?;
+            consumer.arm();
+            assert_eq!(qp.post_receives(&[1, 2], 1), Ok(()));
+            let events = consumer.state().device_events.take().ok_or(ENODATA)?;
+            events.fatal();
+            assert_eq!(flushed_once_announced(consumer)?, [1, 2]);
+            assert_eq!(qp.post_receives(&[3], 1), Ok(()));
+            assert_eq!(flushed(consumer)?, [3]);
+            assert_eq!(consumer.state().doorbells, 1);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_lost_completion_flushes_the_queue_pair() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(2)?;
+            assert_eq!(qp.post_receives(&[1, 2], 1), Ok(()));
+            let second = consumer.state().last_cookie;
+            let (pushed, first) = report(consumer, success(second));
+            assert_eq!(pushed, Err(EPROTO));
+            assert_eq!(
+                first.map(|wc| wc.status),
+                Some(bindings::IB_WC_WR_FLUSH_ERR)
+            );
+            assert_eq!(flushed(consumer)?, [2]);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_connection_is_established_only_while_it_is_wanted() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(1)?;
+            let events = consumer.state().qp_events.take().ok_or(ENODATA)?;
+            for (state, calls) in [
+                (bindings::IB_QPS_INIT, 0),
+                (bindings::IB_QPS_RTR, 1),
+                (bindings::IB_QPS_ERR, 1),
+            ] {
+                qp.enter(state)?;
+                events.report(QpEvent::Established);
+                assert_eq!(consumer.handler_calls(), calls);
+            }
+            Ok(())
+        })
+    }
+
     #[test]
     fn events_end_with_their_object() -> Result {
         with_consumer(|consumer| {
             let qp = consumer.create_qp(1)?;
             let events = consumer.state().qp_events.take().ok_or(ENODATA)?;
-            events.report(QpEvent::Established);
+            events.report(QpEvent::AccessError);
             assert_eq!(consumer.handler_calls(), 1);
             drop(qp);
             events.report(QpEvent::Fatal);
@@ -161,9 +262,12 @@ mod verbs {
                 consumer.create_qp(driver::MAX_DEPTH + 1).err(),
                 Some(EINVAL)
             );
+            consumer.state().extra_sges = u32::MAX;
+            assert_eq!(consumer.create_qp(1).err(), Some(EINVAL));
+            consumer.state().extra_sges = 0;
             let _first = consumer.create_qp(1)?;
             assert_eq!(consumer.create_qp(1).err(), Some(EEXIST));
-            assert_eq!(consumer.state().dropped_qps, 2);
+            assert_eq!(consumer.state().dropped_qps, 3);
             Ok(())
         })
     }

@@ -4,7 +4,11 @@
 
 use crate::{
     bindings,
-    cq::Members,
+    cq::{
+        Member,
+        Members,
+        Stage, //
+    },
     ledger::Entry,
     port::Gid,
     support::net::MacAddress,
@@ -90,7 +94,8 @@ pub struct Completion {
     pub vendor_error: u32,
     /// The bytes that were received or read.
     pub byte_len: u32,
-    /// Whether a write with immediate data used up the request, rather than a message.
+    /// Whether a write with immediate data used up the request, rather than a message. `byte_len` is
+    /// then the length of the write, which has nothing to do with the request's buffer.
     pub by_write: bool,
     /// What came beside the message.
     pub extra: Extra,
@@ -235,24 +240,41 @@ impl<'a> Completions<'a> {
 
     /// Hands `completion` to the consumer.
     ///
-    /// One for a queue pair that is being destroyed is dropped. A receive that claims more bytes
-    /// than were posted is delivered as [`Status::LocalLength`].
+    /// One for a queue pair that is being destroyed is dropped. A message that claims more bytes than
+    /// were posted is delivered as [`Status::LocalLength`].
     ///
     /// # Errors
     ///
     /// - [`ENOSPC`] if there is no room. Nothing has changed.
     /// - [`ENOENT`] if no such queue pair uses this completion queue.
     /// - [`EINVAL`] if the cookie is not outstanding, or is that of an unsignalled success.
+    /// - [`EPROTO`] if an earlier request has not had the completion that it is owed. The queue pair's
+    ///   requests are now flushed without the driver, which must stop its device from using them.
     #[inline]
     pub fn push(&mut self, completion: &Completion) -> Result {
-        let slot = self.wcs.get_mut(self.len).ok_or(ENOSPC)?;
-        let member = self.members.get(&completion.qp_handle).ok_or(ENOENT)?;
-        let request = member.redeem(completion.cookie, completion.status == Status::Success);
-        let Some(qp) = member.qp else {
-            return Ok(());
-        };
+        if self.is_full() {
+            return Err(ENOSPC);
+        }
+        let member = self.members.qps.get(&completion.qp_handle).ok_or(ENOENT)?;
+        match member.redeem(completion.cookie, completion.status == Status::Success) {
+            Ok(request) => self.deliver(member, completion, request),
+            Err(_) if member.stage == Stage::Dying => {}
+            Err(error) => {
+                if error == EPROTO {
+                    self.members.flush(member);
+                }
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
 
-        let (mut wc, gid) = completion.to_raw(request.ok_or(EINVAL)?, member.datagram);
+    #[inline]
+    fn deliver(&mut self, member: &Member, completion: &Completion, request: Entry) {
+        let (Stage::Live(qp), Some(slot)) = (member.stage, self.wcs.get_mut(self.len)) else {
+            return;
+        };
+        let (mut wc, gid) = completion.to_raw(request, member.datagram);
         wc.qp = qp.as_ptr();
         wc.port_num = member.port;
         slot.write(wc);
@@ -261,7 +283,26 @@ impl<'a> Completions<'a> {
         }
         // INVARIANT: The element was just written.
         self.len += 1;
-        Ok(())
+    }
+
+    /// Fills the room that the driver left with the requests that are ours to flush.
+    #[inline]
+    pub(crate) fn add_flushed(&mut self) {
+        let members = self.members;
+        if !members.flush_due.get() {
+            return;
+        }
+        for (&handle, member) in &members.qps {
+            let flushed = Completion::new(handle, Cookie::default(), Status::Flushed);
+            for ledger in member.ledgers.iter().flatten() {
+                let mut ledger = ledger.lock();
+                while let Some(request) = (!self.is_full()).then(|| ledger.next_flushed()).flatten()
+                {
+                    self.deliver(member, &flushed, request);
+                }
+            }
+        }
+        members.flush_due.set(self.is_full());
     }
 }
 

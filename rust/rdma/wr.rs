@@ -4,6 +4,9 @@
 //!
 //! Posting does not sleep. For each queue, one request is written at a time, with interrupts off.
 //! The doorbell is rung once for a list, also when the list fails part of the way.
+//!
+//! Once a consumer has moved its queue pair to the error state, it relies on a completion for whatever
+//! it posts. If the driver refuses such a request, all requests are flushed without the driver.
 
 use crate::{
     ah,
@@ -21,6 +24,9 @@ use kernel::{
     prelude::*,
     sync::SpinLockIrq, //
 };
+
+/// The longest scatter list. The core's arithmetic overflows with lengths far beyond it.
+pub(crate) const MAX_SGE: u32 = u16::MAX as u32;
 
 /// Stands for a work request, from its posting to its completion.
 ///
@@ -298,72 +304,95 @@ impl Linked for bindings::ib_recv_wr {}
 static_assert!(offset_of!(bindings::ib_send_wr, next) == 0);
 static_assert!(offset_of!(bindings::ib_recv_wr, next) == 0);
 
-/// Posts the list at `first`, up to the first request that fails.
-///
-/// # Safety
-///
-/// `first` must be null or start a valid list, and `failed` must be valid for writes.
-#[inline]
-unsafe fn post<W: Linked>(
-    ledger: Option<&SpinLockIrq<Ledger>>,
-    first: *const W,
-    failed: *mut *const W,
-    mut write: impl FnMut(*const W, Cookie) -> Result<Entry>,
-    ring: impl FnOnce(),
-) -> c_int {
-    let mut wr = first;
-    let result = ledger.ok_or(EINVAL).and_then(|ledger| {
-        // A completion may free its request, so none is let through until the list has been read.
-        let mut ledger = ledger.lock();
-        while !wr.is_null() {
-            ledger.record(|cookie| write(wr, cookie))?;
-            // SAFETY: `wr` is valid, and starts with the link.
-            wr = unsafe { wr.cast::<*const W>().read() };
-        }
-        Ok(())
-    });
-    if wr != first {
-        ring();
-    }
-    if let Err(error) = result {
-        // SAFETY: `failed` is valid for writes.
-        unsafe { failed.write(wr) };
-        return error.to_errno();
-    }
-    0
+/// Where a list is posted to.
+pub(crate) struct Queue<'a> {
+    /// Missing unless the queue is a kernel consumer's.
+    pub(crate) ledger: Option<&'a SpinLockIrq<Ledger>>,
+    pub(crate) max_sge: u32,
+    /// Missing for a shared receive queue.
+    pub(crate) qp: Option<&'a qp::Header>,
 }
 
-/// Posts the receive requests at `first`. Without a ledger, the queue is not a kernel consumer's.
+impl Queue<'_> {
+    /// Posts the list at `first`, up to the first request that fails.
+    ///
+    /// # Safety
+    ///
+    /// `first` must be null or start a valid list, and `failed` must be valid for writes.
+    #[inline]
+    unsafe fn post<W: Linked, R>(
+        &self,
+        (first, failed): (*const W, *mut *const W),
+        decode: impl Fn(*const W, Cookie) -> Result<(R, Entry)>,
+        write: impl Fn(&R) -> Result,
+        ring: impl FnOnce(),
+    ) -> c_int {
+        let (mut wr, mut written, mut flushing) = (first, false, false);
+        let result = self.ledger.ok_or(EINVAL).and_then(|ledger| {
+            // A completion may free its request, so none is let through until the list has been read.
+            let mut ledger = ledger.lock();
+            flushing = ledger.is_flushing();
+            while !wr.is_null() {
+                ledger.record(|cookie| {
+                    let (request, entry) = decode(wr, cookie)?;
+                    match (!flushing).then(|| write(&request)) {
+                        Some(Ok(())) => written = true,
+                        Some(Err(error)) if !self.qp.is_some_and(qp::Header::is_failing) => {
+                            return Err(error);
+                        }
+                        _ => flushing = true,
+                    }
+                    Ok(entry)
+                })?;
+                // SAFETY: `wr` is valid, and starts with the link.
+                wr = unsafe { wr.cast::<*const W>().read() };
+            }
+            Ok(())
+        });
+        if written {
+            ring();
+        }
+        if let (true, Some(qp)) = (flushing, self.qp) {
+            qp.flush();
+        }
+        if let Err(error) = result {
+            // SAFETY: `failed` is valid for writes.
+            unsafe { failed.write(wr) };
+            return error.to_errno();
+        }
+        0
+    }
+}
+
+/// Posts the receive requests at `first` to `driver`.
 ///
 /// # Safety
 ///
 /// `first` and `failed` must be the arguments of a callback that posts receive requests.
 #[inline]
 pub(crate) unsafe fn post_receives(
-    queue: &impl ReceiveQueue,
-    ledger: Option<&SpinLockIrq<Ledger>>,
-    max_sge: u32,
+    driver: &impl ReceiveQueue,
+    queue: &Queue<'_>,
     first: *const bindings::ib_recv_wr,
     failed: *mut *const bindings::ib_recv_wr,
 ) -> c_int {
-    let write = |wr: *const bindings::ib_recv_wr, cookie| {
+    let decode = |wr: *const bindings::ib_recv_wr, cookie| {
         // SAFETY: The consumer leaves the request alone until it completes or the callback returns.
         let (id, (sges, len)) = unsafe {
-            (
-                (*wr).__bindgen_anon_1.wr_id,
-                scatter_list((*wr).sg_list, (*wr).num_sge, max_sge)?,
-            )
+            let list = scatter_list((*wr).sg_list, (*wr).num_sge, queue.max_sge)?;
+            ((*wr).__bindgen_anon_1.wr_id, list)
         };
-        queue.write_receive(&ReceiveRequest { cookie, sges })?;
-        Ok(Entry {
+        let entry = Entry {
             id,
             len,
             opcode: bindings::IB_WC_RECV,
             signalled: true,
-        })
+        };
+        Ok((ReceiveRequest { cookie, sges }, entry))
     };
+    let (write, ring) = (|it: &_| driver.write_receive(it), || driver.ring_receive());
     // SAFETY: The core's callers pass a valid list, and a place for the failed request.
-    unsafe { post(ledger, first, failed, write, || queue.ring_receive()) }
+    unsafe { queue.post((first, failed), decode, write, ring) }
 }
 
 pub(crate) fn install<T: Provider<Qp: SendQueue<T> + ReceiveQueue>>(
@@ -383,8 +412,13 @@ unsafe extern "C" fn post_send<T: Provider<Qp: SendQueue<T>>>(
 ) -> c_int {
     // SAFETY: The queue pair lives for the call.
     let qp::Object::<T> { header, data, .. } = unsafe { qp::Object::<T>::from_raw(qp) };
+    let queue = Queue {
+        ledger: header.send_ledger(),
+        max_sge: header.granted.max_send_sge,
+        qp: Some(header),
+    };
 
-    let write = |wr: *const bindings::ib_send_wr, cookie| {
+    let decode = |wr: *const bindings::ib_send_wr, cookie| {
         // SAFETY: The consumer leaves the request, and what it names, alone until it completes or
         // the callback returns.
         let (id, raw_flags, (operation, opcode)) = unsafe {
@@ -398,32 +432,29 @@ unsafe extern "C" fn post_send<T: Provider<Qp: SendQueue<T>>>(
         let (sges, len) = match operation {
             Operation::Invalidate(_) | Operation::Register(_) => (&[][..], 0),
             // SAFETY: As above.
-            _ => unsafe {
-                scatter_list((*wr).sg_list, (*wr).num_sge, header.granted.max_send_sge)?
-            },
+            _ => unsafe { scatter_list((*wr).sg_list, (*wr).num_sge, queue.max_sge)? },
         };
         let flags = SendFlags::from_raw(raw_flags);
-        data.write_send(&SendRequest {
-            cookie,
-            operation,
-            flags,
-            sges,
-        })?;
-
         let signalled = header.signal_all || flags.contains(SendFlag::Signalled);
-        Ok(Entry {
+        let entry = Entry {
             id,
             len,
             opcode,
             signalled,
-        })
+        };
+        Ok((
+            SendRequest {
+                cookie,
+                operation,
+                flags,
+                sges,
+            },
+            entry,
+        ))
     };
+    let (write, ring) = (|it: &_| data.write_send(it), || data.ring_send());
     // SAFETY: The core's callers pass a valid list, and a place for the failed request.
-    unsafe {
-        post(header.send_ledger(), first, failed, write, || {
-            data.ring_send()
-        })
-    }
+    unsafe { queue.post((first, failed), decode, write, ring) }
 }
 
 /// # Safety
@@ -436,7 +467,11 @@ unsafe extern "C" fn post_recv<T: Provider<Qp: ReceiveQueue>>(
 ) -> c_int {
     // SAFETY: The queue pair lives for the call.
     let qp::Object::<T> { header, data, .. } = unsafe { qp::Object::<T>::from_raw(qp) };
-    let max_sge = header.granted.max_recv_sge;
+    let queue = Queue {
+        ledger: header.receive_ledger(),
+        max_sge: header.granted.max_recv_sge,
+        qp: Some(header),
+    };
     // SAFETY: The list is this callback's.
-    unsafe { post_receives(data, header.receive_ledger(), max_sge, first, failed) }
+    unsafe { post_receives(data, &queue, first, failed) }
 }

@@ -14,7 +14,10 @@ use crate::{
     },
     wr::Cookie, //
 };
-use core::ptr::NonNull;
+use core::{
+    cell::Cell,
+    ptr::NonNull, //
+};
 use kernel::{
     prelude::*,
     rbtree::{
@@ -24,13 +27,38 @@ use kernel::{
     sync::atomic::Release, //
 };
 
-/// Queue pairs, by their driver's handle.
-pub(crate) type Members = RBTree<u32, Member>;
+#[derive(Default)]
+pub(crate) struct Members {
+    /// By their driver's handle.
+    pub(crate) qps: RBTree<u32, Member>,
+    /// Whether a member can have requests that are ours to flush.
+    pub(crate) flush_due: Cell<bool>,
+}
+
+impl Members {
+    /// Takes over the completion of all requests of `member`, which is one of these.
+    pub(crate) fn flush(&self, member: &Member) {
+        for ledger in member.ledgers.iter().flatten() {
+            ledger.lock().start_flushing();
+        }
+        self.flush_due.set(true);
+    }
+}
+
+/// Where a queue pair is in its life.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stage {
+    /// Its creation may still fail.
+    New,
+    /// Completions may name it.
+    Live(NonNull<bindings::ib_qp>),
+    /// It is being destroyed, and its handle can be given out again.
+    Dying,
+}
 
 /// What a completion queue knows of a queue pair.
 pub(crate) struct Member {
-    /// The queue pair, while completions may name it.
-    pub(crate) qp: Option<NonNull<bindings::ib_qp>>,
+    pub(crate) stage: Stage,
     /// Tells this queue pair from a later one with the same handle.
     pub(crate) owner: usize,
     pub(crate) port: u32,
@@ -43,12 +71,35 @@ pub(crate) struct Member {
 unsafe impl Send for Member {}
 
 impl Member {
+    /// Redeems `cookie` at the ledger that issued it.
     #[inline]
-    pub(crate) fn redeem(&self, cookie: Cookie, succeeded: bool) -> Option<Entry> {
-        self.ledgers
-            .iter()
-            .flatten()
-            .find_map(|ledger| ledger.lock().redeem(cookie, succeeded))
+    pub(crate) fn redeem(&self, cookie: Cookie, succeeded: bool) -> Result<Entry> {
+        let ledgers = self.ledgers.iter().flatten();
+        let mut outcomes = ledgers.map(|ledger| ledger.lock().redeem(cookie, succeeded));
+        outcomes
+            .find(|outcome| *outcome != Err(EINVAL))
+            .unwrap_or(Err(EINVAL))
+    }
+
+    /// Forgets the member's requests, and removes its entries from `cq`.
+    ///
+    /// # Safety
+    ///
+    /// `cq` must be the member's queue, and be locked.
+    unsafe fn purge(&self, cq: *mut bindings::ib_cq, handle: u32) {
+        for ledger in self.ledgers.iter().flatten() {
+            ledger.lock().reset();
+        }
+        // Only the cookies of a shared receive queue are still good.
+        let mut release = |cookie| {
+            let _ = self.redeem(cookie, false);
+        };
+        // SAFETY: A queue outlives its members, and its calls were made for its driver.
+        unsafe {
+            if let Some(calls) = header(cq).kernel {
+                (calls.purge)(cq, handle, &mut release);
+            }
+        }
     }
 }
 
@@ -81,10 +132,13 @@ impl Membership {
         let node = RBTreeNode::new(handle, member, GFP_KERNEL)?;
 
         let mut members = header.members.lock();
-        if members.get(&handle).is_some_and(|other| other.qp.is_some()) {
-            return Err(EEXIST);
+        match members.qps.get(&handle) {
+            // SAFETY: `other` is a member of the queue, which is locked.
+            Some(other) if other.stage == Stage::Dying => unsafe { other.purge(cq, handle) },
+            Some(_) => return Err(EEXIST),
+            None => {}
         }
-        let _replaced = members.insert(node);
+        let _replaced = members.qps.insert(node);
         // Freeing a ledger may sleep.
         drop(members);
         header.used.store(true, Release);
@@ -97,40 +151,43 @@ impl Membership {
         unsafe { header(self.cq) }
     }
 
-    /// Runs `change` on the member under the queue's lock, unless it has been replaced.
-    fn with_member(&self, change: impl FnOnce(&mut Member)) {
+    /// Returns our member, unless it has been replaced.
+    fn find<'a>(&self, members: &'a Members) -> Option<&'a Member> {
+        members
+            .qps
+            .get(&self.handle)
+            .filter(|member| member.owner == self.owner)
+    }
+
+    /// # Safety
+    ///
+    /// A live queue pair must be fully created, and must leave that stage before it is destroyed.
+    pub(crate) unsafe fn enter(&self, stage: Stage) {
         let mut members = self.header().members.lock();
         if let Some(member) = members
+            .qps
             .get_mut(&self.handle)
             .filter(|it| it.owner == self.owner)
         {
-            change(member);
+            member.stage = stage;
         }
     }
 
-    /// Lets completions name `qp`, or stops them.
-    ///
-    /// # Safety
-    ///
-    /// A queue pair must be fully created, and be withdrawn before it is destroyed.
-    pub(crate) unsafe fn publish(&self, qp: Option<NonNull<bindings::ib_qp>>) {
-        self.with_member(|member| member.qp = qp);
+    /// Has the next polls complete the queue pair's requests as flushed, until it is reset.
+    pub(crate) fn flush(&self) {
+        let members = self.header().members.lock();
+        if let Some(member) = self.find(&members) {
+            members.flush(member);
+        }
     }
 
     /// Drops the queue pair's completions, and forgets its requests.
     pub(crate) fn purge(&self) {
-        self.with_member(|member| {
-            for ledger in member.ledgers.iter().flatten() {
-                ledger.lock().reset();
-            }
-            let mut release = |cookie| {
-                member.redeem(cookie, false);
-            };
-            if let Some(calls) = self.header().kernel {
-                // SAFETY: The queue is live, and the calls were made for its driver.
-                unsafe { (calls.purge)(self.cq, self.handle, &mut release) };
-            }
-        });
+        let members = self.header().members.lock();
+        if let Some(member) = self.find(&members) {
+            // SAFETY: The member is of this queue, which is locked.
+            unsafe { member.purge(self.cq, self.handle) };
+        }
     }
 }
 
@@ -138,10 +195,8 @@ impl Drop for Membership {
     fn drop(&mut self) {
         self.purge();
         let mut members = self.header().members.lock();
-        let ours = members
-            .get(&self.handle)
-            .is_some_and(|it| it.owner == self.owner);
-        let _removed = ours.then(|| members.remove_node(&self.handle));
+        let ours = self.find(&members).is_some();
+        let _removed = ours.then(|| members.qps.remove_node(&self.handle));
         // Freeing a ledger may sleep.
         drop(members);
     }

@@ -6,10 +6,16 @@ use super::Provider;
 use crate::{
     bindings,
     object::status,
+    wr,
     Sleepable,
     Udata, //
 };
-use kernel::prelude::*;
+use kernel::{
+    page::PAGE_SHIFT,
+    prelude::*, //
+};
+
+const MAX_COUNT: u32 = 1 << 24;
 
 c_flags! {
     /// What a device can do that needs no further callback.
@@ -36,7 +42,9 @@ c_flags! {
 
 /// A device's identity and limits. Start from the default.
 ///
-/// The limits of features that are not turned on are reported as zero.
+/// The limits of features that are not turned on are reported as zero. With kernel verbs, the limits
+/// of scatter lists must be from 1 to 65535, those of queues from 1 to 2<sup>24</sup>, and one of
+/// the page sizes must be no larger than the kernel's.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Attributes {
@@ -95,20 +103,19 @@ pub struct Attributes {
 }
 
 impl Attributes {
+    /// Kernel consumers divide by these limits, and size arrays by them, without checking them.
+    fn suits_kernel_consumers(&self) -> bool {
+        let lists = [self.max_send_sge, self.max_recv_sge, self.max_read_sge];
+        let queues = [self.max_qp_wr, self.max_cqe];
+        lists.iter().all(|len| (1..=wr::MAX_SGE).contains(len))
+            && queues.iter().all(|depth| (1..=MAX_COUNT).contains(depth))
+            && self.max_srq_sge <= wr::MAX_SGE
+            && self.max_srq_wr.max(self.max_fast_registration_pages) <= MAX_COUNT
+            && self.page_sizes.trailing_zeros() as usize <= PAGE_SHIFT
+    }
+
     fn to_raw(self, ops: &Offered, max_pkeys: u16) -> Result<bindings::ib_device_attr> {
-        // Kernel consumers divide by these, or size their queues by them.
-        let divisors = [
-            self.max_send_sge,
-            self.max_recv_sge,
-            self.max_read_sge,
-            self.max_qp_wr,
-            self.max_cqe,
-        ];
-        if ops.kernel_verbs
-            && divisors
-                .iter()
-                .any(|&n| n == 0 || i32::try_from(n).is_err())
-        {
+        if ops.kernel_verbs && !self.suits_kernel_consumers() {
             return Err(EINVAL);
         }
 

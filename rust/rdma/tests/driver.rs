@@ -23,6 +23,7 @@ use crate::{
     },
     event::{
         CqEvents,
+        DeviceEvents,
         QpEvents, //
     },
     mr,
@@ -63,9 +64,13 @@ pub(super) struct State {
     pub(super) pending: Option<Completion>,
     pub(super) pushed: Option<Result>,
     pub(super) last_cookie: Cookie,
+    pub(super) refuse_changes: bool,
+    pub(super) refuse_requests: bool,
+    pub(super) extra_sges: u32,
     pub(super) doorbells: u32,
     pub(super) purges: u32,
     pub(super) dropped_qps: u32,
+    pub(super) device_events: Option<DeviceEvents>,
     pub(super) cq_events: Option<CqEvents>,
     pub(super) qp_events: Option<QpEvents>,
 }
@@ -85,6 +90,7 @@ pub(super) fn register(scope: &mut Scope<'_>, config: &Config<'_>) -> Result<(Re
     let state = Arc::pin_init(new_spinlock_irq!(State::default()), GFP_KERNEL)?;
     let mut device = Unregistered::new(Sleepable::claim())?;
     device.enable_kernel_verbs();
+    state.lock().device_events = Some(device.events());
     let reference = device.reference();
     device.register(scope, config, Ok(Fake(state.clone())))?;
     Ok((reference, state))
@@ -106,6 +112,7 @@ impl Provider for Fake {
 
     fn query_device(&self, _: Sleepable, _: Option<Udata<'_>>) -> Result<device::Attributes> {
         Ok(device::Attributes {
+            page_sizes: 4096,
             max_send_sge: 1,
             max_recv_sge: 1,
             max_read_sge: 1,
@@ -204,14 +211,10 @@ impl qp::Operations<Fake> for Qp {
         request: qp::Request<'_, Fake>,
     ) -> impl PinInit<Self, Error> {
         fake.0.lock().qp_events = Some(request.events);
-        let max_recv_wr = request.capacity.max_recv_wr.min(MAX_DEPTH);
-        Ok(Self(
-            fake.0.clone(),
-            qp::Capacity {
-                max_recv_wr,
-                ..request.capacity
-            },
-        ))
+        let mut granted = request.capacity;
+        granted.max_recv_wr = granted.max_recv_wr.min(MAX_DEPTH);
+        granted.max_send_sge += fake.0.lock().extra_sges;
+        Ok(Self(fake.0.clone(), granted))
     }
 
     fn number(&self) -> u32 {
@@ -223,7 +226,7 @@ impl qp::Operations<Fake> for Qp {
     }
 
     fn modify(&self, _: Caller<'_, Fake>, _: &qp::Change) -> Result {
-        Ok(())
+        (!self.0.lock().refuse_changes).then_some(()).ok_or(EIO)
     }
 
     fn query(&self, _: Sleepable) -> Result<qp::Attributes> {
@@ -247,8 +250,9 @@ impl wr::SendQueue<Fake> for Qp {
 
 impl wr::ReceiveQueue for Qp {
     fn write_receive(&self, request: &wr::ReceiveRequest<'_>) -> Result {
-        self.0.lock().last_cookie = request.cookie;
-        Ok(())
+        let mut state = self.0.lock();
+        state.last_cookie = request.cookie;
+        (!state.refuse_requests).then_some(()).ok_or(EIO)
     }
 
     fn ring_receive(&self) {

@@ -110,12 +110,14 @@ impl<'bound> Cq<'bound> {
                 .source_gids
                 .then(|| self.memory.read(offset + size_of::<Cqe>()));
             let completion = cqe::decode(&cqe, gid.transpose()?.map(Gid));
-            // A bad entry is passed over, or it would hold up all that follow.
-            if let Err(error) = completions.push(&completion) {
-                let (qp, cq) = (completion.qp_handle, self.handle.id);
-                self.handle
-                    .hardware
-                    .complain(fmt!("bad completion for QP {qp} in CQ {cq}: {error:?}"));
+            let (hardware, qp) = (&self.handle.hardware, completion.qp_handle);
+            match completions.push(&completion) {
+                Ok(()) => {}
+                Err(EPROTO) => {
+                    hardware.fail(fmt!("a completion for QP {qp} went missing"));
+                }
+                // A bad entry is passed over, or it would hold up all that follow.
+                Err(error) => hardware.complain(fmt!("bad completion for QP {qp}: {error:?}")),
             }
             Ok(true)
         })

@@ -141,8 +141,9 @@ impl Event {
 fn report(hardware: &Hardware<'_>, abi::Event { r#type: raw, info }: abi::Event) {
     let listener = |kind| hardware.registry.listener(kind, info);
     match Event::decode(raw) {
-        // The device still takes commands, so that consumers can drain their queues.
-        Some(Event::Fatal) => hardware.events.fatal(),
+        Some(Event::Fatal) => {
+            hardware.fail(fmt!("it reported a fatal error"));
+        }
         Some(Event::Port(event)) => {
             if hardware.events.port(info, event).is_err() {
                 hardware.complain(fmt!("event for port {info}, which does not exist"));

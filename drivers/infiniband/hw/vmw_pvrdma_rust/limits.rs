@@ -68,7 +68,7 @@ pub(crate) fn attributes(
     limits.hardware_version = caps.hw_ver;
     limits.capabilities = capabilities(caps.device_cap_flags);
     limits.atomics = caps.atomic_ops & ATOMICS == ATOMICS;
-    limits.page_sizes = caps.page_size_cap;
+    limits.page_sizes = caps.page_size_cap | abi::PAGE_SIZE as u64;
     limits.max_mr_size = caps
         .max_mr_size
         .min(u64::from(MAX_PAGES) * abi::PAGE_SIZE as u64);

@@ -250,7 +250,16 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
             attr_mask,
             attrs,
         };
-        hardware.execute(caller.sleepable(), command)?;
+        let result = hardware.execute(caller.sleepable(), command);
+        if result.is_err()
+            && attr_mask == abi::QP_STATE
+            && next == State::Error
+            && self.memory.is_kernel()
+        {
+            // The consumer is about to free the memory of its requests.
+            return Err(hardware.fail(fmt!("QP {} did not stop", self.handle.id)));
+        }
+        result?;
 
         if let Some(qkey) = attributes.qkey {
             self.qkey.store(qkey, Relaxed);
