@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs listed cases of rdma-core's tests, and prints TAP. A case that skips has failed.
 
-Usage: run_listed.py DIRECTORY LIST PATTERN, where DIRECTORY holds their package `tests`.
+Usage: run_listed.py DIRECTORY LIST... PATTERN, where DIRECTORY holds their package `tests`.
 """
 
 import fnmatch
@@ -57,8 +57,8 @@ def _passes_in_child(case: unittest.TestSuite) -> bool:
 
 def main() -> None:
     """Runs the cases that the command line selects."""
-    directory, listed, pattern = sys.argv[1:]
-    names = fnmatch.filter(read_list(Path(listed)), pattern)
+    directory, *lists, pattern = sys.argv[1:]
+    names = fnmatch.filter([name for path in lists for name in read_list(Path(path))], pattern)
     _configure(Path(directory))
     print(f"TAP version 13\n1..{len(names)}")
     for number, name in enumerate(names, 1):

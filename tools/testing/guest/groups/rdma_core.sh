@@ -4,5 +4,7 @@
 
 group_rdma_core() {
 	local ours=$GUEST/../rdma-core
-	subsuite rdma-core python3 -B "$ours/run_listed.py" "$PROGRAMS/rdma-core" "$ours/passing.list"
+	local lists=("$ours/passing.list")
+	[[ $DRIVER != rust ]] || lists+=("$ours/rust-only.list")
+	subsuite rdma-core python3 -B "$ours/run_listed.py" "$PROGRAMS/rdma-core" "${lists[@]}"
 }

@@ -12,7 +12,7 @@ from runner.guest import unpack_rdma_core
 
 LISTS = Path(__file__).parents[2] / "rdma-core"
 VENDORS = ("test_mlx5_", "test_efa")
-PASSING = read_list(LISTS / "passing.list")
+PASSING = read_list(LISTS / "passing.list") + read_list(LISTS / "rust-only.list")
 EXCLUDED = dict(line.split(maxsplit=1) for line in read_list(LISTS / "excluded.list"))
 
 
