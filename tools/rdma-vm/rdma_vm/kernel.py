@@ -26,7 +26,7 @@ FLAVOURS = {
     "release": Flavour("release", 15, ("guest.config",), "gcc"),
     # KASAN with Rust needs LLVM. Line tables are all that reports need, and compile faster.
     "debug": Flavour(
-        "debug", 25, ("guest.config", "debug.config"), "clang", ("LLVM=1",), ("KCFLAGS=-g1",)
+        "debug", 35, ("guest.config", "debug.config"), "clang", ("LLVM=1",), ("KCFLAGS=-g1",)
     ),
 }
 

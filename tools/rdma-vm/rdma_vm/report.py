@@ -56,7 +56,8 @@ def describe(root: Path, kernel: Kernel, guest: str, console: Path) -> str | Non
     if not lines:
         return None
     if kernel.flavour.name == "debug":
-        lines = _decode(root, kernel, lines)
+        # Disassembled, the "Code:" lines would push the stack trace out of what is shown.
+        lines = _decode(root, kernel, [line for line in lines if "] Code: " not in line])
         with console.open("a") as log:
             log.write("\n".join(["", "The first report again, with files and lines:", *lines, ""]))
     shown = "".join(f"\n  {line}" for line in lines[:_LINES_SHOWN])
