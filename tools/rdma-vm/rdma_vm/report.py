@@ -47,7 +47,7 @@ def _decode(root: Path, kernel: Kernel, lines: list[str]) -> list[str]:
         errors="replace",
         check=False,
     ).stdout
-    return decoded.replace(f"{sandbox.CHECKOUT}/", "").splitlines() or lines
+    return re.sub(rf"(?<=[ (]){sandbox.CHECKOUT}/", "", decoded).splitlines() or lines
 
 
 def describe(root: Path, kernel: Kernel, guest: str, console: Path) -> str | None:

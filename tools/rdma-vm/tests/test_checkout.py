@@ -71,6 +71,7 @@ def test_debug_kernel_gives_rust_files_and_lines(checkout):
     done = call(checkout / "scripts/rdma-vm", *options, "--", "modprobe", "sample")
     assert done.returncode == 125
     assert re.search(r"init.*\(.*drivers/sample\.rs:18\b", named_log(done.err))
+    assert "/library/core/src/" in named_log(done.err)
 
 
 FAULTS = {
