@@ -97,6 +97,10 @@ group_nvme() {
 	[[ $DRIVER == c ]] || check nvme/srq nvme_session here here Y write_and_read_back 4
 }
 
+group_short_nvme() {
+	check nvme/srq nvme_session here here Y write_and_read_back 2
+}
+
 group_peer_nvme() {
 	check nvme-as-host/data nvme_session here peer N write_and_read_back 64
 	check nvme-as-host/disconnect nvme_session here peer N disconnect_under_load

@@ -37,3 +37,8 @@ group_smoke() {
 	check smoke/verbs moves_data
 	check smoke/rping verified_rping here here 4
 }
+
+# Has no cases. Each process otherwise loads every provider, which is slow on the debug kernel.
+group_one_provider() {
+	find /etc/libibverbs.d -type f ! -name vmw_pvrdma.driver -delete
+}
