@@ -26,17 +26,21 @@ struct message {
 /* Returns how many datagrams the loopback bit has kept inside the device, or an error. */
 static s64 count_loopbacks(struct ib_device *device)
 {
+	struct rdma_hw_stats *stats;
+	s64 count = -EOPNOTSUPP;
+
 	if (!device->ops.alloc_hw_port_stats)
-		return -EOPNOTSUPP;
-
-	struct rdma_hw_stats *stats __free(kfree) = device->ops.alloc_hw_port_stats(device, PORT);
-
-	if (!stats || device->ops.get_hw_stats(device, stats, PORT, 0) < 0)
-		return -EIO;
-	for (int i = 0; i < stats->num_counters; i++)
+		return count;
+	stats = device->ops.alloc_hw_port_stats(device, PORT);
+	if (!stats)
+		return -ENOMEM;
+	if (device->ops.get_hw_stats(device, stats, PORT, 0) < 0)
+		count = -EIO;
+	for (int i = 0; count == -EOPNOTSUPP && i < stats->num_counters; i++)
 		if (!strcmp(stats->descs[i].name, "loopback_by_flag"))
-			return stats->value[i];
-	return -EOPNOTSUPP;
+			count = stats->value[i];
+	rdma_free_hw_stats_struct(stats);
+	return count;
 }
 
 static int make_ready(struct ib_qp *qp)

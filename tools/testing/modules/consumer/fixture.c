@@ -29,6 +29,7 @@ KUNIT_DEFINE_ACTION_WRAPPER(put_ib_device, ib_device_put, struct ib_device *);
 KUNIT_DEFINE_ACTION_WRAPPER(free_pd, ib_dealloc_pd, struct ib_pd *);
 KUNIT_DEFINE_ACTION_WRAPPER(free_cq, ib_free_cq, struct ib_cq *);
 KUNIT_DEFINE_ACTION_WRAPPER(free_qp, ib_destroy_qp, struct ib_qp *);
+KUNIT_DEFINE_ACTION_WRAPPER(free_stats, rdma_free_hw_stats_struct, struct rdma_hw_stats *);
 KUNIT_DEFINE_ACTION_WRAPPER(free_memory, kvfree, void *);
 
 /* Returns @object, which must be valid, and has @release called on it at the end. */
@@ -71,7 +72,7 @@ u64 counter(struct kunit *test, const char *name)
 	struct rdma_hw_stats *stats;
 
 	KUNIT_ASSERT_NOT_NULL(test, device->ops.alloc_hw_port_stats);
-	stats = own(test, device->ops.alloc_hw_port_stats(device, PORT), free_memory);
+	stats = own(test, device->ops.alloc_hw_port_stats(device, PORT), free_stats);
 	KUNIT_ASSERT_GT(test, device->ops.get_hw_stats(device, stats, PORT, 0), 0);
 	for (int i = 0; i < stats->num_counters; i++)
 		if (!strcmp(stats->descs[i].name, name))
