@@ -43,7 +43,6 @@ use core::{
     slice, //
 };
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{
@@ -246,12 +245,12 @@ pub(crate) unsafe fn create<'a, T: Provider + 'a, I: PinInit<T::Cq, Error>>(
         }
         // SAFETY: This field is the driver's to set, and nobody else has the queue yet.
         unsafe { (*cq).cqe = entries.try_into()? };
-        let gate = gate.clone();
+        let (gate, (name, key)) = (gate.clone(), lock_class!(c"rdma::cq::Members"));
         // INVARIANT: The caller vouches for `kernel`.
         Ok(try_pin_init!(Header {
             gate,
             kernel,
-            members <- new_spinlock_irq!(Members::default(), "rdma::cq::Members"),
+            members <- SpinLockIrq::new(Members::default(), name, key),
             used: Atomic::new(false),
             armed: Atomic::new(false),
         }))

@@ -19,7 +19,6 @@ use crate::{
 };
 use core::ptr;
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{
         Arc,
@@ -165,9 +164,10 @@ pub(crate) struct Gate<C> {
 
 impl<C> Gate<C> {
     pub(crate) fn new() -> Result<Arc<Self>> {
+        let (name, key) = lock_class!(c"rdma::event::Gate");
         // INVARIANT: The target is null.
         let gate = pin_init!(Self {
-            target <- new_spinlock_irq!(Target(ptr::null_mut()), "rdma::event::Gate"),
+            target <- SpinLockIrq::new(Target(ptr::null_mut()), name, key),
         });
         Arc::pin_init(gate, GFP_KERNEL)
     }

@@ -10,7 +10,6 @@ use crate::{
     wr::Cookie, //
 };
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{
@@ -94,7 +93,8 @@ impl Ledger {
     }
 
     pub(crate) fn share(self) -> Result<SharedLedger> {
-        Arc::pin_init(new_spinlock_irq!(self, "rdma::Ledger"), GFP_KERNEL)
+        let (name, key) = lock_class!(c"rdma::Ledger");
+        Arc::pin_init(SpinLockIrq::new(self, name, key), GFP_KERNEL)
     }
 
     /// Returns the slot of an outstanding request, if `cookie` can be for one.

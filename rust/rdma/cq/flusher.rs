@@ -15,7 +15,6 @@ use crate::{
     event::Gate, //
 };
 use kernel::{
-    new_mutex,
     prelude::*,
     rbtree::RBTree,
     sync::{
@@ -51,15 +50,16 @@ unsafe impl Sync for Flusher {}
 
 impl Flusher {
     pub(crate) fn new() -> impl PinInit<Self> {
-        let (name, key) = (c"rdma::Flusher", kernel::static_lock_class!().as_ptr());
+        let (work_name, work_key) = lock_class!(c"rdma::Flusher");
+        let (name, key) = lock_class!(c"rdma::Flusher::queues");
         // INVARIANT: `init_work_with_key` initialises `work`.
         pin_init!(Self {
             work <- Opaque::ffi_init(|work| {
-                let (run, name) = (Self::run, name.as_char_ptr());
+                let (name, key) = (work_name.as_char_ptr(), work_key.as_ptr());
                 // SAFETY: `work` is valid for writes and pinned. The name and the key are static.
-                unsafe { bindings::init_work_with_key(work, Some(run), false, name, key) }
+                unsafe { bindings::init_work_with_key(work, Some(Self::run), false, name, key) }
             }),
-            queues <- new_mutex!(RBTree::new(), "rdma::Flusher::queues"),
+            queues <- Mutex::new(RBTree::new(), name, key),
             device_failed: Atomic::new(false),
         })
     }
