@@ -27,8 +27,11 @@ def _quoted(path: Path | str) -> str:
 def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> list[str]:
     """Returns the arguments for the board, its memory and what it boots."""
     append = [*_KERNEL_ARGUMENTS]
-    # kmemleak doubles the time to boot, and cannot be switched on again once an argument said off.
-    if options.kernel == "debug" and "kmemleak=on" not in " ".join(options.append).split():
+    if "kmemleak=on" in " ".join(options.append).split():
+        # The slab's sheaves keep stale pointers, which hide leaks. Any slab debugging ends them.
+        append.append("slab_debug=Z")
+    elif options.kernel == "debug":
+        # It doubles the time to boot, and cannot be switched on again once an argument said off.
         append.append("kmemleak=off")
     accelerator = ["kvm", "-cpu", "host"] if host.use_kvm() else ["tcg", "-cpu", "max,la57=off"]
     return [

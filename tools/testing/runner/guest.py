@@ -25,10 +25,6 @@ _TIMEOUT_SECONDS = 1200
 _KERNEL_REPORT = 125
 _NOISE_BYTES = 64 << 20
 
-# The slab's sheaves keep stale pointers to what they handed out, which hide leaks from kmemleak.
-# Any slab debugging turns them off.
-FIND_LEAKS = "kmemleak=on slab_debug=Z"
-
 
 def unpack_rdma_core(tree: Path, into: Path) -> None:
     """Debian ships the larger of rdma-core's tests compressed."""
@@ -131,7 +127,7 @@ class Guest:
 
 def canary(fault: str, report: str) -> Suite:
     """Returns a suite that commits `fault` on the debug kernel, and wants it reported."""
-    scan = FIND_LEAKS if fault == "leak" else ""
+    scan = "kmemleak=on" if fault == "leak" else ""
     append = f"rdma_canary.fault={fault} {scan}"
     guest = Guest(f"canary-{fault}", "canary", "none", "debug", append=append)
 

@@ -2,7 +2,7 @@
 """Every suite. The longest come first, so that the last jobs end together."""
 
 from . import host
-from .guest import FIND_LEAKS, Guest, canary
+from .guest import Guest, canary
 from .suite import Suite
 
 _ON_BOTH_DRIVERS = "verbs tools rdma-core consumer nvme"
@@ -15,7 +15,7 @@ def _variant(name: str, emulator: str, consumer: str = "", groups: str = "smoke 
 
 
 _GUESTS = [
-    Guest("leaks", "one-provider smoke consumer unload", kernel="debug", append=FIND_LEAKS),
+    Guest("leaks", "one-provider smoke consumer unload", kernel="debug", append="kmemleak=on"),
     Guest("debug", "one-provider kunit verbs consumer short-nvme lifecycle unload", kernel="debug"),
     Guest("storage", "peer-nvme peer-nfs", peer="rxe"),
     Guest("rust", f"kunit {_ON_BOTH_DRIVERS} loopback demo port lifecycle"),
