@@ -23,7 +23,7 @@ class Flavour:
 
 
 FLAVOURS = {
-    "release": Flavour("release", 15, ("guest.config",), "gcc"),
+    "release": Flavour("release", 15, ("guest.config", "release.config"), "gcc"),
     # KASAN with Rust needs LLVM. Line tables are all that reports need, and compile faster.
     "debug": Flavour(
         "debug", 35, ("guest.config", "debug.config"), "clang", ("LLVM=1",), ("KCFLAGS=-g1",)
@@ -95,7 +95,7 @@ def _build(root: Path, kernel: Kernel) -> None:
         run(*make, "olddefconfig")
         _check_configuration(kernel, wanted)
         configured.touch()
-    run(*make, *flavour.image_args, "bzImage", "modules")
+    run(*make, *flavour.image_args, "vmlinux", "modules")
 
 
 def _compiler_versions(root: Path, flavour: Flavour) -> str:
