@@ -16,7 +16,7 @@ def _variant(name: str, emulator: str, consumer: str = "", groups: str = "smoke 
 
 _GUESTS = [
     Guest("leaks", "one-provider smoke consumer unload", kernel="debug", append="kmemleak=on"),
-    Guest("debug", "one-provider kunit verbs consumer short-nvme lifecycle unload", kernel="debug"),
+    Guest("debug", "one-provider kunit verbs consumer lifecycle short-nvme", kernel="debug"),
     Guest("storage", "peer-nvme peer-nfs", peer="rxe"),
     Guest("rust", f"kunit {_ON_BOTH_DRIVERS} loopback demo port lifecycle"),
     Guest("c", f"{_ON_BOTH_DRIVERS} drop-in", driver="c"),

@@ -74,8 +74,8 @@ disconnect_under_load() {
 	[[ ! $(dmesg) =~ nvme0:[^$'\n']*timeout ]]
 }
 
-# nvme_session HOST TARGET USE_SRQ COMMAND...: runs the command on the connected host.
-nvme_session() {
+# nvme_connection HOST TARGET USE_SRQ COMMAND...: runs the command on the connected host.
+nvme_connection() {
 	local host=$1 target=$2 srq=$3
 	shift 3
 	on "$host" disconnect_host
@@ -87,7 +87,12 @@ nvme_session() {
 	fi
 	on "$host" "$@"
 	on "$host" disconnect_host
-	on "$target" stop_target
+}
+
+# The same, and then stops the target.
+nvme_session() {
+	nvme_connection "$@"
+	on "$2" stop_target
 }
 
 group_nvme() {
@@ -97,8 +102,11 @@ group_nvme() {
 	[[ $DRIVER == c ]] || check nvme/srq nvme_session here here Y write_and_read_back 4
 }
 
+# For the debug kernel, and last in its boot, as the target stays up. Removing a port takes
+# nvmet_config_sem and a CM ID's handler_mutex in the opposite order to a command that overtakes its
+# connection's establishment. Lockdep reports that in the stock modules whenever one did.
 group_short_nvme() {
-	check nvme/srq nvme_session here here Y write_and_read_back 2
+	check nvme/srq nvme_connection here here Y write_and_read_back 2
 }
 
 group_peer_nvme() {
