@@ -4,7 +4,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 export KDIR
 
-.PHONY: run test modules clean
+.PHONY: run test soak modules clean
 
 run:
 	@scripts/rdma-vm --driver none --share . --timeout 300 -- tools/rdma-vm/demo </dev/null
@@ -12,6 +12,10 @@ run:
 test:
 	@scripts/setup
 	@tools/testing/run
+
+soak:
+	@scripts/setup
+	@tools/testing/run --soak
 
 modules:
 	@scripts/check-kdir "$$KDIR" "$$(pwd -P)"

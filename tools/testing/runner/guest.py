@@ -21,7 +21,6 @@ _TESTING = checkout.TOP / "tools/testing"
 _MAIN = _TESTING / "guest/main"
 _PROGRAMS = checkout.BUILD / "test-programs"
 _RDMA_CORE_TESTS = "usr/share/doc/rdma-core/tests"
-_TIMEOUT_SECONDS = 1200
 _KERNEL_REPORT = 125
 _NOISE_BYTES = 64 << 20
 
@@ -80,6 +79,7 @@ class Guest:
     """One boot, which runs `groups` of tools/testing/guest/groups.
 
     `judge` names tests in tools/testing/tests/captures, to run on the capture of the link.
+    `soak` asks the groups for their long runs, and holds them to their limits on the wall clock.
     """
 
     name: str
@@ -90,6 +90,8 @@ class Guest:
     append: str = ""
     options: tuple[str, ...] = ()
     judge: str | None = None
+    soak: bool = False
+    timeout: int = 1200
 
     def command(self, context: Context) -> list[str]:
         """Returns the command line that boots the guest."""
@@ -98,9 +100,10 @@ class Guest:
             "ONLY": context.only,
             "PROGRAMS": _PROGRAMS,
             "RESULTS": context.directory,
+            "SOAK": "1" if self.soak else "",
         }
         line = ["env", f"RDMA_VM_LOGS={context.directory}", "scripts/rdma-vm"]
-        line += ["--kernel", self.kernel, "--timeout", str(_TIMEOUT_SECONDS)]
+        line += ["--kernel", self.kernel, "--timeout", str(self.timeout)]
         line += ["--device", "rxe"] if self.driver == "rxe" else ["--driver", self.driver]
         line += ["--append", f"kunit.enable=1 {self.append}", "--share", str(checkout.TOP)]
         line += self.options

@@ -9,9 +9,8 @@ import textwrap
 import time
 from collections import Counter
 
-from . import guest, results, suite
+from . import guest, results, soak, suite, suites
 from .results import Case, Status
-from .suites import SUITES
 
 _LINES_PER_FAILURE = 40
 
@@ -20,15 +19,20 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="run", description="Run the linters and the tests.")
     parser.add_argument("patterns", nargs="*", metavar="SUITE", help="a name or a shell pattern")
     parser.add_argument("-k", default="", metavar="TEXT", help="only cases with TEXT in their name")
-    parser.add_argument("-j", type=int, metavar="N", help="suites at once (default: the CPUs)")
+    parser.add_argument(
+        "-j", type=int, metavar="N", help="suites at once (default: the CPUs, or 1 with --soak)"
+    )
     parser.add_argument("-v", action="store_true", help="name every case")
     parser.add_argument("--list", action="store_true", help="name the suites, and run nothing")
+    parser.add_argument("--soak", action="store_true", help="the long runs, in place of the tests")
     options = parser.parse_args(argv)
+    options.suites = soak.SUITES if options.soak else suites.SUITES
     if options.j is None:
-        options.j = len(os.sched_getaffinity(0))
+        # The long runs hold the product to limits on the wall clock.
+        options.j = 1 if options.soak else len(os.sched_getaffinity(0))
     if options.j < 1:
         parser.error("-j must be at least 1")
-    names = [each.name for each in SUITES]
+    names = [each.name for each in options.suites]
     for pattern in options.patterns:
         if not fnmatch.filter(names, pattern):
             parser.error(f"no suite matches '{pattern}'; there are: {' '.join(names)}")
@@ -50,6 +54,8 @@ def _report(run: suite.Run, cases: list[Case], verbose: bool) -> None:
             print(f"  skipped {case.name}: {case.detail}")
         elif verbose:
             print(f"  passed {case.name}")
+    if (figures := run.log.with_name("figures")).exists():
+        print(textwrap.indent(figures.read_text(errors="replace"), "  "), end="")
     if results.failures(cases):
         print(f"  The log is {run.log}")
     print(end="", flush=True)
@@ -59,7 +65,7 @@ def main(argv: list[str]) -> int:
     """Runs the suites that `argv` selects. Returns 0 if some case passed and none failed."""
     options = _parse(argv)
     patterns = options.patterns or ["*"]
-    chosen = [each for each in SUITES if any(fnmatch.fnmatch(each.name, p) for p in patterns)]
+    chosen = [s for s in options.suites if any(fnmatch.fnmatch(s.name, p) for p in patterns)]
     if options.list:
         print("\n".join(each.name for each in chosen))
         return 0

@@ -55,6 +55,31 @@ kunit() {
 	dmesg | sed "1,/$mark/d" >"$RESULTS/${name//\//,}.ktap"
 }
 
+# A measurement, which the runner shows under the suite's result.
+figure() {
+	echo "$*" >>"$RESULTS/figures"
+}
+
+# sized QUICK LONG: prints the one that this run wants.
+sized() {
+	if [[ $SOAK ]]; then echo "$2"; else echo "$1"; fi
+}
+
+milliseconds() {
+	echo $((${EPOCHREALTIME/./} / 1000))
+}
+
+# within SECONDS WHAT COMMAND...: a soak run times the command, and fails if it takes longer.
+within() {
+	local start took
+	start=$(milliseconds)
+	"${@:3}"
+	took=$(($(milliseconds) - start))
+	[[ $SOAK ]] || return 0
+	figure "$2: $took ms"
+	((took <= $1 * 1000))
+}
+
 print_plan() {
 	echo "1..$cases_run"
 }
