@@ -4,7 +4,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 export KDIR
 
-.PHONY: run test soak modules clean
+.PHONY: run test soak bench modules clean
 
 run:
 	@scripts/rdma-vm --driver none --share . --timeout 300 -- tools/rdma-vm/demo </dev/null
@@ -16,6 +16,9 @@ test:
 soak:
 	@scripts/setup
 	@tools/testing/run --soak
+
+bench:
+	@tools/testing/bench
 
 modules:
 	@scripts/check-kdir "$$KDIR" "$$(pwd -P)"

@@ -2,6 +2,7 @@
 """QEMU's command line, a part at a time."""
 
 import json
+import os
 from pathlib import Path
 
 from . import host
@@ -24,6 +25,14 @@ def _quoted(path: Path | str) -> str:
     return str(path).replace(",", ",,")
 
 
+def _accelerator() -> list[str]:
+    emulated = ["tcg", "-cpu", "max,la57=off"]
+    # For the benchmarks alone: the guest's clocks advance by one for each instruction.
+    if os.environ.get("_RDMA_VM_COUNT_INSTRUCTIONS"):
+        return [*emulated, "-icount", "shift=0"]
+    return ["kvm", "-cpu", "host"] if host.use_kvm() else emulated
+
+
 def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> list[str]:
     """Returns the arguments for the board, its memory and what it boots."""
     append = [*_KERNEL_ARGUMENTS]
@@ -33,12 +42,11 @@ def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> lis
     elif options.kernel == "debug":
         # It doubles the time to boot, and cannot be switched on again once an argument said off.
         append.append("kmemleak=off")
-    accelerator = ["kvm", "-cpu", "host"] if host.use_kvm() else ["tcg", "-cpu", "max,la57=off"]
     return [
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
         *("-L", str(root / "usr/share/qemu"), "-L", str(root / "usr/share/seabios")),
         *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
-        *("-accel", *accelerator, "-smp", str(options.cpus), "-m", f"{options.memory}M"),
+        *("-accel", *_accelerator(), "-smp", str(options.cpus), "-m", f"{options.memory}M"),
         *("-object", f"memory-backend-memfd,id=ram,size={options.memory}M,share=on"),
         *("-kernel", str(kernel.build / "vmlinux"), "-initrd", initramfs),
         *("-append", " ".join(append + options.append)),

@@ -20,6 +20,11 @@ from .suite import Context, Steps, Suite
 _TESTING = checkout.TOP / "tools/testing"
 _MAIN = _TESTING / "guest/main"
 _PROGRAMS = checkout.BUILD / "test-programs"
+# Each has a Makefile that builds into the directory O.
+_PROGRAM_SOURCES = (
+    "verbs",
+    "workload",
+)
 _RDMA_CORE_TESTS = "usr/share/doc/rdma-core/tests"
 _KERNEL_REPORT = 125
 _NOISE_BYTES = 64 << 20
@@ -43,12 +48,14 @@ def prepare(kernels: set[str]) -> None:
     def build(path: Path) -> None:
         output = host.in_sandbox(path)
         step = Step("building the test programs", path / "log")
-        step.run(checkout.command(tree, ["make", "-C", "tools/testing/verbs", f"O={output}"]))
+        for name in _PROGRAM_SOURCES:
+            step.run(checkout.command(tree, ["make", "-C", f"tools/testing/{name}", f"O={output}"]))
         (path / "noise").write_bytes(random.Random(0).randbytes(_NOISE_BYTES))
         unpack_rdma_core(tree, path / "rdma-core/tests")
         step.run(checkout.command(tree, ["python3", "-m", "compileall", f"{output}/rdma-core"]))
 
-    version = cache.key(str(tree), cache.fingerprint([_TESTING / "verbs", Path(__file__)]))
+    sources = [*(_TESTING / name for name in _PROGRAM_SOURCES), Path(__file__)]
+    version = cache.key(str(tree), cache.fingerprint(sources))
     cache.refresh(_PROGRAMS, build, version)
     for name in sorted(kernels):
         modules.ensure(tree, kernel.ensure(tree, name))

@@ -221,9 +221,14 @@ static void on_qp_event(struct ib_event *event, void *last_wqe)
 		complete(last_wqe);
 }
 
+static unsigned int depth(struct end_options options)
+{
+	return options.depth ?: QUEUE_DEPTH;
+}
+
 static struct ib_cq *create_cq(struct kunit *test, struct end_options options)
 {
-	return own(test, ib_alloc_cq(fixture(test)->device, NULL, 2 * QUEUE_DEPTH, 0,
+	return own(test, ib_alloc_cq(fixture(test)->device, NULL, 2 * depth(options), 0,
 				     options.use_poll ? options.poll : IB_POLL_DIRECT), free_cq);
 }
 
@@ -238,8 +243,8 @@ struct end *try_create_end(struct kunit *test, struct end_options options)
 		.qp_context = options.last_wqe,
 		.srq = options.srq,
 		.cap = {
-			.max_send_wr = QUEUE_DEPTH,
-			.max_recv_wr = options.srq ? 0 : QUEUE_DEPTH,
+			.max_send_wr = depth(options),
+			.max_recv_wr = options.srq ? 0 : depth(options),
 			.max_send_sge = 2,
 			.max_recv_sge = options.srq ? 0 : 2,
 		},

@@ -59,6 +59,8 @@ struct end {
 
 struct end_options {
 	enum ib_qp_type type;
+	/* Of each work queue, if not QUEUE_DEPTH */
+	unsigned int depth;
 	enum ib_poll_context poll;
 	bool use_poll;
 	struct ib_srq *srq;

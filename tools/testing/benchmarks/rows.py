@@ -1,0 +1,143 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What is measured, beside what, and the targets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from . import host
+from .sides import Figures, Running, Side
+
+
+@dataclass(frozen=True)
+class OnHost:
+    """A peer that needs no guest."""
+
+    label: str
+    measure: Callable[[], Figures]
+
+
+@dataclass(frozen=True)
+class Work:
+    """One measurement, which `ours` and `peer` make in turn. It may serve several rows.
+
+    `measure` is a request for the guest, or a function that watches it. Each guest is asked for
+    `start` before the first round and for `finish` after the last. The first of `ours` is judged.
+    """
+
+    measure: str | Callable[[Running], Figures]
+    ours: tuple[Side, ...]
+    peer: Side | OnHost | None
+    start: str = "true"
+    finish: str = "true"
+
+    @property
+    def sides(self) -> list[Side | OnHost]:
+        """All who take turns."""
+        return [*self.ours, self.peer] if self.peer else [*self.ours]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on our figure divided by the peer's, or on the figure itself if there is no peer."""
+
+    bound: float
+    is_minimum: bool
+
+    def met_by(self, value: float) -> bool:
+        """Tells whether `value` is within the bound."""
+        return value >= self.bound if self.is_minimum else value <= self.bound
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A unit, and how many of what a measurement prints make one."""
+
+    name: str
+    size: float = 1
+
+
+@dataclass(frozen=True)
+class Row:
+    """One figure of a measurement."""
+
+    name: str
+    work: Work
+    figure: str
+    unit: Unit
+    target: Target
+
+
+def _at_least(bound: float) -> Target:
+    return Target(bound, is_minimum=True)
+
+
+def _at_most(bound: float) -> Target:
+    return Target(bound, is_minimum=False)
+
+
+_RUST = Side("rust", "Rust, posted")
+_RUST_SYNCHRONOUS = Side("rust-synchronous", "Rust, synchronous", synchronous=True)
+_C = Side("c", "C, synchronous", "c")
+_RXE = Side("rxe", "rxe", "rxe")
+_MEMCPY = OnHost("memcpy", host.memcpy)
+
+
+def _beside_c(request: str) -> Work:
+    return Work(request, (_RUST, _RUST_SYNCHRONOUS), _C)
+
+
+def _counting(side: Side) -> Side:
+    return replace(side, name=f"{side.name}-counting", counting=True)
+
+
+def _perftest(server: str, operation: str, size: int, ours: Side, peer: Side | OnHost) -> Work:
+    """perftest looks at no data, so the verbs test then does, with the same operation."""
+    return Work(
+        f"perftest_figure {server} ib_{operation}_bw {size} -x 1 -u 18",
+        (ours,),
+        peer,
+        finish=f"intact {server} rc/{operation}/{1 if size < 4096 else 8 << 20} rc/pipeline",
+    )
+
+
+_COUNTS = Work(
+    "kernel_figures instructions", (_counting(_RUST), _counting(_RUST_SYNCHRONOUS)), _counting(_C)
+)
+_SENDS = _beside_c("kernel_figures sends")
+_NVME = replace(_beside_c("nvme_figure"), start="open_nvme", finish="close_nvme")
+_QPS = _beside_c("workload qps")
+_REGISTER = _beside_c("workload register")
+_WRITE = _perftest("here", "write", 1 << 20, _RUST, _MEMCPY)
+_READ = _perftest("here", "read", 1 << 20, _RUST, _MEMCPY)
+_SMALL_WRITE = _perftest("here", "write", 64, _RUST, _RXE)
+_ROUND_TRIP = Work("workload round-trip", (_RUST,), _RXE)
+_WIRE = _perftest(
+    "peer",
+    "write",
+    64 << 10,
+    replace(_RUST, name="rust-pair", peer="pvrdma"),
+    replace(_RXE, name="rxe-pair", peer="rxe"),
+)
+_IDLE = Work(host.idle_cost, (_RUST,), None, start="hold_qps", finish="release_qps")
+
+_INSTRUCTIONS = Unit("instructions")
+_MILLISECONDS = Unit("ms", 1e-3)
+_MEBIBYTES_A_SECOND = Unit("MiB/s", 1 << 20)
+
+ROWS = [
+    *(
+        Row(f"instructions-{call}", _COUNTS, call, _INSTRUCTIONS, _at_most(0.9))
+        for call in ("post-send", "post-recv", "poll-one", "poll-batch")
+    ),
+    Row("kernel-sends", _SENDS, "sends", Unit("k/s", 1e3), _at_least(5)),
+    Row("nvme-reads", _NVME, "reads", Unit("k/s", 1e3), _at_least(1.2)),
+    Row("control-qps", _QPS, "seconds", _MILLISECONDS, _at_most(1)),
+    Row("control-register", _REGISTER, "seconds", _MILLISECONDS, _at_most(1)),
+    Row("write-1m", _WRITE, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.5)),
+    Row("read-1m", _READ, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.5)),
+    Row("write-64", _SMALL_WRITE, "bandwidth", Unit("k/s", 64e3), _at_least(8)),
+    Row("round-trip", _ROUND_TRIP, "seconds", Unit("µs", 1e-6), _at_most(0.25)),
+    Row("idle-cpu", _IDLE, "cpu", Unit("%", 0.01), _at_most(1)),
+    Row("idle-memory", _IDLE, "memory", Unit("MiB", 1 << 20), _at_most(64)),
+    Row("wire-write-64k", _WIRE, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(50)),
+]

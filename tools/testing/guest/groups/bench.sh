@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# What tools/testing/bench runs in its guests. A measurement prints "= NAME VALUE" for each figure.
+
+# Has no cases. Runs each line of its input, and ends the answer with the status.
+group_bench_server() {
+	local words
+	while read -ra words; do
+		cases_run=$((cases_run + 1))
+		with_status "${words[@]}"
+	done
+}
+
+# kernel_figures CASE
+kernel_figures() {
+	kunit bench run_consumer "bench.$1"
+	prints "^[^#]* ok 1 $1\$" cat "$RESULTS/bench.ktap"
+	grep -o '= [a-z-]* [0-9.]*$' "$RESULTS/bench.ktap"
+}
+
+# perftest_figure SERVER TOOL SIZE [OPTION...]: bytes per second.
+perftest_figure() {
+	local rate
+	rate=$(pair "$1" here "$2" -s "$3" "${@:4}" -F -D 1 --output=message_rate | tail -n 1)
+	awk -v size="$3" '{ printf "= bandwidth %.0f\n", $1 * 1e6 * size }' <<<"$rate"
+}
+
+# fio_on_nvme OPTION...
+fio_on_nvme() {
+	limited fio --name=nvme --filename=$NVME_DISK --direct=1 --ioengine=io_uring --iodepth=16 \
+		--bs=4k --verify_state_save=0 --output-format=terse "$@"
+}
+
+# Each block holds its own offset, over and over.
+NVME_PATTERN=(--size=16m --verify=pattern --verify_pattern=%o)
+
+open_nvme() {
+	start_target "$(address here)" N
+	connect_host "$(address here)"
+	fio_on_nvme --rw=write "${NVME_PATTERN[@]}" --do_verify=0
+}
+
+nvme_figure() {
+	fio_on_nvme --rw=randread --size=16m --time_based --runtime=1500ms --gtod_reduce=1 |
+		awk -F ';' '$5 == 0 { print "= reads", $8 }'
+}
+
+# Checking each block would take longer than reading it, so it has a pass of its own.
+close_nvme() {
+	fio_on_nvme --rw=randread "${NVME_PATTERN[@]}"
+	disconnect_host
+	stop_target
+}
+
+# intact SERVER CASE...: those cases of the verbs test pass.
+intact() {
+	local test=(verbs-test)
+	[[ $1 == here ]] || test=(verbs_with_peer 1)
+	shift
+	prints "^1\.\.$#\$" "${test[@]}" "$@"
+}
+
+# Leaves QPs open until release_qps.
+hold_qps() {
+	mkfifo /tmp/holding
+	workload hold >/tmp/holding 2>&1 &
+	echo $! >/tmp/holder
+	prints '^holding$' head -n 1 /tmp/holding
+	rm /tmp/holding
+}
+
+release_qps() {
+	local holder
+	holder=$(</tmp/holder)
+	kill "$holder"
+	await not test -e "/proc/$holder/fd/0"
+}

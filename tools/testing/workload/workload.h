@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Verbs on the first device, between QPs of one process. A call that fails ends the program. */
+#ifndef WORKLOAD_H
+#define WORKLOAD_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+/* Only a failing run waits this long. */
+#define PATIENCE_SECONDS	20
+
+/* The words of a message follow from its number. */
+struct message {
+	uint64_t word[8];
+};
+
+extern struct ibv_context *context;
+extern struct ibv_pd *pd;
+
+void *created(void *object, const char *call);
+void succeeded(int error, const char *call);
+
+#define CREATE(call)	created(call, #call)
+#define MUST(call)	succeeded(call, #call)
+
+void open_device(void);
+double now(void);
+
+/* Returns new memory, touched but not registered. */
+void *allocate(size_t size);
+struct ibv_mr *register_memory(void *memory, size_t size);
+struct ibv_mr *create_messages(int count);
+
+struct ibv_qp *create_qp(struct ibv_cq *send_cq, struct ibv_cq *recv_cq, struct ibv_srq *srq,
+			 int depth);
+void connect_qps(struct ibv_qp *a, struct ibv_qp *b);
+
+/* A request's ID is the address of its message. */
+void post_receive(struct ibv_qp *qp, struct ibv_mr *mr, struct message *message);
+void post_message(struct ibv_qp *qp, struct ibv_mr *mr, struct message *message, uint64_t number);
+/* Returns whether @cq had a completion, which must be a success. */
+bool poll_one(struct ibv_cq *cq, struct ibv_wc *wc);
+struct ibv_wc busy_wait(struct ibv_cq *cq);
+/* Checks the message that @wc completed, and returns its number. */
+uint64_t received_number(const struct ibv_wc *wc);
+void expect_number(const struct ibv_wc *wc, uint64_t number);
+
+void time_round_trips(void);
+void time_qps(void);
+void time_registration(void);
+void hold_qps(void);
+
+#endif
