@@ -129,7 +129,7 @@ ROWS = [
         Row(f"instructions-{call}", _COUNTS, call, _INSTRUCTIONS, _at_most(0.9))
         for call in ("post-send", "post-recv", "poll-one", "poll-batch")
     ),
-    Row("kernel-sends", _SENDS, "sends", Unit("k/s", 1e3), _at_least(5)),
+    Row("kernel-sends", _SENDS, "rate", Unit("k/s", 1e3), _at_least(5)),
     Row("nvme-reads", _NVME, "reads", Unit("k/s", 1e3), _at_least(1.2)),
     Row("control-qps", _QPS, "seconds", _MILLISECONDS, _at_most(1)),
     Row("control-register", _REGISTER, "seconds", _MILLISECONDS, _at_most(1)),

@@ -14,7 +14,7 @@ group_bench_server() {
 # kernel_figures CASE
 kernel_figures() {
 	kunit bench run_consumer "bench.$1"
-	prints "^[^#]* ok 1 $1\$" cat "$RESULTS/bench.ktap"
+	prints "\] +ok 1 $1\$" cat "$RESULTS/bench.ktap"
 	grep -o '= [a-z-]* [0-9.]*$' "$RESULTS/bench.ktap"
 }
 
@@ -27,7 +27,7 @@ perftest_figure() {
 
 # fio_on_nvme OPTION...
 fio_on_nvme() {
-	limited fio --name=nvme --filename=$NVME_DISK --direct=1 --ioengine=io_uring --iodepth=16 \
+	limited fio --name=nvme --filename="$NVME_DISK" --direct=1 --ioengine=io_uring --iodepth=16 \
 		--bs=4k --verify_state_save=0 --output-format=terse "$@"
 }
 

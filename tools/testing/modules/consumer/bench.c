@@ -96,7 +96,9 @@ static void accept(struct stream *s, struct ib_cq *cq, int count)
 static void posted(struct stream *s, int error)
 {
 	if (error)
-		KUNIT_FAIL_AND_ABORT(s->test, "posting failed with %d", error);
+		KUNIT_FAIL_AND_ABORT(s->test, "error %d with %llu receives and %llu sends out",
+				     error, s->receives_posted - s->received,
+				     s->sends_posted - s->sent);
 }
 
 /* Keeps the queues full for a second, with a call for each request. */
@@ -123,7 +125,7 @@ static void sends(struct kunit *test)
 		cond_resched();
 	} while (done < s->sends_posted && time_before(jiffies, deadline));
 	KUNIT_ASSERT_EQ(test, done, s->sends_posted);
-	kunit_info(test, "= sends %llu\n",
+	kunit_info(test, "= rate %llu\n",
 		   div64_u64(done * NSEC_PER_SEC, ktime_sub(ktime_get(), start)));
 }
 
@@ -220,7 +222,7 @@ static void instructions(struct kunit *test)
 	int error;
 
 	if (count_100_nops() - count_nothing() != 100)
-		kunit_skip(test, "the cycle counter does not count instructions");
+		kunit_skip(test, "this needs QEMU's -icount shift=0");
 	s = open_stream(test);
 	for (int round = 0; round < 2 * DEPTH / BATCH; round++) {
 		bool batched = round % 2;
