@@ -260,6 +260,32 @@ impl Regions {
         })
     }
 
+    /// Copies one segment to another of the same length, with no buffer in between.
+    pub fn copy(
+        &self,
+        memory: &GuestMemory,
+        ((source_pd, source_access), source): ((u32, Access), Segment),
+        ((target_pd, target_access), target): ((u32, Access), Segment),
+    ) -> Result<(), AccessError> {
+        let mut parts = Vec::new();
+        self.walk(source_pd, source, source_access, |address, place| {
+            parts.push((address, place));
+            Ok(())
+        })?;
+        let mut parts = parts.into_iter().peekable();
+        self.walk(target_pd, target, target_access, |to, place| {
+            let mut at = place.start;
+            while let Some((from, part)) = parts.peek().filter(|_| at < place.end) {
+                let end = part.end.min(place.end);
+                let from = from + (at - part.start) as u64;
+                memory.copy(from, to + (at - place.start) as u64, end - at)?;
+                parts.next_if(|(_, part)| part.end == end);
+                at = end;
+            }
+            Ok(())
+        })
+    }
+
     /// Runs a peer's atomic `operation` on the aligned word at `address`.
     pub fn atomic(
         &self,
@@ -331,6 +357,26 @@ mod tests {
         regions.scatter(&memory, WRITE, &list, 1, b"abcde").unwrap();
         assert_eq!(memory.read_value(0x3ffe), Ok(*b"bc"));
         assert_eq!(memory.read_value(0x1000), Ok(*b"de\0\0\0a"));
+    }
+
+    #[test]
+    fn a_copy_follows_the_pages_of_both_segments() {
+        let (memory, mut regions) = (GuestMemory::anonymous(0x4000).unwrap(), Regions::new(2));
+        let region = Region::Fixed(mapping(0, 0x2000, Access::LOCAL_WRITE).unwrap());
+        let key = regions.insert(1, region).unwrap();
+        let bus = regions.insert(1, Region::Bus { writable: true }).unwrap();
+        let (paged, flat) = (segment(0xffe, 5, key), segment(0x10, 5, bus));
+        memory.write(0x10, b"abcde").unwrap();
+        regions
+            .copy(&memory, (WRITE, flat), (WRITE, paged))
+            .unwrap();
+        assert_eq!(memory.read_value(0x3ffe), Ok(*b"ab"));
+        assert_eq!(memory.read_value(0x1000), Ok(*b"cde\0"));
+        let flat = segment(0x20, 5, bus);
+        regions
+            .copy(&memory, (WRITE, paged), (WRITE, flat))
+            .unwrap();
+        assert_eq!(memory.read_value(0x20), Ok(*b"abcde\0"));
     }
 
     #[test]

@@ -10,6 +10,8 @@ mod protocol;
 mod server;
 mod slot;
 
+use std::fs::File;
+
 use rdma_emu_memory::GuestMemory;
 
 pub use config::{Bar, Description};
@@ -49,6 +51,13 @@ pub trait Function {
 
     /// Writes a register.
     fn write(&mut self, bus: &mut Bus, bar: usize, offset: u64, value: u32);
+
+    /// Returns the file behind a BAR that is plain memory, which the guest then maps.
+    ///
+    /// QEMU posts no write to a function that has such a BAR: each returns after the device's turn.
+    fn memory(&self, _bar: usize) -> Option<&File> {
+        None
+    }
 
     /// Returns to the power-on state.
     fn reset(&mut self);

@@ -8,12 +8,16 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, IoSliceMut, Write};
+use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use rustix::io::{Errno, retry_on_intr};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub(crate) const VERSION: u16 = 1;
@@ -79,10 +83,17 @@ impl Request<'_> {
     }
 }
 
+/// The answer to a request that succeeded.
+#[derive(Debug)]
+pub(crate) struct Reply {
+    pub(crate) body: Vec<u8>,
+    pub(crate) file: Option<File>,
+}
+
 /// Has `handle` answer each request on `stream`, until the client closes it.
 pub(crate) fn answer_requests(
-    mut stream: &UnixStream,
-    mut handle: impl FnMut(Request<'_>) -> Result<Vec<u8>, Errno>,
+    stream: &UnixStream,
+    mut handle: impl FnMut(Request<'_>) -> Result<Reply, Errno>,
 ) -> io::Result<()> {
     let (mut buffer, mut filled) = (vec![0; MAX_MESSAGE], 0);
     // A read ends with the message that brought files. This notes where each such read ended.
@@ -116,7 +127,7 @@ pub(crate) fn answer_requests(
                 files: files.drain(..own).flat_map(|(_, files)| files).collect(),
             });
             if header.flags & FLAG_NO_REPLY == 0 {
-                stream.write_all(&reply(header, result))?;
+                reply(stream, header, result)?;
             }
             start = end;
         }
@@ -143,36 +154,38 @@ fn receive(stream: &UnixStream, buffer: &mut [u8]) -> io::Result<(usize, Vec<Fil
     Ok((received.bytes, files))
 }
 
-fn reply(request: Header, result: Result<Vec<u8>, Errno>) -> Vec<u8> {
-    let (flags, error, body) = match result {
-        Ok(body) => (FLAG_REPLY, 0, body),
+fn reply(mut stream: &UnixStream, request: Header, result: Result<Reply, Errno>) -> io::Result<()> {
+    let (flags, error, body, file) = match result {
+        Ok(Reply { body, file }) => (FLAG_REPLY, 0, body, file),
         Err(errno) => (
             FLAG_REPLY | FLAG_ERROR,
             errno.raw_os_error() as u32,
             Vec::new(),
+            None,
         ),
     };
-    let size = (size_of::<Header>() + body.len()) as u32;
-    [
-        Header {
-            size,
-            flags,
-            error,
-            ..request
-        }
-        .as_bytes(),
-        &body,
-    ]
-    .concat()
+    let header = Header {
+        size: (size_of::<Header>() + body.len()) as u32,
+        flags,
+        error,
+        ..request
+    };
+    let message = [header.as_bytes(), &body].concat();
+    let mut sent = 0;
+    if let Some(file) = file {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let (files, mut control) = ([file.as_fd()], SendAncillaryBuffer::new(&mut space));
+        control.push(SendAncillaryMessage::ScmRights(&files));
+        let buffers = [IoSlice::new(&message)];
+        sent = retry_on_intr(|| sendmsg(stream, &buffers, &mut control, SendFlags::empty()))?;
+    }
+    stream.write_all(&message[sent..])
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::{IoSlice, Read};
+    use std::io::Read;
     use std::net::Shutdown;
-    use std::os::fd::AsFd;
-
-    use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
     use super::*;
 

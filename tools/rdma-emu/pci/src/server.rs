@@ -20,6 +20,7 @@ const DEVICE_RESETTABLE_PCI: u32 = 0b11;
 const REGIONS: u32 = 9;
 const CONFIG_REGION: u32 = 7;
 const REGION_READ_WRITE: u32 = 0b11;
+const REGION_MMAP: u32 = 1 << 2;
 const IRQ_KINDS: u32 = 5;
 const IRQ_MSIX: u32 = 2;
 const IRQ_HAS_EVENTFD: u32 = 1 << 0;
@@ -104,9 +105,8 @@ struct Server<F, W> {
 }
 
 impl<F: Function, W: FnMut(&mut dyn FnMut(&mut Slot<F>))> Server<F, W> {
-    /// Returns the reply's body.
-    fn handle(&mut self, mut request: Request<'_>) -> Result<Vec<u8>, Errno> {
-        Ok(match request.command {
+    fn handle(&mut self, mut request: Request<'_>) -> Result<Reply, Errno> {
+        let body = match request.command {
             VERSION => version(request)?,
             DEVICE_GET_INFO => {
                 let argsz = size_of::<DeviceInfo>() as u32;
@@ -120,9 +120,7 @@ impl<F: Function, W: FnMut(&mut dyn FnMut(&mut Slot<F>))> Server<F, W> {
                 .to_vec()
             }
             DEVICE_GET_REGION_INFO => {
-                region_info(&F::DESCRIPTION, request.take::<RegionInfo>()?.index)
-                    .as_bytes()
-                    .to_vec()
+                return self.describe_region(request.take::<RegionInfo>()?.index);
             }
             DEVICE_GET_IRQ_INFO => {
                 let info: IrqInfo = request.take()?;
@@ -180,7 +178,21 @@ impl<F: Function, W: FnMut(&mut dyn FnMut(&mut Slot<F>))> Server<F, W> {
                 count.as_bytes().to_vec()
             }
             _ => return Err(Errno::NOTSUP),
-        })
+        };
+        Ok(Reply { body, file: None })
+    }
+
+    fn describe_region(&mut self, index: u32) -> Result<Reply, Errno> {
+        let (mut info, mut file) = (region_info(&F::DESCRIPTION, index), None);
+        (self.with_slot)(&mut |slot| {
+            file = slot.function.memory(index as usize).map(File::try_clone);
+        });
+        let file = file.transpose().map_err(|_| Errno::MFILE)?;
+        if file.is_some() {
+            info.flags |= REGION_MMAP;
+        }
+        let body = info.as_bytes().to_vec();
+        Ok(Reply { body, file })
     }
 
     fn read(&mut self, access: RegionAccess) -> Result<Vec<u8>, Errno> {
@@ -329,7 +341,7 @@ mod tests {
             body,
             files: Vec::new(),
         });
-        assert_eq!(result, Err(Errno::INVAL));
+        assert_eq!(result.err(), Some(Errno::INVAL));
         assert_eq!(slot.function.0, [(8, 1), (0, 2), (4, 3)]);
     }
 }

@@ -17,7 +17,7 @@ use crate::events::Events;
 use crate::limits::{MAX_MR, MAX_PAGES, MAX_UAR};
 use crate::objects::{GuestQueues, KERNEL_CONTEXT, Objects};
 use crate::options::{DEVICE_ID, VENDOR_ID};
-use crate::refusal::{Refusal, ensure};
+use crate::refusal::{Refusal, ensure, errno};
 use crate::{Features, Options};
 
 /// No doorbell says that a full event ring has room again, so the device looks this often.
@@ -123,7 +123,7 @@ impl Pvrdma {
         self.error = result.map_or_else(
             |refusal| {
                 debug!("refused: {refusal}");
-                refusal.code().into()
+                errno(&refusal).into()
             },
             |()| 0,
         );

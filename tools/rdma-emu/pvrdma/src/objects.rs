@@ -3,7 +3,8 @@
 //! The objects that the guest has created, and the transport's view of their queues.
 
 use log::debug;
-use rdma_emu_memory::{GuestMemory, PageBudget, Table};
+use rdma_emu_memory::{GuestMemory, PageBudget};
+use rdma_emu_model::Handles;
 use rdma_emu_transport::wire::Service;
 use rdma_emu_transport::{
     Event, GSI_QPN, QueueFault, Queues, ReceiveCompletion, ReceiveRequest, SendCompletion,
@@ -52,43 +53,6 @@ pub(crate) struct Qp {
     pub(crate) signal_all: bool,
     /// As the guest gave it, for queries.
     pub(crate) address: abi::AhAttr,
-}
-
-/// A [`Table`] whose failures are refusals that name the kind of object.
-pub(crate) struct Handles<T> {
-    kind: &'static str,
-    pub(crate) table: Table<T>,
-}
-
-impl<T> Handles<T> {
-    fn new(kind: &'static str, handles: std::ops::Range<u32>) -> Self {
-        Self {
-            kind,
-            table: Table::new(handles),
-        }
-    }
-
-    pub(crate) fn insert(&mut self, value: T) -> Result<u32, Refusal> {
-        self.table
-            .insert(value)
-            .ok_or(Refusal::Exhausted(self.kind))
-    }
-
-    pub(crate) fn get(&mut self, handle: u32) -> Result<&mut T, Refusal> {
-        self.table
-            .get_mut(handle)
-            .ok_or(Refusal::Unknown(self.kind, handle))
-    }
-
-    /// Removes an object, unless `users` finds that others depend on it.
-    pub(crate) fn remove(&mut self, handle: u32, users: fn(&T) -> u32) -> Result<T, Refusal> {
-        if users(self.get(handle)?) > 0 {
-            return Err(Refusal::Busy(self.kind));
-        }
-        self.table
-            .remove(handle)
-            .ok_or(Refusal::Unknown(self.kind, handle))
-    }
 }
 
 pub(crate) struct Objects {

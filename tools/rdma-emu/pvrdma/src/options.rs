@@ -67,8 +67,7 @@ impl Options {
     }
 
     pub(crate) fn capabilities(&self) -> abi::DeviceCaps {
-        let [a, b, c, d, e, f] = self.mac.0;
-        let guid = [a ^ 2, b, c, 0xff, 0xfe, d, e, f];
+        let guid = self.mac.eui64();
         let since_18 = |value| {
             if self.version >= abi::ROCEV2_VERSION {
                 value

@@ -22,11 +22,13 @@ pub enum State {
 }
 
 impl State {
-    pub(crate) fn receives(self) -> bool {
+    /// Tells whether a queue pair in this state takes in packets.
+    pub fn receives(self) -> bool {
         !matches!(self, Self::Reset | Self::Init | Self::Error)
     }
 
-    fn may_become(self, next: Self) -> bool {
+    /// Tells whether the verbs allow a change to `next`.
+    pub fn may_become(self, next: Self) -> bool {
         use State::*;
         matches!(
             (self, next),

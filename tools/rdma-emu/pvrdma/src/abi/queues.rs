@@ -157,5 +157,6 @@ fn the_transport_numbers_as_the_c_headers_do() {
         ("ACCESS_REMOTE_READ", Access::REMOTE_READ.bits()),
         ("ACCESS_REMOTE_ATOMIC", Access::REMOTE_ATOMIC.bits()),
     ];
-    super::layout::assert_in_c(&claims.map(|(name, value)| format!("PVRDMA_{name} == {value}")));
+    let claims = claims.map(|(name, value)| format!("PVRDMA_{name} == {value}"));
+    rdma_emu_model::layout::assert_in_c(&super::layout::headers(), &claims);
 }

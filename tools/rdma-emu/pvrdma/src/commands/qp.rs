@@ -10,7 +10,7 @@ use rdma_emu_transport::{Attributes, GSI_QPN, ModifyError, Mtu, Path, State};
 use super::port::check_port;
 use super::{Commands, Outcome, Response};
 use crate::objects::{KERNEL_CONTEXT, Qp, Receives};
-use crate::refusal::{Refusal, ensure};
+use crate::refusal::{Refusal, ensure, errno};
 use crate::ring::{Indices, PageDirectory, WorkRing};
 use crate::{Features, abi};
 
@@ -233,7 +233,7 @@ impl Commands<'_> {
     pub(super) fn modify_qp(&mut self, command: abi::ModifyQp) -> Outcome {
         let error = self.try_modify_qp(&command).err().map_or(0, |refusal| {
             debug!("refused: {refusal}");
-            refusal.code()
+            errno(&refusal)
         });
         Ok(Some(Response {
             error,

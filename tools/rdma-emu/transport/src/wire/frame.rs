@@ -24,8 +24,21 @@ const BTH_SIZE: usize = 12;
 const ICRC_SIZE: usize = 4;
 
 /// An Ethernet address.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Mac(pub [u8; 6]);
+
+impl Mac {
+    /// Tells whether this names a group, and so no single port.
+    pub fn is_multicast(self) -> bool {
+        self.0[0] & 1 != 0
+    }
+
+    /// Returns the modified EUI-64 of the address, which GUIDs and link-local GIDs are made of.
+    pub fn eui64(self) -> [u8; 8] {
+        let [a, b, c, d, e, f] = self.0;
+        [a ^ 2, b, c, 0xff, 0xfe, d, e, f]
+    }
+}
 
 impl FromStr for Mac {
     type Err = &'static str;

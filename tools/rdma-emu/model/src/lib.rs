@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the device models share: objects by handle, refusals, and a way to declare an ABI.
+
+mod handles;
+pub mod layout;
+mod refusal;
+
+pub use handles::Handles;
+pub use refusal::{Refusal, ensure};
