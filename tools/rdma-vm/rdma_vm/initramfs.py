@@ -52,6 +52,7 @@ def build(
         "init": (_GUEST / "init").read_bytes(),
         "busybox": (root / "usr/bin/busybox").read_bytes(),
         "job/modules.tar": modules.read_bytes(),
+        "job/rdma-fault": (_GUEST / "rdma-fault").read_bytes(),
         "job/settings": _script(settings, shares),
         "job/argv": _strings(job.argv),
         "job/env": _strings(job.env),

@@ -78,6 +78,7 @@ class Machine:
         self._stack, self._space, self._parts = stack, space, parts
         self._decoder = protocol.Decoder()
         self._emulator: _Program | None = None
+        self._control_socket = space.scratch(f"{role.name}.control")
         self.console_log.write_bytes(b"")
 
         driver = options.driver_for(role.device)
@@ -102,6 +103,7 @@ class Machine:
         stack.enter_context(self._agent)
         stack.callback(os.close, self._keyboard)
         argv += qemu.agent_port(their_agent.fileno())
+        argv += qemu.fault_port(self._control_socket) if self._emulator else []
         argv += qemu.console(self.console_log, their_keyboard)
         with their_agent, open(their_keyboard, "rb"):
             self._qemu = self._start(
@@ -135,6 +137,7 @@ class Machine:
         """Returns QEMU's arguments for the device and the link behind it."""
         device = self._space.scratch(f"{role.name}.device")
         argv = [str(self._parts.emulator), role.device, "--socket", device, "--mac", role.mac]
+        argv += ["--control", self._control_socket]
         argv += ["--trace"] if options.trace else []
         argv += ["--uplink", role.uplink] if role.uplink else []
         argv += ["--pcap", str(role.pcap)] if role.pcap else []

@@ -63,7 +63,16 @@ def agent_port(fd: int) -> list[str]:
     """Returns the arguments that connect the guest's agent to the socket `fd`."""
     return [
         *("-chardev", f"socket,id=agent,fd={fd}"),
-        *("-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent"),
+        *("-device", "virtio-serial-pci,max_ports=3"),
+        *("-device", "virtserialport,chardev=agent,nr=1"),
+    ]
+
+
+def fault_port(socket: str) -> list[str]:
+    """Returns the arguments that connect guest/rdma-fault to the emulator's control socket."""
+    return [
+        *("-chardev", f"socket,id=faults,path={_quoted(socket)}"),
+        *("-device", "virtserialport,chardev=faults,nr=2"),
     ]
 
 

@@ -4,6 +4,7 @@
 
 use std::time::Instant;
 
+use rdma_emu_faults::wire::{Impairment, is_looped_back};
 use rdma_emu_pci::{Bus, Function};
 use rdma_emu_port::Port;
 use rdma_emu_pvrdma::Pvrdma;
@@ -36,15 +37,41 @@ impl Adapter for Pvrdma {
     }
 }
 
-/// The port, as the transport sees it.
-pub(crate) struct Wire<'a>(pub(crate) &'a mut Port);
+/// The port and the faults on the way to it, as the transport sees them.
+pub(crate) struct Wire<'a> {
+    pub(crate) port: &'a mut Port,
+    pub(crate) impairment: &'a mut Impairment,
+    pub(crate) now: Instant,
+}
+
+impl Wire<'_> {
+    /// Passes on the frames that faults have held back for long enough.
+    pub(crate) fn release(&mut self, adapter: &mut impl Adapter, bus: &Bus) {
+        let now = self.now;
+        while let Some(frame) = self.impairment.leave(now) {
+            if is_looped_back(&frame) {
+                adapter.receive(bus, self, now, &frame);
+            } else {
+                self.port.send(&frame);
+            }
+        }
+    }
+}
 
 impl Link for Wire<'_> {
     fn send(&mut self, frame: &[u8]) -> bool {
-        self.0.send(frame)
+        if !self.impairment.is_active() {
+            return self.port.send(frame);
+        }
+        self.impairment.enter(self.now, frame);
+        true
     }
 
     fn is_congested(&self) -> bool {
-        self.0.is_congested()
+        self.port.is_congested() || self.impairment.is_congested()
+    }
+
+    fn carries_loopback(&self) -> bool {
+        self.impairment.is_active()
     }
 }

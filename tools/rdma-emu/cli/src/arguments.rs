@@ -44,6 +44,14 @@ pub(crate) struct Common {
     #[arg(long, value_name = "FILE")]
     pub(crate) pcap: Option<PathBuf>,
 
+    /// Inject a fault, as in loss,chance=0.01; repeatable
+    #[arg(long, value_name = "RULE")]
+    pub(crate) fault: Vec<String>,
+
+    /// Unix socket to create for changing faults while running
+    #[arg(long, value_name = "PATH")]
+    pub(crate) control: Option<PathBuf>,
+
     /// Log commands, WQEs, CQEs, and why anything was refused
     #[arg(long)]
     pub(crate) trace: bool,

@@ -8,18 +8,21 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use parking_lot::FairMutex;
+use rdma_emu_faults::Faults;
+use rdma_emu_faults::wire::{Impairment, LINK_DOWN};
 use rdma_emu_pci::Slot;
 use rdma_emu_port::{Port, Wants, Watch};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
 
 use crate::adapter::{Adapter, Wire};
+use crate::arguments::Common;
+use crate::control;
 
 /// What has to end the main thread's sleep.
 #[derive(Clone, Copy)]
@@ -40,6 +43,8 @@ struct Machine<A> {
     slot: Slot<A>,
     /// Taken at the end, which removes its sockets even if QEMU's thread lives on.
     port: Option<Port>,
+    faults: Faults,
+    impairment: Impairment,
     /// `None` while the main thread is awake, or has been told to wake.
     sleep: Option<Wait>,
     outcome: Option<Result<()>>,
@@ -50,7 +55,13 @@ impl<A: Adapter> Machine<A> {
         let Slot { function, bus, .. } = &mut self.slot;
         if let Some(port) = &mut self.port {
             port.receive(now, |port, frame| {
-                function.receive(bus, &mut Wire(port), now, frame)
+                let impairment = &mut self.impairment;
+                let mut wire = Wire {
+                    port,
+                    impairment,
+                    now,
+                };
+                function.receive(bus, &mut wire, now, frame)
             });
         }
     }
@@ -58,17 +69,23 @@ impl<A: Adapter> Machine<A> {
     /// Returns what to wait for next, or `None` if it is all over.
     fn take_turn(&mut self, now: Instant) -> Option<Wait> {
         let port = self.port.as_mut()?;
-        let deadline = self
-            .slot
-            .function
-            .run(&mut self.slot.bus, &mut Wire(port), now);
-        let flushed = port.flush(now);
+        port.set_cut(self.faults.holds(&LINK_DOWN));
+        let (Slot { function, bus, .. }, impairment) = (&mut self.slot, &mut self.impairment);
+        let mut wire = Wire {
+            port,
+            impairment,
+            now,
+        };
+        wire.release(function, bus);
+        let deadline = function.run(bus, &mut wire, now);
+        let flushed = wire.port.flush(now);
+        let busy = function.has_work(&wire);
         self.slot.deliver_interrupts();
         if let Err(error) = flushed {
             self.outcome.get_or_insert(Err(error.into()));
         }
-        let busy = self.slot.function.has_work(&Wire(port)).then_some(now);
-        let until = [busy, deadline, port.deadline()]
+        let busy = (busy || self.slot.has_interrupts_due()).then_some(now);
+        let until = [busy, deadline, port.deadline(), self.impairment.deadline()]
             .into_iter()
             .flatten()
             .min();
@@ -86,7 +103,7 @@ struct Shared<A> {
 }
 
 impl<A: Adapter> Shared<A> {
-    /// Changes the machine from QEMU's thread.
+    /// Changes the machine from another thread.
     fn update(&self, change: impl FnOnce(&mut Machine<A>)) {
         let mut machine = self.machine.lock();
         change(&mut machine);
@@ -140,11 +157,18 @@ impl<A: Adapter> Shared<A> {
     }
 }
 
-/// Offers `device` to one QEMU on `socket`, and returns when that disconnects.
-pub(crate) fn run<A: Adapter>(device: A, port: Port, socket: &Path) -> Result<()> {
+/// Offers `device` to one QEMU at the sockets in `common`, and returns when that disconnects.
+pub(crate) fn run<A: Adapter>(
+    device: A,
+    port: Port,
+    faults: Faults,
+    common: &Common,
+) -> Result<()> {
     let machine = Machine {
-        slot: Slot::new(device),
+        slot: Slot::new(device, faults.clone()),
         port: Some(port),
+        faults: faults.clone(),
+        impairment: Impairment::new(faults.clone()),
         sleep: None,
         outcome: None,
     };
@@ -152,7 +176,10 @@ pub(crate) fn run<A: Adapter>(device: A, port: Port, socket: &Path) -> Result<()
         machine: FairMutex::new(machine),
         alarm: eventfd(0, EventfdFlags::CLOEXEC)?,
     });
-    let (listener, _socket_file) = rdma_emu_port::listen(socket)?;
+    let controlled = Arc::clone(&shared);
+    let listen = |path| control::listen(path, faults, move || controlled.update(|_| {}));
+    let _control_file = common.control.as_deref().map(listen).transpose()?;
+    let (listener, _socket_file) = rdma_emu_port::listen(&common.socket)?;
 
     let server = Arc::clone(&shared);
     std::thread::Builder::new()

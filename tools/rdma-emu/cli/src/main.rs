@@ -4,17 +4,19 @@
 
 mod adapter;
 mod arguments;
+mod control;
 mod machine;
 mod qemu;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use log::LevelFilter;
+use rdma_emu_faults::Faults;
 use rdma_emu_port::Port;
-use rdma_emu_pvrdma::Pvrdma;
+use rdma_emu_pvrdma::{FAULT_KINDS, Pvrdma};
 
 use arguments::{Arguments, Device};
 
@@ -43,6 +45,8 @@ fn start_log(trace: bool) {
 
 fn run(Device::Pvrdma(device): Device) -> Result<()> {
     let (options, common) = (device.options()?, &device.common);
+    let faults = Faults::new(&FAULT_KINDS);
+    faults.add(&common.fault).context("bad --fault")?;
     if common.print_qemu_args {
         let line = qemu::pvrdma_arguments(common, options.mac)?;
         return Ok(writeln!(std::io::stdout(), "{line}")?);
@@ -53,7 +57,8 @@ fn run(Device::Pvrdma(device): Device) -> Result<()> {
         common.uplink.as_ref(),
         common.pcap.as_deref(),
     )?;
-    machine::run(Pvrdma::new(options), port, &common.socket)
+    let device = Pvrdma::with_faults(options, faults.clone());
+    machine::run(device, port, faults, common)
 }
 
 fn main() -> ExitCode {

@@ -8,6 +8,8 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+pub use rdma_emu_faults::Field;
+
 /// Declares structures. Each names its C type, and the offset in it where the fields start.
 #[macro_export]
 macro_rules! structures {
@@ -19,6 +21,15 @@ macro_rules! structures {
             #[repr(C)]
             pub struct $name {
                 $(pub $field: $type,)*
+            }
+
+            impl $name {
+                /// What a fault can overwrite.
+                pub const FIELDS: &[$crate::layout::Field] = &[$($crate::layout::Field::new(
+                    stringify!($field),
+                    std::mem::offset_of!($name, $field),
+                    size_of::<$type>(),
+                ),)*];
             }
         )*
 

@@ -17,6 +17,9 @@ pub enum Refusal {
     Exhausted(&'static str),
     #[error("{0} is not supported")]
     Unsupported(&'static str),
+    /// With the code that the guest is to see.
+    #[error("a fault was injected")]
+    Fault(u8),
     #[error(transparent)]
     Dma(#[from] DmaFault),
     #[error(transparent)]

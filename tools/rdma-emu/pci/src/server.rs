@@ -329,7 +329,7 @@ mod tests {
             },
             data: value.to_le_bytes(),
         });
-        let mut slot = Slot::new(Recorder(Vec::new()));
+        let mut slot = Slot::new(Recorder(Vec::new()), Default::default());
         let mut server = Server {
             with_slot: |action: &mut dyn FnMut(&mut Slot<Recorder>)| action(&mut slot),
             function: PhantomData,

@@ -5,6 +5,8 @@
 use std::fs::File;
 use std::io::Write;
 
+use rdma_emu_faults::{Faults, interrupts};
+
 use crate::config::ConfigSpace;
 use crate::{Bus, Function};
 
@@ -12,6 +14,7 @@ use crate::{Bus, Function};
 pub struct Slot<F> {
     pub function: F,
     pub bus: Bus,
+    faults: Faults,
     pub(crate) config: ConfigSpace,
     /// The eventfd of each MSI-X vector.
     pub(crate) triggers: Vec<Option<File>>,
@@ -19,10 +22,11 @@ pub struct Slot<F> {
 
 impl<F: Function> Slot<F> {
     /// Plugs `function` in.
-    pub fn new(function: F) -> Self {
+    pub fn new(function: F, faults: Faults) -> Self {
         Self {
             function,
             bus: Bus::default(),
+            faults,
             config: ConfigSpace::new(&F::DESCRIPTION),
             triggers: (0..F::DESCRIPTION.msix_vectors).map(|_| None).collect(),
         }
@@ -31,6 +35,7 @@ impl<F: Function> Slot<F> {
     /// Sends the guest one interrupt for each vector that was raised since the last call.
     pub fn deliver_interrupts(&mut self) {
         let raised = self.bus.interrupts.take();
+        let raised = interrupts::disturb(&self.faults, self.triggers.len(), raised);
         for (vector, trigger) in self.triggers.iter_mut().enumerate() {
             let Some(trigger) = trigger.as_mut().filter(|_| raised & (1 << vector) != 0) else {
                 continue;
@@ -39,6 +44,11 @@ impl<F: Function> Slot<F> {
                 log::debug!("cannot signal vector {vector}: {error}");
             }
         }
+    }
+
+    /// Tells whether a fault wants [`Self::deliver_interrupts`] called again at once.
+    pub fn has_interrupts_due(&self) -> bool {
+        interrupts::has_work(&self.faults, self.triggers.len())
     }
 
     pub(crate) fn write_config(&mut self, offset: u64, data: &[u8]) {

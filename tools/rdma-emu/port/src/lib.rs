@@ -69,6 +69,7 @@ pub struct Port {
     nic: Endpoint,
     uplink: Endpoint,
     capture: Option<Capture>,
+    cut: bool,
 }
 
 /// Puts what was being done before an error's message.
@@ -92,11 +93,20 @@ impl Port {
             nic,
             uplink,
             capture,
+            cut: false,
         })
+    }
+
+    /// Cuts the wire to the uplink, or mends it. While it is cut no frame passes, either way.
+    pub fn set_cut(&mut self, cut: bool) {
+        self.cut = cut;
     }
 
     /// Queues a frame for the uplink. Returns `false` if it was dropped instead.
     pub fn send(&mut self, frame: &[u8]) -> bool {
+        if self.cut {
+            return false;
+        }
         if let Some(capture) = &mut self.capture {
             capture.record(frame);
         }
@@ -123,8 +133,8 @@ impl Port {
             self.nic.recycle(batch);
         }
         if !self.nic.is_congested() {
-            let batch = self.uplink.read();
-            for frame in batch.frames() {
+            let (batch, cut) = (self.uplink.read(), self.cut);
+            for frame in batch.frames().filter(|_| !cut) {
                 if let Some(capture) = &mut self.capture {
                     capture.record(frame);
                 }

@@ -5,15 +5,18 @@
 use std::time::{Duration, Instant};
 
 use log::debug;
+use rdma_emu_faults::Faults;
 use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget, Regions};
 use rdma_emu_pci::{Bar, Bus, Description, Function};
 use rdma_emu_transport::wire::Mac;
 use rdma_emu_transport::{Environment, Link, Transport};
+use zerocopy::IntoBytes;
 
 use crate::abi::{self, extension};
 use crate::commands::Commands;
 use crate::cq::Arm;
 use crate::events::Events;
+use crate::faults::{BAD_CAPABILITY, register_value};
 use crate::limits::{MAX_MR, MAX_PAGES, MAX_UAR};
 use crate::objects::{GuestQueues, KERNEL_CONTEXT, Objects};
 use crate::options::{DEVICE_ID, VENDOR_ID};
@@ -34,6 +37,7 @@ struct Active {
 /// A PVRDMA device.
 pub struct Pvrdma {
     options: Options,
+    faults: Faults,
     mac: Mac,
     mac_low: u32,
     shared_low: u32,
@@ -50,8 +54,14 @@ pub struct Pvrdma {
 impl Pvrdma {
     /// Returns a device in its power-on state.
     pub fn new(options: Options) -> Self {
+        Self::with_faults(options, Faults::default())
+    }
+
+    /// Returns a device that obeys `faults`, which know [`crate::FAULT_KINDS`].
+    pub fn with_faults(options: Options, faults: Faults) -> Self {
         Self {
             options,
+            faults,
             mac: options.mac,
             mac_low: mac_words(options.mac)[0],
             shared_low: 0,
@@ -71,7 +81,10 @@ impl Pvrdma {
         let Some(active) = &mut self.active else {
             return;
         };
-        active.with_transport(&bus.memory, link, now, Transport::run);
+        if !active.objects.halted {
+            active.with_transport(&bus.memory, link, now, Transport::run);
+        }
+        active.objects.run_faults();
         let events = &mut active.objects.events;
         let causes = events.publish(&bus.memory);
         active.event_retry = events.has_backlog().then(|| now + EVENT_RETRY);
@@ -80,7 +93,8 @@ impl Pvrdma {
 
     /// Takes in a frame from the wire. Returns `false` if it is the NIC's instead.
     pub fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool {
-        self.active.as_mut().is_some_and(|active| {
+        let running = self.active.as_mut().filter(|active| !active.objects.halted);
+        running.is_some_and(|active| {
             active.with_transport(&bus.memory, link, now, |transport, env| {
                 transport.receive(env, frame)
             })
@@ -89,9 +103,10 @@ impl Pvrdma {
 
     /// Tells whether [`Self::run`] has something to do, timers aside.
     pub fn has_work(&self, link: &dyn Link) -> bool {
-        self.active
-            .as_ref()
-            .is_some_and(|active| active.transport.has_work(link))
+        self.active.as_ref().is_some_and(|active| {
+            active.objects.has_fault_due()
+                || (!active.objects.halted && active.transport.has_work(link))
+        })
     }
 
     /// Returns when [`Self::run`] must be called for the sake of a timer.
@@ -100,6 +115,7 @@ impl Pvrdma {
         active
             .transport
             .deadline()
+            .filter(|_| !active.objects.halted)
             .into_iter()
             .chain(active.event_retry)
             .min()
@@ -163,7 +179,11 @@ impl Pvrdma {
         debug!("the shared region is at {address:#x}");
         (self.active, self.features, self.shared_address) = (None, None, None);
         let caps = address.saturating_add(std::mem::offset_of!(abi::SharedRegion, caps) as u64);
-        memory.write_value(caps, &self.options.capabilities())?;
+        let mut capabilities = self.options.capabilities();
+        if let Some(hit) = self.faults.fire(&BAD_CAPABILITY) {
+            hit.overwrite(capabilities.as_mut_bytes());
+        }
+        memory.write_value(caps, &capabilities)?;
         self.shared_address = Some(address);
         Ok(())
     }
@@ -196,11 +216,11 @@ impl Pvrdma {
             self.features.unwrap_or_default(),
             PageBudget::new(MAX_PAGES),
         );
-        let events = Events::new(memory, &budget, &shared)?;
+        let events = Events::new(memory, &budget, &shared, &self.faults)?;
         debug!("active at version {version} with {features:?}");
         self.active = Some(Active {
             shared,
-            objects: Objects::new(version, features, budget, events),
+            objects: Objects::new(version, features, budget, events, self.faults.clone()),
             transport: Transport::new(self.options.port(self.mac), Regions::new(MAX_MR)),
             event_retry: None,
         });
@@ -326,7 +346,7 @@ impl Function for Pvrdma {
         if bar != abi::PCI_RESOURCE_REG {
             return 0;
         }
-        match offset {
+        let value = match offset {
             abi::REG_VERSION => self.options.version,
             abi::REG_ERR => self.error,
             abi::REG_ICR => std::mem::take(&mut self.unread_causes),
@@ -338,7 +358,8 @@ impl Function for Pvrdma {
                 .map_or(0, |features| extension::MAGIC | features.bits()),
             extension::REG_FAST_REG_PAGES => self.features.unwrap_or_default().max_fast_reg_pages(),
             _ => 0,
-        }
+        };
+        register_value(&self.faults, offset, value)
     }
 
     fn write(&mut self, bus: &mut Bus, bar: usize, offset: u64, value: u32) {
@@ -358,7 +379,7 @@ impl Function for Pvrdma {
 
     fn reset(&mut self) {
         debug!("reset");
-        *self = Self::new(self.options);
+        *self = Self::with_faults(self.options, self.faults.clone());
     }
 
     /// Completions are never held back for a poll, and an SRQ is read when a message needs it.

@@ -5,10 +5,12 @@
 use std::collections::{HashSet, VecDeque};
 
 use log::debug;
+use rdma_emu_faults::Faults;
 use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget};
 use zerocopy::IntoBytes;
 
 use crate::abi;
+use crate::faults::{EVENTS, NOTIFICATIONS};
 use crate::refusal::{Refusal, ensure};
 use crate::ring::{PageDirectory, ResultRing};
 
@@ -30,6 +32,7 @@ impl EventRing {
         budget: &PageBudget,
         info: abi::RingPageInfo,
         stride: usize,
+        (faults, name): (&Faults, &'static str),
     ) -> Result<Self, Refusal> {
         ensure(
             (2..=MAX_RING_PAGES).contains(&info.num_pages),
@@ -46,7 +49,7 @@ impl EventRing {
             len: info.num_pages,
         };
         Ok(Self {
-            ring: ResultRing::new(&directory, depth, stride)?,
+            ring: ResultRing::new(&directory, depth, stride)?.exposed(faults, name),
             backlog: VecDeque::new(),
             in_backlog: HashSet::new(),
         })
@@ -85,6 +88,7 @@ impl Events {
         memory: &GuestMemory,
         budget: &PageBudget,
         shared: &abi::SharedRegion,
+        faults: &Faults,
     ) -> Result<Self, Refusal> {
         Ok(Self {
             asynchronous: EventRing::new(
@@ -92,8 +96,15 @@ impl Events {
                 budget,
                 shared.async_ring_pages,
                 size_of::<abi::Eqe>(),
+                (faults, EVENTS),
             )?,
-            notifications: EventRing::new(memory, budget, shared.cq_ring_pages, size_of::<u32>())?,
+            notifications: EventRing::new(
+                memory,
+                budget,
+                shared.cq_ring_pages,
+                size_of::<u32>(),
+                (faults, NOTIFICATIONS),
+            )?,
         })
     }
 

@@ -10,6 +10,7 @@ mod commands;
 mod cq;
 mod device;
 mod events;
+mod faults;
 pub mod limits;
 mod objects;
 mod options;
@@ -18,4 +19,5 @@ mod ring;
 mod wqe;
 
 pub use device::Pvrdma;
+pub use faults::FAULT_KINDS;
 pub use options::{Features, Options};

@@ -3,6 +3,7 @@
 //! The objects that the guest has created, and the transport's view of their queues.
 
 use log::debug;
+use rdma_emu_faults::Faults;
 use rdma_emu_memory::{GuestMemory, PageBudget};
 use rdma_emu_model::Handles;
 use rdma_emu_transport::wire::Service;
@@ -61,6 +62,11 @@ pub(crate) struct Objects {
     pub(crate) features: Features,
     pub(crate) budget: PageBudget,
     pub(crate) events: Events,
+    pub(crate) faults: Faults,
+    /// A fatal fault has stopped the device until its next reset.
+    pub(crate) halted: bool,
+    /// What the driver was last told.
+    pub(crate) link_down: bool,
     /// For each context that exists, how many PDs and CQs it has.
     pub(crate) contexts: Vec<Option<u32>>,
     pub(crate) pds: Handles<Pd>,
@@ -76,6 +82,7 @@ impl Objects {
         features: Features,
         budget: PageBudget,
         events: Events,
+        faults: Faults,
     ) -> Self {
         let mut contexts = vec![None; MAX_UAR as usize];
         contexts[KERNEL_CONTEXT as usize] = Some(0);
@@ -84,6 +91,9 @@ impl Objects {
             features,
             budget,
             events,
+            faults,
+            halted: false,
+            link_down: false,
             contexts,
             pds: Handles::new("PD", 0..MAX_PD),
             cqs: Handles::new("CQ", 0..MAX_CQ),
@@ -164,8 +174,11 @@ impl Objects {
         solicited: bool,
     ) -> Result<(), Refusal> {
         entry.base.qp = self.qp_handle(qpn).into();
+        let copies = self.admit_completion(&mut entry.base);
         let cq = self.cqs.get(handle)?;
-        let notify = cq.push(memory, &entry, solicited).inspect_err(|_| {
+        let push = |notify, _| Ok(notify | cq.push(memory, &entry, solicited)?);
+        let pushed = copies.and_then(|copies| (0..copies).try_fold(false, push));
+        let notify = pushed.inspect_err(|_| {
             if !std::mem::replace(&mut cq.failed, true) {
                 self.events.report(abi::EVENT_CQ_ERR, handle);
             }

@@ -6,10 +6,12 @@
 
 use std::ops::Range;
 
+use rdma_emu_faults::Faults;
 use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget, PageList};
 use zerocopy::IntoBytes;
 
 use crate::abi;
+use crate::faults::BAD_INDEX;
 use crate::refusal::{Refusal, ensure};
 
 const ADDRESS_SIZE: u64 = size_of::<u64>() as u64;
@@ -68,6 +70,8 @@ struct Ring {
     entries: PageList,
     depth: u32,
     stride: usize,
+    /// The faults that can falsify the device's index, and the ring's name in their rules.
+    lies: Option<(Faults, &'static str)>,
 }
 
 impl Ring {
@@ -88,6 +92,7 @@ impl Ring {
             entries: directory.read(first_page..first_page + pages)?,
             depth,
             stride,
+            lies: None,
         })
     }
 
@@ -107,6 +112,13 @@ impl Ring {
             "the ring's index is out of range",
         )?;
         Ok(index)
+    }
+
+    fn store(&self, memory: &GuestMemory, offset: u64, index: u32) -> Result<(), Refusal> {
+        let lies = self.lies.as_ref();
+        let hit = lies.and_then(|(faults, ring)| faults.fire_on(&BAD_INDEX, ring));
+        let index = hit.map_or(index, |hit| hit.replace(index));
+        Ok(memory.store_index(self.indices + offset, index)?)
     }
 
     fn occupancy(&self, producer: u32, consumer: u32) -> Result<u32, Refusal> {
@@ -157,6 +169,12 @@ impl WorkRing {
         })
     }
 
+    /// Makes this the ring that `faults` know as `name`.
+    pub(crate) fn exposed(mut self, faults: &Faults, name: &'static str) -> Self {
+        self.ring.lies = Some((faults.clone(), name));
+        self
+    }
+
     pub(crate) fn depth(&self) -> u32 {
         self.ring.depth
     }
@@ -189,7 +207,7 @@ impl WorkRing {
     /// Gives the oldest entry back to the guest.
     pub(crate) fn release(&mut self, memory: &GuestMemory) -> Result<(), Refusal> {
         self.released = self.ring.wrap(self.released + 1);
-        Ok(memory.store_index(self.ring.indices + CONSUMER, self.released)?)
+        self.ring.store(memory, CONSUMER, self.released)
     }
 }
 
@@ -207,6 +225,12 @@ impl ResultRing {
     ) -> Result<Self, Refusal> {
         let ring = Ring::new(directory, Indices::Rx, 1, (depth, stride))?;
         Ok(Self { ring, produced: 0 })
+    }
+
+    /// Makes this the ring that `faults` know as `name`.
+    pub(crate) fn exposed(mut self, faults: &Faults, name: &'static str) -> Self {
+        self.ring.lies = Some((faults.clone(), name));
+        self
     }
 
     /// Counts all entries ever written.
@@ -229,10 +253,8 @@ impl ResultRing {
             self.ring.entry(self.produced as u32),
             &entry[..self.ring.stride],
         )?;
-        memory.store_index(
-            self.ring.indices + PRODUCER,
-            self.ring.wrap((self.produced + 1) as u32),
-        )?;
+        let next = self.ring.wrap((self.produced + 1) as u32);
+        self.ring.store(memory, PRODUCER, next)?;
         self.produced += 1;
         Ok(true)
     }

@@ -25,6 +25,12 @@ pub trait Link {
 
     /// Tells whether senders should wait. Each may still send one more frame.
     fn is_congested(&self) -> bool;
+
+    /// Tells whether a port's packets for itself must be sent too, as frames from and to its own
+    /// MAC. The link then brings them back, or does not.
+    fn carries_loopback(&self) -> bool {
+        false
+    }
 }
 
 /// The world outside the transport, for the length of one call.
@@ -265,7 +271,7 @@ impl Transport {
 
     /// Returns whether the sender must now wait for the link.
     fn transmit(&mut self, env: &mut Environment<'_>, outgoing: &Outgoing, payload: &[u8]) -> bool {
-        let packet = Packet {
+        let mut packet = Packet {
             route: outgoing.route,
             header: outgoing.header,
             payload: &payload[..outgoing.length],
@@ -279,8 +285,11 @@ impl Transport {
             } else if packet.header.service == Service::Ud {
                 counters[Counter::LoopbackByMac] += 1;
             }
-            self.deliver(env, &packet);
-            return false;
+            if !env.link.carries_loopback() {
+                self.deliver(env, &packet);
+                return false;
+            }
+            packet.route.dmac = port.mac;
         }
         packet.encode(&mut self.frame);
         counters[Counter::TxPackets] += 1;

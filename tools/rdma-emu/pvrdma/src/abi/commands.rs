@@ -33,6 +33,7 @@ constants! {
         ZERO_BASED = 1 << 5,
         ACCESS_ON_DEMAND = 1 << 6,
 
+        PORT_DOWN = 1,
         PORT_ACTIVE = 4,
         PORT_CM_SUP = 1 << 16,
         MIG_MIGRATED = 0,

@@ -15,6 +15,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Options;
 use crate::abi::{self, extension};
+use crate::faults::{BAD_RESPONSE, command_name};
 use crate::objects::Objects;
 use crate::refusal::Refusal;
 use crate::ring::PageDirectory;
@@ -54,6 +55,10 @@ impl Commands<'_> {
     /// Carries out the command in the slot, and returns whether there is a response.
     pub(crate) fn execute(&mut self) -> Result<bool, Refusal> {
         let header: abi::CommandHeader = self.memory.read_value(self.shared.cmd_slot_dma)?;
+        let name = command_name(header.cmd);
+        if !self.objects.admit_command(name)? {
+            return Ok(false);
+        }
         let Some(Response { error, body }) = self.dispatch(header.cmd)? else {
             return Ok(false);
         };
@@ -63,10 +68,11 @@ impl Commands<'_> {
             err: error,
             reserved: [0; 3],
         };
-        self.memory.write(
-            self.shared.resp_slot_dma,
-            &[header.as_bytes(), &body].concat(),
-        )?;
+        let mut response = [header.as_bytes(), &body].concat();
+        if let Some(hit) = self.objects.faults.fire_on(&BAD_RESPONSE, name) {
+            hit.overwrite(&mut response);
+        }
+        self.memory.write(self.shared.resp_slot_dma, &response)?;
         Ok(true)
     }
 

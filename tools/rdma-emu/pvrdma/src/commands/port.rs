@@ -10,6 +10,7 @@ use super::{Commands, Outcome, Response};
 use crate::refusal::{Refusal, ensure};
 use crate::{Features, abi};
 
+const PHYSICAL_POLLING: u8 = 2;
 const PHYSICAL_LINK_UP: u8 = 5;
 
 pub(super) fn check_port(number: u8) -> Result<(), Refusal> {
@@ -17,13 +18,17 @@ pub(super) fn check_port(number: u8) -> Result<(), Refusal> {
 }
 
 impl Commands<'_> {
-    /// The port is always active. Its link is the paired NIC's, which the driver sees for itself.
+    /// Only a fault takes the port down. Its link is the paired NIC's, which the driver sees for itself.
     pub(super) fn query_port(&mut self, command: abi::QueryPort) -> Outcome {
         check_port(command.port_num)?;
         let (port, counters) = (self.transport.port(), self.transport.counters());
         let count = |counter| counters[counter].try_into().unwrap_or(u32::MAX);
+        let (state, phys_state) = match self.objects.link_down {
+            true => (abi::PORT_DOWN, PHYSICAL_POLLING),
+            false => (abi::PORT_ACTIVE, PHYSICAL_LINK_UP),
+        };
         Ok(Response::new(&abi::PortAttr {
-            state: abi::PORT_ACTIVE,
+            state,
             max_mtu: port.mtu as u32,
             active_mtu: port.mtu as u32,
             gid_tbl_len: port.gids.len() as u32,
@@ -35,7 +40,7 @@ impl Commands<'_> {
             max_vl_num: 1,
             active_width: abi::WIDTH_4X,
             active_speed: abi::SPEED_EDR,
-            phys_state: PHYSICAL_LINK_UP,
+            phys_state,
             ..Default::default()
         }))
     }

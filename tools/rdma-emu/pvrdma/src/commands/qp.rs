@@ -3,12 +3,14 @@
 //! Commands for queue pairs.
 
 use log::debug;
+use rdma_emu_faults::Faults;
 use rdma_emu_memory::Access;
 use rdma_emu_transport::wire::{Mac, Psn, Service};
 use rdma_emu_transport::{Attributes, GSI_QPN, ModifyError, Mtu, Path, State};
 
 use super::port::check_port;
 use super::{Commands, Outcome, Response};
+use crate::faults::{RECEIVE, SEND};
 use crate::objects::{KERNEL_CONTEXT, Qp, Receives};
 use crate::refusal::{Refusal, ensure, errno};
 use crate::ring::{Indices, PageDirectory, WorkRing};
@@ -44,6 +46,7 @@ impl Qp {
 fn open_rings(
     directory: &PageDirectory<'_>,
     command: &abi::CreateQp,
+    faults: &Faults,
 ) -> Result<(WorkRing, Receives), Refusal> {
     let send_end = 1 + u32::from(command.send_chunks);
     ensure(
@@ -60,15 +63,19 @@ fn open_rings(
         1,
         command.max_send_wr,
         command.max_send_sge,
-    )?;
+    )?
+    .exposed(faults, SEND);
     let receives = match command.is_srq {
-        0 => Receives::Own(WorkRing::new::<abi::RecvWqe>(
-            directory,
-            Indices::Rx,
-            send_end.into(),
-            command.max_recv_wr,
-            command.max_recv_sge,
-        )?),
+        0 => Receives::Own(
+            WorkRing::new::<abi::RecvWqe>(
+                directory,
+                Indices::Rx,
+                send_end.into(),
+                command.max_recv_wr,
+                command.max_recv_sge,
+            )?
+            .exposed(faults, RECEIVE),
+        ),
         _ => Receives::Shared(command.srq_handle),
     };
     Ok((send, receives))
@@ -174,7 +181,7 @@ impl Commands<'_> {
             _ => return Err(Refusal::Unsupported("that type of QP")),
         };
         let directory = self.directory(command.pdir_dma, command.total_chunks.into());
-        let (send, receives) = open_rings(&directory, &command)?;
+        let (send, receives) = open_rings(&directory, &command, &self.objects.faults)?;
         let qp = Qp {
             service,
             context,

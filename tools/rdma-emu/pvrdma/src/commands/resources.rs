@@ -7,6 +7,7 @@ use rdma_emu_memory::{Access, Region, Regions};
 use super::{Commands, Outcome, Response};
 use crate::abi::extension::{CQ_FLAG_SOURCE_GID, LargeCqe};
 use crate::cq::Cq;
+use crate::faults::{CQ, RECEIVE};
 use crate::limits::{MAX_CQE, MAX_UAR};
 use crate::objects::{KERNEL_CONTEXT, Pd, Srq};
 use crate::refusal::{Refusal, ensure};
@@ -141,7 +142,8 @@ impl Commands<'_> {
             &self.directory(command.pdir_dma, command.nchunks),
             command.cqe,
             stride,
-        )?;
+        )?
+        .exposed(&self.objects.faults, CQ);
         let cq_handle = self
             .objects
             .cqs
@@ -171,7 +173,8 @@ impl Commands<'_> {
             return Err(Refusal::Unsupported("that type of SRQ"));
         }
         let directory = self.directory(command.pdir_dma, command.nchunks);
-        let ring = WorkRing::new::<abi::RecvWqe>(&directory, Indices::Rx, 1, max_wr, max_sge)?;
+        let ring = WorkRing::new::<abi::RecvWqe>(&directory, Indices::Rx, 1, max_wr, max_sge)?
+            .exposed(&self.objects.faults, RECEIVE);
         let handle = self.objects.srqs.insert(Srq {
             pd,
             users: 0,

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The text protocol that changes rules while the device runs.
+//!
+//! A request is a line, and its reply ends with the line `ok` or `error: REASON`. A line that
+//! starts with `#` is echoed, which lets a client skip the replies that an earlier one left unread.
+
+use std::io::{self, BufRead, Read, Write};
+
+use crate::{Faults, RuleError};
+
+const MAX_LINE: usize = 4096;
+
+fn obey(faults: &Faults, words: &[&str]) -> Result<String, String> {
+    let done = |result: Result<(), RuleError>| match result {
+        Ok(()) => Ok(String::new()),
+        Err(error) => Err(error.to_string()),
+    };
+    let line = |(fired, text)| format!("{fired} {text}\n");
+    match words {
+        ["add", rules @ ..] if !rules.is_empty() => done(faults.add(rules)),
+        ["clear", names @ ..] => done(faults.clear(names)),
+        ["show"] => Ok(faults.counts().into_iter().map(line).collect()),
+        _ => Err("expected add RULE..., clear [FAULT...] or show".into()),
+    }
+}
+
+/// Serves requests until `input` ends. `apply` runs before each reply, so that the device can act.
+pub fn serve(
+    faults: &Faults,
+    mut input: impl BufRead,
+    mut output: impl Write,
+    mut apply: impl FnMut(),
+) -> io::Result<()> {
+    loop {
+        let mut line = Vec::new();
+        let mut limited = input.by_ref().take(MAX_LINE as u64);
+        limited.read_until(b'\n', &mut line)?;
+        let text = String::from_utf8_lossy(&line);
+        let words = Vec::from_iter(text.split_ascii_whitespace());
+        let reply = if !line.ends_with(b"\n") {
+            if line.len() < MAX_LINE {
+                return Ok(());
+            }
+            input.skip_until(b'\n')?;
+            format!("error: a request has at most {MAX_LINE} bytes\n")
+        } else if words.is_empty() || text.starts_with('#') {
+            text.trim_start().to_owned()
+        } else {
+            let outcome = obey(faults, &words);
+            apply();
+            outcome.map_or_else(|why| format!("error: {why}\n"), |lines| lines + "ok\n")
+        };
+        output.write_all(reply.as_bytes())?;
+    }
+}
