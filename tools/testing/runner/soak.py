@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The long runs of `make soak`. Their names differ from those in suites.py, as logs go by name."""
 
+from . import faults
 from .guest import Guest
 
 _GUESTS = [
@@ -9,4 +10,5 @@ _GUESTS = [
 
 SUITES = [
     *(guest.suite() for guest in _GUESTS),
+    *faults.SOAK,
 ]

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Every suite. The longest come first, so that the last jobs end together."""
 
-from . import host
+from . import faults, host
 from .guest import Guest, canary
 from .suite import Suite
 
@@ -36,6 +36,7 @@ _GUESTS = [
 ]
 
 SUITES = [
+    *faults.QUICK,
     *(guest.suite() for guest in _GUESTS),
     Suite("rdma-vm", host.rdma_vm),
     Suite("lint", host.tap("scripts/lint")),

@@ -1,0 +1,175 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# A device that fails or lies. device-faults.list has the faults, and what should come of each.
+
+VICTIM=/sys/module/rdma_victim/parameters/run
+# Seconds after which the C driver counts as hung: the timeouts of four commands.
+C_PATIENCE=45
+
+# victim SECONDS: prints how a kernel consumer fares that waits this long for a completion.
+victim() {
+	echo "$1" >$VICTIM
+	echo "$(<$VICTIM)"
+}
+
+driver_path() {
+	if [[ $DRIVER == c ]]; then echo /sys/bus/pci/drivers/vmw_pvrdma; else echo "$DRIVER_PATH"; fi
+}
+
+# Leaves the device unbound, as each trial finds and leaves it.
+prepare_trials() {
+	FUNCTION=$(pci_function)
+	BINDING=$(driver_path)
+	modprobe rdma_victim
+	echo "$FUNCTION" >"$BINDING/unbind"
+}
+
+unbind_if_bound() {
+	[[ ! -e $BINDING/$FUNCTION ]] || echo "$FUNCTION" >"$BINDING/unbind"
+}
+
+# provoke WHEN SECONDS RULE...: prints the outcome, once the device is unbound again.
+provoke() {
+	local when=$1 seconds=$2 outcome
+	shift 2
+	[[ $when != probe ]] || rdma-fault add "$@"
+	{ echo "$FUNCTION" >"$BINDING/bind"; } 2>/dev/null
+	[[ $when == probe ]] || rdma-fault add "$@"
+	[[ $when != flood ]] || await all_fired 2000
+	if [[ $when == user ]]; then
+		outcome='open fails'
+		! ibv_devinfo &>/dev/null || outcome=works
+	else
+		outcome=$(victim "$seconds")
+	fi
+	unbind_if_bound
+	echo "$outcome"
+}
+
+# trial LIMIT WHEN SECONDS RULE...: sets "outcome", "fired", and "said", the kernel's messages.
+trial() {
+	read -rt "$1" outcome < <(provoke "${@:2}") || outcome=hang
+	fired=$(fewest_firings)
+	rdma-fault clear
+	mapfile -t said < <(dmesg -ct -l emerg,alert,crit,err,warn |
+		grep -Ev 'probe with driver|(callbacks|messages) suppressed')
+}
+
+# each_fault COMMAND...: runs it with the columns of each row, until it fails.
+each_fault() {
+	local when rules wanted message
+	while IFS='|' read -r when rules wanted message <&4; do
+		[[ $when == [a-z]* ]] || continue
+		rules=${rules# } wanted=${wanted# }
+		"$@" "${when%% *}" "${rules% }" "${wanted% }" "${message# }" || return
+	done 4<"$GUEST/device-faults.list"
+}
+
+# One message, which is repeated no faster than the kernel's rate limit allows.
+said_only() {
+	local pattern=$1 seconds=$2 line
+	if [[ $pattern == - ]]; then
+		equal "${said[*]}" ''
+		return
+	fi
+	[[ ${said[0]} =~ ^vmw_pvrdma_rust\ $FUNCTION:\ .*$pattern ]]
+	for line in "${said[@]}"; do equal "$line" "${said[0]}"; done
+	((${#said[@]} <= 10 * (2 + seconds / 5)))
+}
+
+survives() {
+	local when=$1 rules wanted=$3 seconds=$PATIENCE start=$SECONDS outcome fired said
+	read -ra rules <<<"$2"
+	[[ $wanted != timeout* ]] || seconds=1
+	trial $((2 * PATIENCE)) "$when" "$seconds" "${rules[@]}"
+	printf '%s\n' "fired $fired times: $outcome" "${said[@]}"
+	printf '%s\n' "$when $2 | $outcome | ${#said[@]} | ${said[0]#*: }" >>"$RESULTS/observed"
+	[[ $outcome != hang ]] || : >/tmp/hung
+	((fired > 0))
+	[[ $outcome =~ ^($wanted)$ ]]
+	said_only "$4" $((SECONDS - start))
+}
+
+check_fault() {
+	check "device-faults/$1/${2// /+}" survives "$@"
+	[[ ! -e /tmp/hung ]]
+}
+
+back_to_work() {
+	echo "$FUNCTION" >"$BINDING/bind"
+	equal "$(victim $PATIENCE)" works
+}
+
+fails_at_once() {
+	equal "$(victim $PATIENCE)" 'query-port -EIO'
+}
+
+# Several commands are queued when the device falls silent, and only the first is sent.
+dead_after_one_timeout() {
+	local reader
+	stdbuf -oL ibv_asyncwatch >/tmp/events &
+	await grep -qs 'async event FD' /tmp/events
+	rdma-fault add ignore-command
+	for reader in 1 2 3; do
+		not cat /sys/class/infiniband/*/ports/1/state &
+		readers[reader]=$!
+	done
+	for reader in "${readers[@]}"; do within 15 "a queued command's failure" wait "$reader"; done
+	within 1 "a command to the dead device" fails_at_once
+	equal "$(rdma-fault show)" '1 ignore-command'
+	await grep -q IBV_EVENT_DEVICE_FATAL /tmp/events
+	kill %1 2>/dev/null || true
+	rdma-fault clear
+}
+
+group_device_faults() {
+	prepare_trials
+	dmesg -C
+	each_fault check_fault || echo "Bail out! The driver hangs"
+	[[ ! -e /tmp/hung ]] || exit 1
+	check device-faults/works-afterwards back_to_work
+	check device-faults/dead-after-one-timeout dead_after_one_timeout
+	unbind_if_bound
+	rmmod rdma_victim
+}
+
+# The seed picks what to lie about. Any outcome will do that keeps the verbs' promises.
+random_lies() {
+	local seed outcome fired said lied=0 seeds=40
+	for ((seed = 0; seed < seeds; seed++)); do
+		trial $((2 * PATIENCE)) probe 1 "bad-capability,seed=$seed" \
+			"bad-"{response,completion,index}",chance=0.1,seed=$seed"
+		echo "seed $seed: $outcome"
+		[[ $outcome != hang && $outcome != BROKEN* ]]
+		((fired == 0)) || lied=$((lied + 1))
+	done
+	figure "$seeds seeds; in $lied of them each of the four kinds of lie fired"
+	((lied > 0))
+}
+
+group_random_lies() {
+	prepare_trials
+	check random-lies/survived random_lies
+	check random-lies/works-afterwards back_to_work
+	rmmod rdma_victim
+}
+
+# Records what happens, and judges nothing. The runner boots again after a crash or a hang, and
+# this goes on with the first fault that has not been tried.
+observe() {
+	local rules outcome fired said
+	! grep -qsxF "$1 $2" "$RESULTS/tried" || return 0
+	echo "$1 $2" >>"$RESULTS/tried"
+	read -ra rules <<<"$2"
+	trial $C_PATIENCE "$1" 3 "${rules[@]}"
+	echo "$1 $2 | $outcome | $fired | ${#said[@]}" >>"$RESULTS/observed"
+	[[ $outcome != hang && $(</proc/sys/kernel/tainted) == "$taint" ]]
+}
+
+group_observe_faults() {
+	local taint
+	prepare_trials
+	taint=$(</proc/sys/kernel/tainted)
+	dmesg -C
+	each_fault observe && : >"$RESULTS/finished"
+}
