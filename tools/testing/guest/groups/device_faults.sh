@@ -33,7 +33,7 @@ provoke() {
 	local when=$1 seconds=$2 outcome
 	shift 2
 	[[ $when != probe ]] || rdma-fault add "$@"
-	{ echo "$FUNCTION" >"$BINDING/bind"; } 2>/dev/null
+	{ echo "$FUNCTION" >"$BINDING/bind"; } 2>/dev/null || true
 	[[ $when == probe ]] || rdma-fault add "$@"
 	[[ $when != flood ]] || await all_fired 2000
 	if [[ $when == user ]]; then
@@ -49,19 +49,20 @@ provoke() {
 # trial LIMIT WHEN SECONDS RULE...: sets "outcome", "fired", and "said", the kernel's messages.
 trial() {
 	read -rt "$1" outcome < <(provoke "${@:2}") || outcome=hang
+	[[ $outcome != hang ]] || : >/tmp/stop-trials
 	fired=$(fewest_firings)
 	rdma-fault clear
 	mapfile -t said < <(dmesg -ct -l emerg,alert,crit,err,warn |
-		grep -Ev 'probe with driver|(callbacks|messages) suppressed')
+		grep -Ev 'probe with driver|(callbacks|messages) suppressed' || true)
 }
 
-# each_fault COMMAND...: runs it with the columns of each row, until it fails.
+# each_fault COMMAND...: runs it with the columns of each row, until one stops the trials.
 each_fault() {
 	local when rules wanted message
-	while IFS='|' read -r when rules wanted message <&4; do
+	while [[ ! -e /tmp/stop-trials ]] && IFS='|' read -r when rules wanted message <&4; do
 		[[ $when == [a-z]* ]] || continue
 		rules=${rules# } wanted=${wanted# }
-		"$@" "${when%% *}" "${rules% }" "${wanted% }" "${message# }" || return
+		"$@" "${when%% *}" "${rules% }" "${wanted% }" "${message# }"
 	done 4<"$GUEST/device-faults.list"
 }
 
@@ -84,7 +85,6 @@ survives() {
 	trial $((2 * PATIENCE)) "$when" "$seconds" "${rules[@]}"
 	printf '%s\n' "fired $fired times: $outcome" "${said[@]}"
 	printf '%s\n' "$when $2 | $outcome | ${#said[@]} | ${said[0]#*: }" >>"$RESULTS/observed"
-	[[ $outcome != hang ]] || : >/tmp/hung
 	((fired > 0))
 	[[ $outcome =~ ^($wanted)$ ]]
 	said_only "$4" $((SECONDS - start))
@@ -92,7 +92,6 @@ survives() {
 
 check_fault() {
 	check "device-faults/$1/${2// /+}" survives "$@"
-	[[ ! -e /tmp/hung ]]
 }
 
 back_to_work() {
@@ -125,8 +124,11 @@ dead_after_one_timeout() {
 group_device_faults() {
 	prepare_trials
 	dmesg -C
-	each_fault check_fault || echo "Bail out! The driver hangs"
-	[[ ! -e /tmp/hung ]] || exit 1
+	each_fault check_fault
+	if [[ -e /tmp/stop-trials ]]; then
+		echo "Bail out! The driver hangs"
+		exit 1
+	fi
 	check device-faults/works-afterwards back_to_work
 	check device-faults/dead-after-one-timeout dead_after_one_timeout
 	unbind_if_bound
@@ -163,7 +165,7 @@ observe() {
 	read -ra rules <<<"$2"
 	trial $C_PATIENCE "$1" 3 "${rules[@]}"
 	echo "$1 $2 | $outcome | $fired | ${#said[@]}" >>"$RESULTS/observed"
-	[[ $outcome != hang && $(</proc/sys/kernel/tainted) == "$taint" ]]
+	[[ $(</proc/sys/kernel/tainted) == "$taint" ]] || : >/tmp/stop-trials
 }
 
 group_observe_faults() {
@@ -171,5 +173,6 @@ group_observe_faults() {
 	prepare_trials
 	taint=$(</proc/sys/kernel/tainted)
 	dmesg -C
-	each_fault observe && : >"$RESULTS/finished"
+	each_fault observe
+	[[ -e /tmp/stop-trials ]] || : >"$RESULTS/finished"
 }
