@@ -59,7 +59,7 @@ static __printf(1, 2) void note(const char *format, ...)
 static int step(const char *name, int error)
 {
 	if (error)
-		note("%s %pe", name, ERR_PTR(error));
+		note("%s %d", name, error);
 	return error;
 }
 

@@ -100,7 +100,7 @@ back_to_work() {
 }
 
 fails_at_once() {
-	equal "$(victim $PATIENCE)" 'query-port -EIO'
+	equal "$(victim $PATIENCE)" 'query-port -5'
 }
 
 # Several commands are queued when the device falls silent, and only the first is sent.
