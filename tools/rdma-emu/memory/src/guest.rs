@@ -29,7 +29,7 @@ struct Window {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Direction {
+pub(crate) enum Direction {
     Read,
     Write,
 }
@@ -124,7 +124,7 @@ impl GuestMemory {
     }
 
     /// Returns as much of the `len` bytes at `address` as one window holds.
-    fn slice(
+    pub(crate) fn slice(
         &self,
         address: u64,
         len: usize,

@@ -3,14 +3,16 @@
 //! Guest memory as an RDMA device sees it.
 //!
 //! Nothing here hands out a pointer. Every access starts from a key or a bus address and is
-//! checked again, so a deregistration or a DMA unmap takes effect with the very next byte.
+//! checked again, so a deregistration or a DMA unmap takes effect with the very next one.
 
 mod guest;
 mod pages;
 mod regions;
+mod source;
 mod table;
 
 pub use guest::{DmaFault, GuestMemory};
 pub use pages::{PAGE_SIZE, PageBudget, PageList};
 pub use regions::{Access, AccessError, Mapping, Region, Regions, Segment};
+pub use source::{Pieces, Source};
 pub use table::Table;

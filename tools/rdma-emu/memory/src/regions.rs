@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
-use crate::{DmaFault, GuestMemory, PAGE_SIZE, PageList, Table};
+use crate::{DmaFault, GuestMemory, PAGE_SIZE, PageList, Pieces, Source, Table};
 
 bitflags::bitflags! {
     /// Access rights, numbered as in the verbs. Local reads need none.
@@ -244,18 +244,46 @@ impl Regions {
         })
     }
 
+    /// Like [`Self::gather`], but adds `len` bytes to `pieces` without copying them.
+    pub fn locate(
+        &self,
+        (pd, access): (u32, Access),
+        list: &[Segment],
+        (offset, len): (u32, usize),
+        pieces: &mut Pieces<'_>,
+    ) -> Result<(), AccessError> {
+        cut(list, offset, len).try_for_each(|(segment, _)| {
+            self.walk(pd, segment, access, |address, place| {
+                pieces.push(address, place.len())
+            })
+        })
+    }
+
     /// Copies `data` to `list`, starting `offset` bytes in. The list must be long enough.
     pub fn scatter(
+        &self,
+        memory: &GuestMemory,
+        rights: (u32, Access),
+        list: &[Segment],
+        offset: u32,
+        data: &[u8],
+    ) -> Result<(), AccessError> {
+        self.scatter_from(memory, rights, list, offset, Source::Host(data))
+    }
+
+    /// Like [`Self::scatter`], for data that may be in the guest.
+    pub fn scatter_from(
         &self,
         memory: &GuestMemory,
         (pd, access): (u32, Access),
         list: &[Segment],
         offset: u32,
-        data: &[u8],
+        source: Source<'_>,
     ) -> Result<(), AccessError> {
-        cut(list, offset, data.len()).try_for_each(|(segment, start)| {
+        let mut rest = source.cursor();
+        cut(list, offset, source.size()).try_for_each(|(segment, _)| {
             self.walk(pd, segment, access, |address, place| {
-                memory.write(address, &data[start..][place])
+                rest.write(memory, address, place.len())
             })
         })
     }
@@ -264,26 +292,12 @@ impl Regions {
     pub fn copy(
         &self,
         memory: &GuestMemory,
-        ((source_pd, source_access), source): ((u32, Access), Segment),
-        ((target_pd, target_access), target): ((u32, Access), Segment),
+        (source_rights, source): ((u32, Access), Segment),
+        (target_rights, target): ((u32, Access), Segment),
     ) -> Result<(), AccessError> {
-        let mut parts = Vec::new();
-        self.walk(source_pd, source, source_access, |address, place| {
-            parts.push((address, place));
-            Ok(())
-        })?;
-        let mut parts = parts.into_iter().peekable();
-        self.walk(target_pd, target, target_access, |to, place| {
-            let mut at = place.start;
-            while let Some((from, part)) = parts.peek().filter(|_| at < place.end) {
-                let end = part.end.min(place.end);
-                let from = from + (at - part.start) as u64;
-                memory.copy(from, to + (at - place.start) as u64, end - at)?;
-                parts.next_if(|(_, part)| part.end == end);
-                at = end;
-            }
-            Ok(())
-        })
+        let (mut pieces, all) = (Pieces::new(memory), (0, source.length as usize));
+        self.locate(source_rights, &[source], all, &mut pieces)?;
+        self.scatter_from(memory, target_rights, &[target], 0, Source::Guest(&pieces))
     }
 
     /// Runs a peer's atomic `operation` on the aligned word at `address`.

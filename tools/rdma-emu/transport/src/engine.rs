@@ -5,9 +5,9 @@
 use std::time::Instant;
 
 use log::debug;
-use rdma_emu_memory::{GuestMemory, Regions};
+use rdma_emu_memory::{GuestMemory, Pieces, Regions, Source};
 
-use crate::qp::{Context, Outgoing, Qp, Step};
+use crate::qp::{Context, Incoming, Outgoing, Qp, Step};
 use crate::schedule::{Schedule, Side, Ticket};
 use crate::wire::{FrameError, Packet, Service, is_roce_for};
 use crate::{Attributes, Counter, Counters, ModifyError, Mtu, Port, Queues};
@@ -172,14 +172,13 @@ impl Transport {
         while steps < STEPS_PER_RUN / 2 && self.ring_alarm(env) {
             steps += 1;
         }
-        let mut payload = std::mem::take(&mut self.payload);
+        let mut payload = Pieces::new(env.memory);
         while steps < STEPS_PER_RUN {
             let Some((qpn, side)) = self.schedule.next_turn(env.link.is_congested()) else {
                 break;
             };
             steps += self.take_turn(env, qpn, side, &mut payload);
         }
-        self.payload = payload;
     }
 
     /// Takes in a frame from the wire. Returns `false` if it is not RoCE for this port.
@@ -191,7 +190,14 @@ impl Transport {
         counters[Counter::RxPackets] += 1;
         counters[Counter::RxBytes] += frame.len() as u64;
         match Packet::decode(frame) {
-            Ok(packet) => self.deliver(env, &packet),
+            Ok(packet) => {
+                let packet = Incoming {
+                    route: &packet.route,
+                    header: &packet.header,
+                    payload: Source::Host(packet.payload),
+                };
+                self.deliver(env, &packet);
+            }
             Err(error) => {
                 debug!("dropped a frame of {} bytes: {error}", frame.len());
                 counters[match error {
@@ -247,11 +253,12 @@ impl Transport {
         env: &mut Environment<'_>,
         qpn: u32,
         side: Side,
-        payload: &mut [u8],
+        payload: &mut Pieces<'_>,
     ) -> usize {
         let (mut steps, mut idle, mut congested) = (0, false, false);
         while steps < STEPS_PER_TURN && !idle && !congested {
             steps += 1;
+            payload.clear();
             match self.with_qp(env, qpn, |qp, context| qp.step(context, side, payload)) {
                 None | Some(Step::Idle) => idle = true,
                 Some(Step::Worked) => {}
@@ -270,16 +277,22 @@ impl Transport {
     }
 
     /// Returns whether the sender must now wait for the link.
-    fn transmit(&mut self, env: &mut Environment<'_>, outgoing: &Outgoing, payload: &[u8]) -> bool {
-        let mut packet = Packet {
-            route: outgoing.route,
-            header: outgoing.header,
-            payload: &payload[..outgoing.length],
+    fn transmit(
+        &mut self,
+        env: &mut Environment<'_>,
+        outgoing: &Outgoing,
+        payload: &Pieces<'_>,
+    ) -> bool {
+        let mut route = outgoing.route;
+        let packet = Incoming {
+            route: &outgoing.route,
+            header: &outgoing.header,
+            payload: Source::Guest(payload),
         };
         let Shared { port, counters, .. } = &mut self.shared;
-        if outgoing.loopback || packet.route.dmac == port.mac {
+        if outgoing.loopback || route.dmac == port.mac {
             counters[Counter::LoopbackPackets] += 1;
-            counters[Counter::LoopbackBytes] += outgoing.length as u64;
+            counters[Counter::LoopbackBytes] += packet.payload.size() as u64;
             if outgoing.loopback {
                 counters[Counter::LoopbackByFlag] += 1;
             } else if packet.header.service == Service::Ud {
@@ -289,8 +302,13 @@ impl Transport {
                 self.deliver(env, &packet);
                 return false;
             }
-            packet.route.dmac = port.mac;
+            route.dmac = port.mac;
         }
+        let packet = Packet {
+            route,
+            header: outgoing.header,
+            payload: payload.copy_out(&mut self.payload),
+        };
         packet.encode(&mut self.frame);
         counters[Counter::TxPackets] += 1;
         counters[Counter::TxBytes] += self.frame.len() as u64;
@@ -305,7 +323,7 @@ impl Transport {
     }
 
     /// Hands a packet to its queue pair. Wire and loopback meet here, before any check.
-    fn deliver(&mut self, env: &mut Environment<'_>, packet: &Packet<'_>) {
+    fn deliver(&mut self, env: &mut Environment<'_>, packet: &Incoming<'_>) {
         let qpn = packet.header.dest_qp;
         let result = if self.shared.port.gids.contains(&Some(packet.route.dgid)) {
             self.with_qp(env, qpn, |qp, context| qp.receive(context, packet))
@@ -314,7 +332,7 @@ impl Transport {
             Err(Counter::RxDropAddress)
         };
         if let Err(cause) = result {
-            let (route, header) = (&packet.route, &packet.header);
+            let (route, header) = (packet.route, packet.header);
             debug!(
                 "qp {qpn}: dropped ({cause:?}) {} -> {} {header:x?}",
                 route.sgid, route.dgid

@@ -5,13 +5,13 @@
 use std::time::Instant;
 
 use log::debug;
-use rdma_emu_memory::GuestMemory;
+use rdma_emu_memory::{GuestMemory, Pieces, Source};
 
 use crate::engine::Shared;
 use crate::requester::Requester;
 use crate::responder::Responder;
 use crate::schedule::Side;
-use crate::wire::{Body, Header, Packet, Psn, Route, Service};
+use crate::wire::{Body, Header, Psn, Route, Service};
 use crate::{
     Attributes, Counter, Event, GSI_QPN, ModifyError, Path, PathError, Port, QueueFault, Queues,
     State, pkeys_match,
@@ -34,12 +34,18 @@ impl Context<'_> {
     }
 }
 
-/// A packet to send, whose payload is in the buffer that the step was given.
+/// A packet to send. Its payload is in the pieces that the step was given.
 pub(crate) struct Outgoing {
     pub(crate) route: Route,
     pub(crate) header: Header,
-    pub(crate) length: usize,
     pub(crate) loopback: bool,
+}
+
+/// A packet from the wire, or a looped-back one whose payload is still in the sender's memory.
+pub(crate) struct Incoming<'a> {
+    pub(crate) route: &'a Route,
+    pub(crate) header: &'a Header,
+    pub(crate) payload: Source<'a>,
 }
 
 /// What one half did with a step.
@@ -94,7 +100,6 @@ impl Config {
                 ack_request: false,
                 body,
             },
-            length: 0,
             loopback: false,
         })
     }
@@ -116,8 +121,8 @@ impl Config {
     }
 
     /// Returns the reason to drop `packet`, if its headers do not fit this queue pair.
-    fn admit(&self, port: &Port, packet: &Packet<'_>) -> Result<(), Counter> {
-        let (attributes, route) = (&self.attributes, &packet.route);
+    fn admit(&self, port: &Port, packet: &Incoming<'_>) -> Result<(), Counter> {
+        let (attributes, route) = (&self.attributes, packet.route);
         if packet.header.service != self.service || !attributes.state.receives() {
             return Err(Counter::RxDropQpState);
         }
@@ -133,7 +138,7 @@ impl Config {
         };
         match packet.header.body {
             Body::Datagram { qkey, .. } if qkey != attributes.qkey => Err(Counter::RxDropQkey),
-            Body::Datagram { .. } if packet.payload.len() > limit => Err(Counter::RxDropMalformed),
+            Body::Datagram { .. } if packet.payload.size() > limit => Err(Counter::RxDropMalformed),
             Body::Datagram { .. } => Ok(()),
             _ if attributes.path.is_some_and(on_path) => Ok(()),
             _ => Err(Counter::RxDropAddress),
@@ -237,7 +242,7 @@ impl Qp {
         &mut self,
         context: &mut Context<'_>,
         side: Side,
-        payload: &mut [u8],
+        payload: &mut Pieces<'_>,
     ) -> Step {
         let (config, state) = (&self.config, self.state());
         let result = match (side, state) {
@@ -271,7 +276,7 @@ impl Qp {
     pub(crate) fn receive(
         &mut self,
         context: &mut Context<'_>,
-        packet: &Packet<'_>,
+        packet: &Incoming<'_>,
     ) -> Result<(), Counter> {
         self.config.admit(&context.shared.port, packet)?;
         let config = &self.config;

@@ -154,6 +154,10 @@ pub trait Queues {
     /// Takes the next receive request, from the shared queue if the QP has one.
     fn next_receive(&mut self, qpn: u32) -> Result<Option<ReceiveRequest>, QueueFault>;
 
+    /// Warns that the QP's own receive queue is about to be flushed. Requests that are posted to
+    /// it afterwards are flushed only when the QP is woken.
+    fn prepare_flush(&mut self, _qpn: u32) {}
+
     /// Ends the oldest send request. Unsignalled ones come here too.
     fn complete_send(&mut self, qpn: u32, completion: SendCompletion) -> Result<(), QueueFault>;
 

@@ -10,8 +10,10 @@ mod work;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::qp::{Config, Context, Failure, Step};
-use crate::wire::{Body, Packet, Psn, Service, Syndrome};
+use rdma_emu_memory::Pieces;
+
+use crate::qp::{Config, Context, Failure, Incoming, Step};
+use crate::wire::{Body, Psn, Service, Syndrome};
 use crate::{Counter, MIN_ACK_TIMEOUT, Operation, SendCompletion, State, Status};
 use work::{Work, refuse};
 
@@ -97,7 +99,7 @@ impl Requester {
         &mut self,
         context: &mut Context<'_>,
         config: &Config,
-        payload: &mut [u8],
+        payload: &mut Pieces<'_>,
     ) -> Result<Step, Failure> {
         self.complete(context, config)?;
         if matches!(self.timer, Some(Timer::Rnr(_))) || self.next - self.acked >= WINDOW {
@@ -241,7 +243,7 @@ impl Requester {
         &mut self,
         context: &mut Context<'_>,
         config: &Config,
-        packet: &Packet<'_>,
+        packet: &Incoming<'_>,
     ) -> Result<(), Failure> {
         let body = &packet.header.body;
         if matches!(

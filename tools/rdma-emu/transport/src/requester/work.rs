@@ -5,7 +5,7 @@
 use std::fmt::Display;
 
 use log::debug;
-use rdma_emu_memory::{Access, Segment};
+use rdma_emu_memory::{Access, Pieces, Segment, Source};
 
 use crate::qp::{Config, Context, Outgoing};
 use crate::wire::{Body, Extra, Position, Psn, Service};
@@ -154,7 +154,7 @@ impl Work {
         context: &Context<'_>,
         config: &Config,
         (sequence, psn): (u64, Psn),
-        payload: &mut [u8],
+        payload: &mut Pieces<'_>,
     ) -> Result<Outgoing, Status> {
         let (offset, length) = self.part(config, sequence);
         let (starts, ends) = (sequence == self.first, sequence + 1 == self.end());
@@ -217,17 +217,10 @@ impl Work {
             addressed.map_err(|error| refuse(config, Status::LocalOperation, error))?;
 
         if !self.fetches() {
-            let payload = &mut payload[..length as usize];
-            let local = (config.pd, Access::empty());
+            let (local, part) = ((config.pd, Access::empty()), (offset, length as usize));
             let regions = &context.shared.regions;
             regions
-                .gather(
-                    context.memory,
-                    local,
-                    &self.request.segments,
-                    offset,
-                    payload,
-                )
+                .locate(local, &self.request.segments, part, payload)
                 .map_err(|error| refuse(config, Status::LocalProtection, error))?;
             let plain_write = matches!(
                 body,
@@ -237,7 +230,6 @@ impl Work {
                 }
             );
             outgoing.header.solicited = self.request.solicited && ends && !plain_write;
-            outgoing.length = payload.len();
         }
         Ok(outgoing)
     }
@@ -248,18 +240,22 @@ impl Work {
         context: &Context<'_>,
         config: &Config,
         sequence: u64,
-        (body, payload): (&Body, &[u8]),
+        (body, payload): (&Body, Source<'_>),
     ) -> Result<(), Status> {
         let (offset, length) = self.part(config, sequence);
+        let word;
         // Responders differ in whether a resumed read starts with FIRST or MIDDLE, so only the
         // length is checked.
         let data = match (&self.request.operation, body) {
             (Operation::Read { .. }, Body::ReadResponse { .. })
-                if payload.len() == length as usize =>
+                if payload.size() == length as usize =>
             {
                 payload
             }
-            (Operation::Atomic { .. }, Body::AtomicAck { original, .. }) => &original.to_le_bytes(),
+            (Operation::Atomic { .. }, Body::AtomicAck { original, .. }) => {
+                word = original.to_le_bytes();
+                Source::Host(&word)
+            }
             _ => {
                 return Err(refuse(
                     config,
@@ -270,7 +266,7 @@ impl Work {
         };
         let (regions, local) = (&context.shared.regions, (config.pd, Access::LOCAL_WRITE));
         regions
-            .scatter(context.memory, local, &self.request.segments, offset, data)
+            .scatter_from(context.memory, local, &self.request.segments, offset, data)
             .map_err(|error| refuse(config, Status::LocalProtection, error))
     }
 }

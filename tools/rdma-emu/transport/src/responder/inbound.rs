@@ -2,10 +2,10 @@
 
 //! Places the data of sends and writes, the same way for every service.
 
-use rdma_emu_memory::{Access, AccessError, Segment};
+use rdma_emu_memory::{Access, AccessError, Segment, Source};
 
-use crate::qp::{Config, Context};
-use crate::wire::{Body, Extra, GRH_SIZE, Packet, Position};
+use crate::qp::{Config, Context, Incoming};
+use crate::wire::{Body, Extra, GRH_SIZE, Position};
 use crate::work::total_length;
 use crate::{MAX_MESSAGE_SIZE, QueueFault, ReceiveCompletion, ReceiveRequest, Received, Status};
 
@@ -109,7 +109,7 @@ impl Inbound {
         &mut self,
         context: &mut Context<'_>,
         config: &Config,
-        packet: &Packet<'_>,
+        packet: &Incoming<'_>,
     ) -> Result<(), Refusal> {
         let mut source_qp = config.attributes.dest_qp;
         let (message, ends, extra) = match packet.header.body {
@@ -120,7 +120,8 @@ impl Inbound {
             } => {
                 source_qp = source;
                 self.fill_request(context, config, GRH_SIZE as u32, packet.payload)?;
-                self.fill_request(context, config, 0, &packet.grh())?;
+                let grh = packet.route.grh(packet.header, packet.payload.size());
+                self.fill_request(context, config, 0, Source::Host(&grh))?;
                 (
                     Partial {
                         target: None,
@@ -151,7 +152,7 @@ impl Inbound {
             _ => return Err(Refusal::Invalid("the packet carries no message")),
         };
 
-        let length = message.offset + packet.payload.len() as u32;
+        let length = message.offset + packet.payload.size() as u32;
         self.partial = (!ends).then_some(Partial {
             offset: length,
             ..message
@@ -168,7 +169,7 @@ impl Inbound {
                 solicited: packet.header.solicited,
                 source_qp,
                 pkey_index: config.attributes.pkey_index,
-                route: packet.route,
+                route: *packet.route,
             };
             self.complete(context, config, Ok(received))?;
         }
@@ -179,7 +180,7 @@ impl Inbound {
     fn continue_message(
         &self,
         config: &Config,
-        packet: &Packet<'_>,
+        packet: &Incoming<'_>,
         position: Position,
         target: Option<Segment>,
     ) -> Result<Partial, Refusal> {
@@ -189,7 +190,7 @@ impl Inbound {
             Position::Last => 1,
             Position::Only => 0,
         };
-        if !(shortest..=mtu).contains(&packet.payload.len()) {
+        if !(shortest..=mtu).contains(&packet.payload.size()) {
             return Err(Refusal::Invalid("the payload does not fit the path MTU"));
         }
         let is_write = matches!(packet.header.body, Body::Write { .. });
@@ -207,17 +208,17 @@ impl Inbound {
         context: &mut Context<'_>,
         config: &Config,
         offset: u32,
-        data: &[u8],
+        data: Source<'_>,
     ) -> Result<(), Refusal> {
         let request = self.request(context, config)?.ok_or(Refusal::NotReady)?;
         let segments = request.segments.as_ref().ok_or(Refusal::MalformedReceive)?;
         let room = total_length(segments).min(MAX_MESSAGE_SIZE.into());
-        if u64::from(offset) + data.len() as u64 > room {
+        if u64::from(offset) + data.size() as u64 > room {
             return Err(Refusal::TooLong);
         }
         let (regions, local) = (&context.shared.regions, (request.pd, Access::LOCAL_WRITE));
         regions
-            .scatter(context.memory, local, segments, offset, data)
+            .scatter_from(context.memory, local, segments, offset, data)
             .map_err(Refusal::ReceiveAccess)
     }
 }
@@ -226,15 +227,15 @@ fn write(
     context: &Context<'_>,
     config: &Config,
     message: Partial,
-    data: &[u8],
+    data: Source<'_>,
     ends: bool,
 ) -> Result<(), Refusal> {
     let target = message.target.unwrap_or_default();
     check_remote(context, config, target, Access::REMOTE_WRITE)?;
-    let end = message.offset + data.len() as u32;
+    let end = message.offset + data.size() as u32;
     if end > target.length || ends != (end == target.length) {
         return Err(Refusal::Invalid("the write is not as long as it announced"));
     }
     let (regions, remote) = (&context.shared.regions, (config.pd, Access::REMOTE_WRITE));
-    Ok(regions.scatter(context.memory, remote, &[target], message.offset, data)?)
+    Ok(regions.scatter_from(context.memory, remote, &[target], message.offset, data)?)
 }

@@ -8,10 +8,10 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use log::debug;
-use rdma_emu_memory::{Access, Segment};
+use rdma_emu_memory::{Access, Pieces, Segment};
 
-use crate::qp::{Config, Context, Failure, Outgoing, Step};
-use crate::wire::{Atomic, Body, Packet, Position, Psn, Service, Syndrome};
+use crate::qp::{Config, Context, Failure, Incoming, Step};
+use crate::wire::{Atomic, Body, Position, Psn, Service, Syndrome};
 use crate::{Counter, Event, MAX_READS, Status};
 use inbound::{Inbound, Refusal, check_remote};
 
@@ -86,7 +86,7 @@ impl Responder {
         &mut self,
         context: &mut Context<'_>,
         config: &Config,
-        packet: &Packet<'_>,
+        packet: &Incoming<'_>,
     ) -> Result<Verdict, Failure> {
         if config.service != Service::Rc {
             return self.receive_unreliable(context, config, packet);
@@ -135,7 +135,7 @@ impl Responder {
         &mut self,
         context: &mut Context<'_>,
         config: &Config,
-        packet: &Packet<'_>,
+        packet: &Incoming<'_>,
     ) -> Result<Verdict, Failure> {
         let starts = match packet.header.body {
             Body::Send { position, .. } => position.starts(),
@@ -198,7 +198,7 @@ impl Responder {
         &mut self,
         context: &mut Context<'_>,
         config: &Config,
-        packet: &Packet<'_>,
+        packet: &Incoming<'_>,
     ) -> Result<(), Refusal> {
         let (psn, next_msn) = (self.expected, self.msn.wrapping_add(1));
         let (data, packets) = match packet.header.body {
@@ -294,7 +294,7 @@ impl Responder {
     }
 
     /// Answers a duplicate. A bad one is ignored, for it may be old and harmless.
-    fn repeat(&mut self, context: &Context<'_>, config: &Config, packet: &Packet<'_>) {
+    fn repeat(&mut self, context: &Context<'_>, config: &Config, packet: &Incoming<'_>) {
         let psn = packet.header.psn;
         let age = |psn| self.expected - psn;
         let response = match packet.header.body {
@@ -348,16 +348,16 @@ impl Responder {
         &mut self,
         context: &mut Context<'_>,
         config: &Config,
-        payload: &mut [u8],
+        payload: &mut Pieces<'_>,
     ) -> Result<Step, Failure> {
-        let (psn, body, length) = if let Some(mut response) = self.responses.pop_front() {
+        let (psn, body) = if let Some(mut response) = self.responses.pop_front() {
             let psn = response.psn;
             match response.next_packet(context, config, payload) {
-                Ok((body, length)) => {
+                Ok(body) => {
                     if response.psn != response.end {
                         self.responses.push_front(response);
                     }
-                    (psn, body, length)
+                    (psn, body)
                 }
                 Err(_) if response.repeated => return Ok(Step::Worked),
                 Err(refusal) => {
@@ -373,20 +373,14 @@ impl Responder {
                 Syndrome::SequenceError => context.count(Counter::SequenceNaksSent),
                 _ => {}
             }
-            (
-                psn,
-                Body::Ack {
-                    syndrome,
-                    msn: self.msn,
-                },
-                0,
-            )
+            let msn = self.msn;
+            (psn, Body::Ack { syndrome, msn })
         } else {
             return Ok(Step::Idle);
         };
 
         Ok(match config.packet(&context.shared.port, psn, body) {
-            Ok(outgoing) => Step::Send(Outgoing { length, ..outgoing }),
+            Ok(outgoing) => Step::Send(outgoing),
             Err(error) => {
                 debug!("qp {}: cannot answer: {error}", config.qpn);
                 Step::Worked
@@ -401,6 +395,7 @@ impl Responder {
         config: &Config,
     ) -> Result<Step, Failure> {
         if !config.has_srq {
+            context.queues.prepare_flush(config.qpn);
             self.inbound.request(context, config)?;
         }
         let flushed = self.inbound.complete(context, config, Err(Status::Flushed));
@@ -412,40 +407,26 @@ impl Responder {
 }
 
 impl Response {
-    /// Returns the next packet's body and the length of its payload.
+    /// Returns the next packet's body.
     fn next_packet(
         &mut self,
         context: &Context<'_>,
         config: &Config,
-        payload: &mut [u8],
-    ) -> Result<(Body, usize), Refusal> {
+        payload: &mut Pieces<'_>,
+    ) -> Result<Body, Refusal> {
         self.psn = self.psn + 1;
         let msn = self.msn;
         let (rest, started) = match &mut self.data {
-            Data::Atomic(original) => {
-                return Ok((
-                    Body::AtomicAck {
-                        msn,
-                        original: *original,
-                    },
-                    0,
-                ));
-            }
+            &mut Data::Atomic(original) => return Ok(Body::AtomicAck { msn, original }),
             Data::Read { rest, started } => (rest, started),
         };
         let length = rest.length.min(config.attributes.mtu.bytes());
         let (regions, remote) = (&context.shared.regions, (config.pd, Access::REMOTE_READ));
-        regions.gather(
-            context.memory,
-            remote,
-            &[*rest],
-            0,
-            &mut payload[..length as usize],
-        )?;
+        regions.locate(remote, &[*rest], (0, length as usize), payload)?;
         rest.address += u64::from(length);
         rest.length -= length;
         let position = Position::new(!std::mem::replace(started, true), self.psn == self.end);
-        Ok((Body::ReadResponse { position, msn }, length as usize))
+        Ok(Body::ReadResponse { position, msn })
     }
 }
 

@@ -223,6 +223,12 @@ impl Route {
         bytes
     }
 
+    /// Returns the network header as the receiver of a datagram gets it.
+    pub(crate) fn grh(&self, header: &Header, payload_len: usize) -> [u8; GRH_SIZE] {
+        let padded = payload_len + padding(payload_len);
+        self.network_header(header.datagram_size() + padded + ICRC_SIZE)
+    }
+
     /// Returns the route, and the packet from its network header through its ICRC.
     fn decode(frame: &[u8]) -> Option<(Self, &[u8])> {
         let (ethernet, packet) = Ethernet2Header::from_slice(frame).ok()?;
@@ -336,12 +342,5 @@ impl<'a> Packet<'a> {
             frame[udp..bth].copy_from_slice(&header.to_bytes());
         }
         frame.extend(network.icrc(&frame[Ethernet2Header::LEN..]));
-    }
-
-    /// Returns the network header as a UD receiver gets it.
-    pub(crate) fn grh(&self) -> [u8; GRH_SIZE] {
-        let payload_len = self.payload.len() + padding(self.payload.len());
-        self.route
-            .network_header(self.header.datagram_size() + payload_len + ICRC_SIZE)
     }
 }
