@@ -11,7 +11,7 @@ use rdma_emu_pvrdma::Pvrdma;
 use rdma_emu_transport::Link;
 
 /// A PCI function with an Ethernet port.
-pub(crate) trait Adapter: Function + Send + 'static {
+pub(crate) trait Adapter: Function {
     /// Does a bounded amount of work, and returns when to be called again at the latest.
     fn run(&mut self, bus: &mut Bus, link: &mut dyn Link, now: Instant) -> Option<Instant>;
 
@@ -20,6 +20,17 @@ pub(crate) trait Adapter: Function + Send + 'static {
 
     /// Takes in a frame from the wire, or returns `false` to leave it to the NIC.
     fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool;
+
+    /// Looks for requests whose doorbells have not come, and returns whether it found new ones.
+    fn watch(&mut self, _bus: &Bus) -> bool {
+        false
+    }
+
+    /// Makes sure that doorbells announce all further requests. Returns whether it found some
+    /// meanwhile. No sleep may begin without this.
+    fn stop_watching(&mut self, _bus: &Bus) -> bool {
+        false
+    }
 }
 
 impl Adapter for Pvrdma {
@@ -34,6 +45,14 @@ impl Adapter for Pvrdma {
 
     fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool {
         Pvrdma::receive(self, bus, link, now, frame)
+    }
+
+    fn watch(&mut self, bus: &Bus) -> bool {
+        Pvrdma::watch(self, bus)
+    }
+
+    fn stop_watching(&mut self, bus: &Bus) -> bool {
+        Pvrdma::stop_watching(self, bus)
     }
 }
 

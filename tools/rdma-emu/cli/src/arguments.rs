@@ -101,6 +101,7 @@ enum Extension {
     SourceGid,
     Loopback,
     Uc,
+    QuietDoorbells,
     All,
 }
 
@@ -131,6 +132,7 @@ impl PvrdmaArguments {
             Extension::SourceGid => Features::SOURCE_GID,
             Extension::Loopback => Features::LOOPBACK,
             Extension::Uc => Features::UC,
+            Extension::QuietDoorbells => Features::QUIET_DOORBELLS,
             Extension::All => Features::all(),
         });
         Ok(Options {

@@ -1,159 +1,168 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The two threads that drive a device.
+//! The loop that drives a device.
 //!
-//! One serves QEMU's requests and lets the device take a turn after each, so a short message is
-//! done when its doorbell returns. The other, the main thread, waits for the port and for timers,
-//! and carries on with longer work. They hand one lock back and forth, fairly, between turns.
+//! One thread serves QEMU, the port and the timers. The device takes a turn after each of QEMU's
+//! requests, so a short message is done when its doorbell returns. While the thread is awake
+//! nobody has to wake it, which makes doorbells cheaper and lets the device do without some.
 
-use std::io;
-use std::os::fd::OwnedFd;
-use std::sync::Arc;
-use std::time::Instant;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use parking_lot::FairMutex;
 use rdma_emu_faults::Faults;
 use rdma_emu_faults::wire::{Impairment, LINK_DOWN};
-use rdma_emu_pci::Slot;
-use rdma_emu_port::{Port, Wants, Watch};
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rdma_emu_pci::{Server, Slot};
+use rdma_emu_port::{Port, Watch};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::adapter::{Adapter, Wire};
 use crate::arguments::Common;
-use crate::control;
+use crate::control::Control;
+use crate::patience::Patience;
 
-/// What has to end the main thread's sleep.
-#[derive(Clone, Copy)]
-struct Wait {
-    until: Option<Instant>,
-    port: Wants,
-}
-
-impl Wait {
-    /// Tells whether a thread that sleeps for `self` wakes in time for `needed`.
-    fn covers(&self, needed: &Self) -> bool {
-        let in_time = |deadline| self.until.is_some_and(|until| until <= deadline);
-        self.port == needed.port && needed.until.is_none_or(in_time)
-    }
-}
+/// A turn that comes this long after the port was last read begins by reading it. No backlog of
+/// requests then starves the port, and no timer expires with its answer already there.
+const RECEIVE_INTERVAL: Duration = Duration::from_millis(1);
 
 struct Machine<A> {
     slot: Slot<A>,
-    /// Taken at the end, which removes its sockets even if QEMU's thread lives on.
-    port: Option<Port>,
+    port: Port,
     faults: Faults,
     impairment: Impairment,
-    /// `None` while the main thread is awake, or has been told to wake.
-    sleep: Option<Wait>,
-    outcome: Option<Result<()>>,
+    patience: Patience,
+    next_receive: Instant,
+    /// The last turn left work to do.
+    busy: bool,
+    /// When the next turn is due at the latest.
+    deadline: Option<Instant>,
+    failure: Option<std::io::Error>,
+}
+
+/// Which files have something to say.
+struct Ready {
+    qemu: bool,
+    control: bool,
+    port: bool,
 }
 
 impl<A: Adapter> Machine<A> {
     fn receive(&mut self, now: Instant) {
         let Slot { function, bus, .. } = &mut self.slot;
-        if let Some(port) = &mut self.port {
-            port.receive(now, |port, frame| {
-                let impairment = &mut self.impairment;
-                let mut wire = Wire {
-                    port,
-                    impairment,
-                    now,
-                };
-                function.receive(bus, &mut wire, now, frame)
-            });
-        }
+        self.next_receive = now + RECEIVE_INTERVAL;
+        self.port.receive(now, |port, frame| {
+            let impairment = &mut self.impairment;
+            let mut wire = Wire {
+                port,
+                impairment,
+                now,
+            };
+            let taken = function.receive(bus, &mut wire, now, frame);
+            if taken {
+                self.patience.reward();
+            }
+            taken
+        });
     }
 
-    /// Returns what to wait for next, or `None` if it is all over.
-    fn take_turn(&mut self, now: Instant) -> Option<Wait> {
-        let port = self.port.as_mut()?;
-        port.set_cut(self.faults.holds(&LINK_DOWN));
-        let (Slot { function, bus, .. }, impairment) = (&mut self.slot, &mut self.impairment);
+    fn take_turn(&mut self, now: Instant) {
+        self.port.set_cut(self.faults.holds(&LINK_DOWN));
+        if now >= self.next_receive {
+            self.receive(now);
+        }
+        let Slot { function, bus, .. } = &mut self.slot;
         let mut wire = Wire {
-            port,
-            impairment,
+            port: &mut self.port,
+            impairment: &mut self.impairment,
             now,
         };
         wire.release(function, bus);
         let deadline = function.run(bus, &mut wire, now);
-        let flushed = wire.port.flush(now);
+        if let Err(error) = wire.port.flush(now) {
+            self.failure.get_or_insert(error);
+        }
         let busy = function.has_work(&wire);
         self.slot.deliver_interrupts();
-        if let Err(error) = flushed {
-            self.outcome.get_or_insert(Err(error.into()));
-        }
-        let busy = (busy || self.slot.has_interrupts_due()).then_some(now);
-        let until = [busy, deadline, port.deadline(), self.impairment.deadline()]
-            .into_iter()
-            .flatten()
-            .min();
-        self.outcome.is_none().then(|| Wait {
-            until,
-            port: port.wants(),
-        })
-    }
-}
-
-struct Shared<A> {
-    machine: FairMutex<Machine<A>>,
-    /// An eventfd that wakes the main thread.
-    alarm: OwnedFd,
-}
-
-impl<A: Adapter> Shared<A> {
-    /// Changes the machine from another thread.
-    fn update(&self, change: impl FnOnce(&mut Machine<A>)) {
-        let mut machine = self.machine.lock();
-        change(&mut machine);
-        let needed = machine.take_turn(Instant::now());
-        let oversleeps = |sleep: &mut Wait| !needed.is_some_and(|needed| sleep.covers(&needed));
-        if machine.sleep.take_if(oversleeps).is_some() {
-            drop(machine);
-            // It can fail only if the counter is full, and then the thread wakes anyway.
-            let _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
-        }
+        self.busy = busy || self.slot.has_interrupts_due();
+        let deadlines = [deadline, self.port.deadline(), self.impairment.deadline()];
+        self.deadline = deadlines.into_iter().flatten().min();
     }
 
-    fn work(&self) -> Result<()> {
-        loop {
-            let mut machine = self.machine.lock();
-            // Frames come first, so that no timer expires with its answer already here.
-            let now = Instant::now();
-            machine.receive(now);
-            let Some(wait) = machine.take_turn(now) else {
-                return machine.outcome.take().unwrap_or(Ok(()));
-            };
-            let busy = wait.until.is_some_and(|until| until <= now);
-            machine.sleep = (!busy).then_some(wait);
-            if !busy {
-                let watches: Vec<_> = machine.port.iter().flat_map(Port::watches).collect();
-                drop(machine);
-                self.sleep(&watches, wait.until)
-                    .context("cannot wait for events")?;
+    /// Carries out a request of QEMU's.
+    fn obey(&mut self, action: &mut dyn FnMut(&mut Slot<A>)) {
+        self.patience.reward();
+        // What the guest posted without a doorbell comes first, as it would have with one.
+        if self.slot.function.watch(&self.slot.bus) {
+            self.take_turn(Instant::now());
+        }
+        action(&mut self.slot);
+        self.take_turn(Instant::now());
+    }
+
+    /// Returns how long to wait for the files, or `None` for no limit.
+    fn time_to_spare(&mut self) -> Option<Duration> {
+        let (Slot { function, bus, .. }, now) = (&mut self.slot, Instant::now());
+        if function.watch(bus) || self.busy {
+            self.patience.reward();
+        } else if !self.patience.lasts(now) {
+            if !function.stop_watching(bus) {
+                return Some(self.deadline?.saturating_duration_since(now));
             }
+            self.patience.reward();
         }
+        Some(Duration::ZERO)
     }
 
-    fn sleep(&self, watches: &[Watch], until: Option<Instant>) -> io::Result<()> {
-        let mut files = vec![PollFd::new(&self.alarm, PollFlags::IN)];
-        for Watch { file, read, write } in watches {
-            let mut flags = PollFlags::empty();
-            flags.set(PollFlags::IN, *read);
-            flags.set(PollFlags::OUT, *write);
-            files.push(PollFd::new(file, flags));
-        }
-        let timeout = until.map(|until| until.saturating_duration_since(Instant::now()));
+    fn wait(&mut self, qemu: &Server, control: Option<&Control>) -> Result<Ready> {
+        let timeout = self.time_to_spare();
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        let requests = [Some(qemu.as_fd()), control.map(Control::as_fd)];
+        let readable = |file| PollFd::from_borrowed_fd(file, PollFlags::IN);
+        let mut files = Vec::from_iter(requests.into_iter().flatten().map(readable));
+        let port = files.len();
+        for Watch { file, read, write } in self.port.watches() {
+            let mut flags = PollFlags::empty();
+            flags.set(PollFlags::IN, read);
+            flags.set(PollFlags::OUT, write);
+            files.push(PollFd::from_borrowed_fd(file, flags));
+        }
         match poll(&mut files, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(error).context("cannot wait for events"),
         }
-        if !files[0].revents().is_empty() {
-            rustix::io::read(&self.alarm, &mut [0; 8])?;
+        let any = |files: &[PollFd<'_>]| files.iter().any(|file| !file.revents().is_empty());
+        Ok(Ready {
+            qemu: any(&files[..1]),
+            control: any(&files[1..port]),
+            port: any(&files[port..]),
+        })
+    }
+
+    fn work(&mut self, mut qemu: Server, control: Option<Control>) -> Result<()> {
+        loop {
+            self.take_turn(Instant::now());
+            if let Some(error) = self.failure.take() {
+                return Err(error.into());
+            }
+            let ready = self.wait(&qemu, control.as_ref())?;
+            if ready.port {
+                self.receive(Instant::now());
+            }
+            if let Some(control) = control.as_ref().filter(|_| ready.control) {
+                control.answer(|| self.obey(&mut |_| {}));
+            }
+            if ready.qemu {
+                let served = qemu.serve(|action| self.obey(action));
+                if !served.context("cannot serve QEMU")? {
+                    self.take_turn(Instant::now());
+                    return self
+                        .failure
+                        .take()
+                        .map_or(Ok(()), |error| Err(error.into()));
+                }
+            }
         }
-        Ok(())
     }
 }
 
@@ -164,38 +173,19 @@ pub(crate) fn run<A: Adapter>(
     faults: Faults,
     common: &Common,
 ) -> Result<()> {
-    let machine = Machine {
-        slot: Slot::new(device, faults.clone()),
-        port: Some(port),
-        faults: faults.clone(),
-        impairment: Impairment::new(faults.clone()),
-        sleep: None,
-        outcome: None,
-    };
-    let shared = Arc::new(Shared {
-        machine: FairMutex::new(machine),
-        alarm: eventfd(0, EventfdFlags::CLOEXEC)?,
-    });
-    let controlled = Arc::clone(&shared);
-    let listen = |path| control::listen(path, faults, move || controlled.update(|_| {}));
-    let _control_file = common.control.as_deref().map(listen).transpose()?;
+    let listen = |path| Control::listen(path, faults.clone());
+    let control = common.control.as_deref().map(listen).transpose()?;
     let (listener, _socket_file) = rdma_emu_port::listen(&common.socket)?;
-
-    let server = Arc::clone(&shared);
-    std::thread::Builder::new()
-        .name("vfio-user".into())
-        .spawn(move || {
-            let served = rdma_emu_pci::serve(listener, |action| {
-                server.update(|machine| action(&mut machine.slot))
-            });
-            server.update(|machine| {
-                machine
-                    .outcome
-                    .get_or_insert(served.context("cannot serve QEMU"));
-            });
-        })?;
-
-    let outcome = shared.work();
-    shared.machine.lock().port = None;
-    outcome
+    let mut machine = Machine {
+        slot: Slot::new(device, faults.clone()),
+        port,
+        impairment: Impairment::new(faults.clone()),
+        faults,
+        patience: Patience::default(),
+        next_receive: Instant::now(),
+        busy: false,
+        deadline: None,
+        failure: None,
+    };
+    machine.work(Server::new(listener), control)
 }

@@ -6,6 +6,7 @@ mod adapter;
 mod arguments;
 mod control;
 mod machine;
+mod patience;
 mod qemu;
 
 use std::io::Write;

@@ -3,7 +3,7 @@
 //! A PCI function, served to QEMU over vfio-user.
 //!
 //! A device model implements [`Function`] and sees only registers and a [`Bus`]. [`Slot`] adds
-//! configuration space and MSI-X, and [`serve`] connects a slot to QEMU.
+//! configuration space and MSI-X, and [`Server`] connects a slot to QEMU.
 
 mod config;
 mod protocol;
@@ -15,7 +15,7 @@ use std::fs::File;
 use rdma_emu_memory::GuestMemory;
 
 pub use config::{Bar, Description};
-pub use server::serve;
+pub use server::Server;
 pub use slot::Slot;
 
 /// What a function can do to the guest.

@@ -90,26 +90,47 @@ pub(crate) struct Reply {
     pub(crate) file: Option<File>,
 }
 
-/// Has `handle` answer each request on `stream`, until the client closes it.
-pub(crate) fn answer_requests(
-    stream: &UnixStream,
-    mut handle: impl FnMut(Request<'_>) -> Result<Reply, Errno>,
-) -> io::Result<()> {
-    let (mut buffer, mut filled) = (vec![0; MAX_MESSAGE], 0);
-    // A read ends with the message that brought files. This notes where each such read ended.
-    let mut files = VecDeque::<(usize, Vec<File>)>::new();
-    loop {
-        let (count, new_files) = receive(stream, &mut buffer[filled..])?;
-        if count == 0 {
-            return Ok(());
+/// A client, and the start of a request that has not all arrived.
+pub(crate) struct Connection {
+    pub(crate) stream: UnixStream,
+    buffer: Vec<u8>,
+    filled: usize,
+    /// A read ends with the message that brought files. This notes where each such read ended.
+    files: VecDeque<(usize, Vec<File>)>,
+}
+
+impl Connection {
+    pub(crate) fn new(stream: UnixStream) -> Self {
+        Self {
+            stream,
+            buffer: vec![0; MAX_MESSAGE],
+            filled: 0,
+            files: VecDeque::new(),
         }
-        filled += count;
+    }
+
+    /// Reads once, and has `handle` answer each whole request. Returns `false` at the end.
+    pub(crate) fn answer_requests(
+        &mut self,
+        mut handle: impl FnMut(Request<'_>) -> Result<Reply, Errno>,
+    ) -> io::Result<bool> {
+        let Self {
+            stream,
+            buffer,
+            filled,
+            files,
+        } = self;
+        let (count, new_files) = receive(stream, &mut buffer[*filled..])?;
+        if count == 0 {
+            return Ok(false);
+        }
+        *filled += count;
         if !new_files.is_empty() {
-            files.push_back((filled, new_files));
+            files.push_back((*filled, new_files));
         }
 
         let mut start = 0;
-        while let Ok((header, _)) = Header::read_from_prefix(&buffer[start..filled]) {
+        while let Ok((header, _)) = Header::read_from_prefix(&buffer[start..*filled]) {
             if !(size_of::<Header>()..=MAX_MESSAGE).contains(&(header.size as usize)) {
                 return Err(io::Error::other(format!(
                     "no vfio-user message has {} bytes",
@@ -117,7 +138,7 @@ pub(crate) fn answer_requests(
                 )));
             }
             let end = start + header.size as usize;
-            if end > filled {
+            if end > *filled {
                 break;
             }
             let own = files.partition_point(|&(read_end, _)| read_end <= end);
@@ -131,11 +152,12 @@ pub(crate) fn answer_requests(
             }
             start = end;
         }
-        buffer.copy_within(start..filled, 0);
-        filled -= start;
+        buffer.copy_within(start..*filled, 0);
+        *filled -= start;
         files
             .iter_mut()
             .for_each(|(read_end, _)| *read_end -= start);
+        Ok(true)
     }
 }
 
@@ -189,6 +211,15 @@ mod tests {
 
     use super::*;
 
+    fn answer_requests(
+        stream: UnixStream,
+        mut handle: impl FnMut(Request<'_>) -> Result<Reply, Errno>,
+    ) -> io::Result<()> {
+        let mut connection = Connection::new(stream);
+        while connection.answer_requests(&mut handle)? {}
+        Ok(())
+    }
+
     fn message(command: u16, flags: u32, len: usize) -> Vec<u8> {
         let size = (size_of::<Header>() + len) as u32;
         [
@@ -229,7 +260,7 @@ mod tests {
         client.shutdown(Shutdown::Write).unwrap();
 
         let mut seen = Vec::new();
-        answer_requests(&server, |request| {
+        answer_requests(server, |request| {
             seen.push((request.command, request.body.len(), request.files.len()));
             Err(Errno::INVAL)
         })
@@ -245,7 +276,6 @@ mod tests {
             ]
         );
 
-        drop(server);
         let mut replies = Vec::new();
         client.read_to_end(&mut replies).unwrap();
         assert_eq!(
@@ -267,7 +297,7 @@ mod tests {
             };
             client.write_all(header.as_bytes()).unwrap();
             drop(client);
-            assert!(answer_requests(&server, |_| unreachable!()).is_err());
+            assert!(answer_requests(server, |_| unreachable!()).is_err());
         }
     }
 }

@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 
 use log::warn;
@@ -28,25 +29,56 @@ const IRQ_DATA_EVENTFD: u32 = 1 << 2;
 const IRQ_ACTION_TRIGGER: u32 = 1 << 5;
 const DMA_WRITE: u32 = 1 << 1;
 
-/// Serves one QEMU, and returns when it disconnects.
-///
-/// Each request calls `with_slot`, which must run the given action on the slot. It should then
-/// let the device work and deliver its interrupts: QEMU gets its reply only afterwards.
-pub fn serve<F: Function>(
-    listener: UnixListener,
-    with_slot: impl FnMut(&mut dyn FnMut(&mut Slot<F>)),
-) -> io::Result<()> {
-    let (stream, _) = listener.accept()?;
-    // A second QEMU is refused, where it would otherwise wait for ever.
-    drop(listener);
-    let mut server = Server {
-        with_slot,
-        function: PhantomData,
-    };
-    answer_requests(&stream, |request| server.handle(request)).or_else(|error| match error.kind() {
-        ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Ok(()),
-        _ => Err(error),
-    })
+enum Socket {
+    Listening(UnixListener),
+    Connected(Connection),
+}
+
+/// Serves one QEMU.
+pub struct Server(Socket);
+
+impl Server {
+    /// Returns a server for the first client of `listener`.
+    pub fn new(listener: UnixListener) -> Self {
+        Self(Socket::Listening(listener))
+    }
+
+    /// Takes in a bounded number of requests, and returns `false` once QEMU has disconnected. It
+    /// blocks unless the server's file is readable.
+    ///
+    /// Each request calls `with_slot`, which must run the given action on the slot. It should then
+    /// let the device work and deliver its interrupts: QEMU gets its reply only afterwards.
+    pub fn serve<F: Function>(
+        &mut self,
+        with_slot: impl FnMut(&mut dyn FnMut(&mut Slot<F>)),
+    ) -> io::Result<bool> {
+        let connection = match &mut self.0 {
+            Socket::Connected(connection) => connection,
+            Socket::Listening(listener) => {
+                // A second QEMU is refused from now on, where it would otherwise wait for ever.
+                self.0 = Socket::Connected(Connection::new(listener.accept()?.0));
+                return Ok(true);
+            }
+        };
+        let mut handler = Handler {
+            with_slot,
+            function: PhantomData,
+        };
+        let answered = connection.answer_requests(|request| handler.handle(request));
+        answered.or_else(|error| match error.kind() {
+            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Ok(false),
+            _ => Err(error),
+        })
+    }
+}
+
+impl AsFd for Server {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match &self.0 {
+            Socket::Listening(listener) => listener.as_fd(),
+            Socket::Connected(connection) => connection.stream.as_fd(),
+        }
+    }
 }
 
 fn version(mut request: Request<'_>) -> Result<Vec<u8>, Errno> {
@@ -99,12 +131,12 @@ fn register_bar(
     (index != function.msix_bar && inside && offset % 4 == 0 && count % 4 == 0).then_some(index)
 }
 
-struct Server<F, W> {
+struct Handler<F, W> {
     with_slot: W,
     function: PhantomData<F>,
 }
 
-impl<F: Function, W: FnMut(&mut dyn FnMut(&mut Slot<F>))> Server<F, W> {
+impl<F: Function, W: FnMut(&mut dyn FnMut(&mut Slot<F>))> Handler<F, W> {
     fn handle(&mut self, mut request: Request<'_>) -> Result<Reply, Errno> {
         let body = match request.command {
             VERSION => version(request)?,
@@ -330,13 +362,13 @@ mod tests {
             data: value.to_le_bytes(),
         });
         let mut slot = Slot::new(Recorder(Vec::new()), Default::default());
-        let mut server = Server {
+        let mut handler = Handler {
             with_slot: |action: &mut dyn FnMut(&mut Slot<Recorder>)| action(&mut slot),
             function: PhantomData,
         };
         // The count promises more than the message holds.
         let body = &[u64::MAX.as_bytes(), writes.as_bytes()].concat();
-        let result = server.handle(Request {
+        let result = handler.handle(Request {
             command: REGION_WRITE_MULTI,
             body,
             files: Vec::new(),

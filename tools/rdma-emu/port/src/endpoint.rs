@@ -4,8 +4,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use log::{debug, warn};
@@ -31,7 +30,7 @@ const SOCKET_FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEX
 enum Source {
     Nowhere,
     Listener {
-        socket: Arc<OwnedFd>,
+        socket: OwnedFd,
         _file: SocketFile,
     },
     Dialer {
@@ -50,16 +49,10 @@ enum Flow {
 }
 
 struct Peer {
-    file: Arc<OwnedFd>,
+    file: OwnedFd,
     input: Batch,
     output: VecDeque<u8>,
     flow: Flow,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Want {
-    Peer,
-    Data { read: bool, write: bool },
 }
 
 pub(crate) struct Endpoint {
@@ -71,7 +64,7 @@ pub(crate) struct Endpoint {
 impl Peer {
     fn new(file: OwnedFd) -> Self {
         Self {
-            file: file.into(),
+            file,
             input: Batch::default(),
             output: VecDeque::new(),
             flow: Flow::Drained,
@@ -130,7 +123,7 @@ impl Endpoint {
                 let (listener, file) = listen(path)?;
                 listener.set_nonblocking(true)?;
                 Source::Listener {
-                    socket: Arc::new(listener.into()),
+                    socket: listener.into(),
                     _file: file,
                 }
             }
@@ -239,28 +232,15 @@ impl Endpoint {
         })
     }
 
-    pub(crate) fn want(&self, read: bool) -> Want {
-        self.peer.as_ref().map_or(Want::Peer, |peer| Want::Data {
-            read,
-            write: !peer.output.is_empty(),
-        })
-    }
-
-    pub(crate) fn watch(&self, want: Want) -> Option<Watch> {
-        match (want, &self.peer, &self.source) {
-            // Even an idle watch would report a hang-up, again and again.
-            (Want::Data { read, write }, Some(peer), _) if read || write => Some(Watch {
-                file: peer.file.clone(),
-                read,
-                write,
-            }),
-            (Want::Peer, _, Source::Listener { socket, .. }) => Some(Watch {
-                file: socket.clone(),
-                read: true,
-                write: false,
-            }),
-            _ => None,
-        }
+    /// Returns what to wait for. `read` says whether input is welcome.
+    pub(crate) fn watch(&self, read: bool) -> Option<Watch<'_>> {
+        let (file, read, write) = match (&self.peer, &self.source) {
+            (Some(peer), _) => (peer.file.as_fd(), read, !peer.output.is_empty()),
+            (None, Source::Listener { socket, .. }) => (socket.as_fd(), true, false),
+            (None, _) => return None,
+        };
+        // Even an idle watch would report a hang-up, again and again.
+        (read || write).then_some(Watch { file, read, write })
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {

@@ -19,10 +19,9 @@ mod stream;
 mod tap;
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Instant;
 
 use capture::Capture;
@@ -53,16 +52,12 @@ impl FromStr for Uplink {
     }
 }
 
-/// A file to wait on. It stays open for the wait even if the port is done with it meanwhile.
-pub struct Watch {
-    pub file: Arc<OwnedFd>,
+/// A file to wait on.
+pub struct Watch<'a> {
+    pub file: BorrowedFd<'a>,
     pub read: bool,
     pub write: bool,
 }
-
-/// What the port is waiting for. When that changes, whoever sleeps for it must start over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Wants([endpoint::Want; 2]);
 
 /// The port. Each of its parts is optional: frames for an absent one are dropped.
 pub struct Port {
@@ -155,18 +150,11 @@ impl Port {
         captured
     }
 
-    /// Returns a summary of [`Self::watches`] that is cheap to compare.
-    pub fn wants(&self) -> Wants {
-        Wants([
-            self.nic.want(!self.uplink.is_congested()),
-            self.uplink.want(!self.nic.is_congested()),
-        ])
-    }
-
     /// Returns the files whose readiness calls for [`Self::receive`] and [`Self::flush`].
-    pub fn watches(&self) -> impl Iterator<Item = Watch> {
-        let endpoints = [&self.nic, &self.uplink].into_iter().zip(self.wants().0);
-        endpoints.filter_map(|(endpoint, want)| endpoint.watch(want))
+    pub fn watches(&self) -> impl Iterator<Item = Watch<'_>> {
+        let nic = self.nic.watch(!self.uplink.is_congested());
+        nic.into_iter()
+            .chain(self.uplink.watch(!self.nic.is_congested()))
     }
 
     /// Returns when those two must be called even if no file is ready.

@@ -21,6 +21,7 @@ use crate::limits::{MAX_MR, MAX_PAGES, MAX_UAR};
 use crate::objects::{GuestQueues, KERNEL_CONTEXT, Objects};
 use crate::options::{DEVICE_ID, VENDOR_ID};
 use crate::refusal::{Refusal, ensure, errno};
+use crate::watch::Watcher;
 use crate::{Features, Options};
 
 /// No doorbell says that a full event ring has room again, so the device looks this often.
@@ -107,6 +108,19 @@ impl Pvrdma {
             active.objects.has_fault_due()
                 || (!active.objects.halted && active.transport.has_work(link))
         })
+    }
+
+    /// Looks at the send rings whose doorbells have rung lately, and returns whether that gave
+    /// [`Self::run`] something to do. Call it often, until [`Self::stop_watching`].
+    pub fn watch(&mut self, bus: &Bus) -> bool {
+        let active = self.active.as_mut();
+        active.is_some_and(|active| active.watcher(&bus.memory).look())
+    }
+
+    /// Has the driver ring for every send again, and otherwise does as [`Self::watch`].
+    pub fn stop_watching(&mut self, bus: &Bus) -> bool {
+        let active = self.active.as_mut();
+        active.is_some_and(|active| active.watcher(&bus.memory).stop())
     }
 
     /// Returns when [`Self::run`] must be called for the sake of a timer.
@@ -277,6 +291,15 @@ impl Active {
         )
     }
 
+    fn watcher<'a>(&'a mut self, memory: &'a GuestMemory) -> Watcher<'a> {
+        Watcher {
+            watched: &mut self.objects.watched,
+            qps: &mut self.objects.qps,
+            transport: &mut self.transport,
+            memory,
+        }
+    }
+
     fn ring_doorbell(
         &mut self,
         memory: &GuestMemory,
@@ -296,6 +319,9 @@ impl Active {
                 let qpn = self.objects.qp_number(handle);
                 check_owner(self.objects.qps.get(qpn)?.context)?;
                 self.transport.wake(qpn);
+                if value & abi::UAR_QP_SEND != 0 {
+                    self.watcher(memory).start(qpn);
+                }
             }
             abi::UAR_CQ_OFFSET if value & (abi::UAR_CQ_ARM | abi::UAR_CQ_ARM_SOL) != 0 => {
                 let cq = self.objects.cqs.get(handle)?;

@@ -16,6 +16,7 @@ mod objects;
 mod options;
 mod refusal;
 mod ring;
+mod watch;
 mod wqe;
 
 pub use device::Pvrdma;

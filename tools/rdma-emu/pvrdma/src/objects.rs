@@ -18,6 +18,7 @@ use crate::events::Events;
 use crate::limits::*;
 use crate::refusal::Refusal;
 use crate::ring::WorkRing;
+use crate::watch::Watched;
 use crate::wqe::{SendReader, take_receive};
 use crate::{Features, abi};
 
@@ -74,6 +75,7 @@ pub(crate) struct Objects {
     pub(crate) srqs: Handles<Srq>,
     /// By number, which is not always the handle.
     pub(crate) qps: Handles<Qp>,
+    pub(crate) watched: Watched,
 }
 
 impl Objects {
@@ -99,6 +101,7 @@ impl Objects {
             cqs: Handles::new("CQ", 0..MAX_CQ),
             srqs: Handles::new("SRQ", 0..MAX_SRQ),
             qps: Handles::new("QP", GSI_QPN + 1..MAX_QP + Self::qpn_offset(version)),
+            watched: Watched::default(),
         }
     }
 
@@ -114,6 +117,11 @@ impl Objects {
 
     pub(crate) fn qp_handle(&self, qpn: u32) -> u32 {
         qpn - Self::qpn_offset(self.version)
+    }
+
+    /// Tells whether whoever posts to a context's rings leaves out the doorbells that are waived.
+    pub(crate) fn has_quiet_doorbells(&self, context: u32) -> bool {
+        context == KERNEL_CONTEXT && self.features.contains(Features::QUIET_DOORBELLS)
     }
 
     /// Returns a context's count of users.
@@ -212,6 +220,13 @@ impl Queues for GuestQueues<'_> {
             };
             Ok(request.inspect(|request| debug!("qp {qpn}: WQE {request:x?}")))
         })
+    }
+
+    fn prepare_flush(&mut self, qpn: u32) {
+        let qp = self.objects.qps.table.get(qpn);
+        if let Some(Receives::Own(ring)) = qp.map(|qp| &qp.receives) {
+            ring.demand_doorbells(self.memory);
+        }
     }
 
     fn complete_send(&mut self, qpn: u32, completion: SendCompletion) -> Result<(), QueueFault> {

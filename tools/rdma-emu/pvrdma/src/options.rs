@@ -23,6 +23,7 @@ bitflags::bitflags! {
         const SOURCE_GID = 1 << 2;
         const LOOPBACK = 1 << 3;
         const UC = 1 << 4;
+        const QUIET_DOORBELLS = 1 << 5;
     }
 }
 

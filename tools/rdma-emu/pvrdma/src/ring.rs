@@ -5,6 +5,7 @@
 //! The device keeps its own copy of each index that it owns, and checks the guest's at every use.
 
 use std::ops::Range;
+use std::sync::atomic::{Ordering, fence};
 
 use rdma_emu_faults::Faults;
 use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget, PageList};
@@ -142,6 +143,10 @@ pub(crate) struct WorkRing {
     taken: u32,
     /// The oldest entry that the guest may not yet overwrite.
     released: u32,
+    /// The last attempt to take an entry found none, so only news will bring another attempt.
+    ran_dry: bool,
+    /// The bus address of the word that waives doorbells, if the driver reads one.
+    quiet_word: Option<u64>,
 }
 
 impl WorkRing {
@@ -166,6 +171,8 @@ impl WorkRing {
             max_sge,
             taken: 0,
             released: 0,
+            ran_dry: false,
+            quiet_word: None,
         })
     }
 
@@ -197,11 +204,48 @@ impl WorkRing {
 
     /// Returns the next entry's bus address.
     pub(crate) fn take(&mut self, memory: &GuestMemory) -> Result<Option<u64>, Refusal> {
-        Ok((self.waiting(memory)? > 0).then(|| {
+        self.ran_dry = self.waiting(memory)? == 0;
+        Ok((!self.ran_dry).then(|| {
             let address = self.ring.entry(self.taken);
             self.taken = self.ring.wrap(self.taken + 1);
             address
         }))
+    }
+
+    /// Tells whether an attempt to take an entry would meet neither one nor a corrupt index.
+    pub(crate) fn is_dry(&self, memory: &GuestMemory) -> bool {
+        matches!(self.waiting(memory), Ok(0))
+    }
+
+    /// Tells, once, that a ring which ran dry is so no longer.
+    pub(crate) fn was_refilled(&mut self, memory: &GuestMemory) -> bool {
+        let refilled = self.ran_dry && !self.is_dry(memory);
+        self.ran_dry &= !refilled;
+        refilled
+    }
+
+    /// Says that the driver reads the word at `offset` in the page of the indices.
+    pub(crate) fn set_quiet_word(&mut self, offset: u64) {
+        self.quiet_word = Some(self.ring.indices / PAGE_SIZE * PAGE_SIZE + offset);
+    }
+
+    /// Promises the driver that new entries will be seen without a doorbell.
+    pub(crate) fn waive_doorbells(&self, memory: &GuestMemory) {
+        self.store_quiet_word(memory, 1);
+    }
+
+    /// Takes that promise back. The next look at the ring sees all that was posted under it.
+    pub(crate) fn demand_doorbells(&self, memory: &GuestMemory) {
+        self.store_quiet_word(memory, 0);
+        // Pairs with the driver's, between its write of the index and its read of the word.
+        fence(Ordering::SeqCst);
+    }
+
+    fn store_quiet_word(&self, memory: &GuestMemory, value: u32) {
+        if let Some(address) = self.quiet_word {
+            // If the page is out of reach so are the indices, and their next use says so.
+            let _ = memory.store_index(address, value);
+        }
     }
 
     /// Gives the oldest entry back to the guest.

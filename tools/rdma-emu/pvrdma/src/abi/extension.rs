@@ -19,6 +19,10 @@ pub const WC_WITH_SOURCE_GID: u32 = 1 << 7;
 /// In `reserved[0]` of an address vector.
 pub const AV_LOOPBACK: u8 = 1 << 0;
 
+/// Where in the page of a ring's indices the word is that waives its doorbells.
+pub const QUIET_SEND: u64 = 64;
+pub const QUIET_RECEIVE: u64 = 128;
+
 /// A completion entry of 128 bytes.
 #[derive(Clone, Copy, Debug, Default, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]

@@ -10,6 +10,7 @@ use rdma_emu_transport::{Attributes, GSI_QPN, ModifyError, Mtu, Path, State};
 
 use super::port::check_port;
 use super::{Commands, Outcome, Response};
+use crate::abi::extension::{QUIET_RECEIVE, QUIET_SEND};
 use crate::faults::{RECEIVE, SEND};
 use crate::objects::{KERNEL_CONTEXT, Qp, Receives};
 use crate::refusal::{Refusal, ensure, errno};
@@ -181,7 +182,13 @@ impl Commands<'_> {
             _ => return Err(Refusal::Unsupported("that type of QP")),
         };
         let directory = self.directory(command.pdir_dma, command.total_chunks.into());
-        let (send, receives) = open_rings(&directory, &command, &self.objects.faults)?;
+        let (mut send, mut receives) = open_rings(&directory, &command, &self.objects.faults)?;
+        if self.objects.has_quiet_doorbells(context) {
+            send.set_quiet_word(QUIET_SEND);
+            if let Receives::Own(ring) = &mut receives {
+                ring.set_quiet_word(QUIET_RECEIVE);
+            }
+        }
         let qp = Qp {
             service,
             context,
@@ -266,6 +273,10 @@ impl Commands<'_> {
                 ring.reset();
             }
         }
+        // A message looks for its receive request. Only a flush needs telling, and will ask.
+        if let (State::Init, Receives::Own(ring)) = (new.state, &qp.receives) {
+            ring.waive_doorbells(self.memory);
+        }
         Ok(())
     }
 
@@ -303,6 +314,7 @@ impl Commands<'_> {
         let qpn = self.objects.qp_number(handle);
         self.count_users(qpn, -1)?;
         self.objects.qps.table.remove(qpn);
+        self.objects.watched.forget(qpn);
         self.transport.destroy_qp(qpn);
         Ok(None)
     }

@@ -168,13 +168,16 @@ impl Commands<'_> {
                 max_wr, max_sge, ..
             },
         ) = (command.pd_handle, command.attrs);
-        self.objects.pds.get(pd)?;
+        let context = self.objects.pds.get(pd)?.context;
         if command.srq_type != 0 {
             return Err(Refusal::Unsupported("that type of SRQ"));
         }
         let directory = self.directory(command.pdir_dma, command.nchunks);
-        let ring = WorkRing::new::<abi::RecvWqe>(&directory, Indices::Rx, 1, max_wr, max_sge)?
+        let mut ring = WorkRing::new::<abi::RecvWqe>(&directory, Indices::Rx, 1, max_wr, max_sge)?
             .exposed(&self.objects.faults, RECEIVE);
+        if self.objects.has_quiet_doorbells(context) {
+            ring.set_quiet_word(abi::extension::QUIET_RECEIVE);
+        }
         let handle = self.objects.srqs.insert(Srq {
             pd,
             users: 0,
@@ -182,6 +185,11 @@ impl Commands<'_> {
             limit: 0,
             failed: false,
         })?;
+        self.objects
+            .srqs
+            .get(handle)?
+            .ring
+            .waive_doorbells(self.memory);
         self.objects.pds.get(pd)?.users += 1;
         Ok(Response::new(&handle))
     }

@@ -60,6 +60,7 @@ fn each_extension_works_only_when_negotiated() {
             driver.create_cq(8, [24, 0]).is_err(),
             driver.wire.0.is_empty(),
             driver.create_qp(QPT_UC, |_| {}).is_ok(),
+            driver.load::<u32>(qp.send.indices + QUIET_SEND) != 0,
         ];
         assert!(
             working

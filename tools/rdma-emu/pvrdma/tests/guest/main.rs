@@ -3,6 +3,7 @@
 //! The device as a guest's driver sees it: through registers, commands and rings.
 
 mod commands;
+mod doorbells;
 mod driver;
 mod extensions;
 mod queues;

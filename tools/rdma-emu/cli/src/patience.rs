@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How long to keep looking for work before going to sleep.
+//!
+//! Waking a thread takes tens of microseconds, part of them the guest's. Staying awake saves that
+//! if work comes soon. On a host with no core to spare it only keeps the guest from making any.
+
+use std::time::{Duration, Instant};
+
+/// The longest wait for more work. The guest tests of wakeups aim at it.
+const WAIT: Duration = Duration::from_micros(200);
+
+/// While waiting is in vain, it is still tried once in this many times.
+const MAX_PENALTY: u32 = 63;
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Resting,
+    Working,
+    WaitingUntil(Instant),
+}
+
+#[derive(Default)]
+pub(crate) struct Patience {
+    state: State,
+    /// How many waits to leave out after the next one that is in vain.
+    penalty: u32,
+    left_out: u32,
+}
+
+impl Patience {
+    /// Notes that there was work.
+    pub(crate) fn reward(&mut self) {
+        if let State::WaitingUntil(_) = self.state {
+            self.penalty = 0;
+        }
+        self.state = State::Working;
+    }
+
+    /// Tells whether to stay awake, now that there is no work.
+    pub(crate) fn lasts(&mut self, now: Instant) -> bool {
+        self.state = match self.state {
+            State::Resting => State::Resting,
+            State::Working if self.left_out > 0 => {
+                self.left_out -= 1;
+                State::Resting
+            }
+            State::Working => State::WaitingUntil(now + WAIT),
+            State::WaitingUntil(end) if now < end => State::WaitingUntil(end),
+            State::WaitingUntil(_) => {
+                self.left_out = self.penalty;
+                self.penalty = MAX_PENALTY.min(2 * self.penalty + 1);
+                State::Resting
+            }
+        };
+        !matches!(self.state, State::Resting)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Does some work and finds no more. Returns whether there was a wait.
+    fn waits_in_vain(patience: &mut Patience) -> bool {
+        let now = Instant::now();
+        patience.reward();
+        let waited = patience.lasts(now);
+        assert_eq!(patience.lasts(now + WAIT / 2), waited);
+        assert!(!patience.lasts(now + WAIT));
+        waited
+    }
+
+    #[test]
+    fn only_work_starts_a_wait() {
+        let mut patience = Patience::default();
+        assert!(!patience.lasts(Instant::now()));
+        assert!(waits_in_vain(&mut patience));
+        assert!(!patience.lasts(Instant::now()));
+    }
+
+    #[test]
+    fn waits_in_vain_become_rare_until_one_pays() {
+        let mut patience = Patience::default();
+        let waits = Vec::from_iter((0..192).filter(|_| waits_in_vain(&mut patience)));
+        assert_eq!(waits, [0, 1, 3, 7, 15, 31, 63, 127, 191]);
+
+        (0..MAX_PENALTY).for_each(|_| assert!(!waits_in_vain(&mut patience)));
+        patience.reward();
+        assert!(patience.lasts(Instant::now()));
+        assert!(waits_in_vain(&mut patience) && waits_in_vain(&mut patience));
+    }
+}

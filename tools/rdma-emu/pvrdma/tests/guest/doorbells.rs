@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Watched rings, and the doorbells that a driver may leave out.
+
+use rdma_emu_pvrdma::abi::extension::{QUIET_RECEIVE, QUIET_SEND};
+use rdma_emu_pvrdma::abi::*;
+use rdma_emu_transport::State;
+
+use crate::driver::*;
+
+const WRITTEN: (u32, u32) = (WC_RDMA_WRITE, 0);
+
+fn is_quiet(driver: &Driver, ring: Ring, word: u64) -> bool {
+    driver.load::<u32>((ring.indices & !0xfff) + word) != 0
+}
+
+fn push_write(driver: &Driver, qp: Qp) {
+    let write = SendWqe {
+        num_sge: 0,
+        ..wqe(WR_RDMA_WRITE, ())
+    };
+    driver.push(qp.send, write, Sge::default());
+}
+
+/// Returns a QP that the device is watching.
+fn watched(driver: &mut Driver) -> Qp {
+    let qp = driver.open(QPT_RC);
+    assert!(!is_quiet(driver, qp.send, QUIET_SEND));
+    driver.doorbell(UAR_QP_OFFSET, UAR_QP_SEND | qp.handle);
+    qp
+}
+
+#[test]
+fn a_watched_ring_needs_no_doorbell() {
+    let mut driver = Driver::new();
+    let qp = watched(&mut driver);
+    for _ in 0..3 * DEPTH {
+        assert!(is_quiet(&driver, qp.send, QUIET_SEND));
+        assert!(!driver.device.watch(&driver.bus));
+        push_write(&driver, qp);
+        assert!(driver.device.watch(&driver.bus));
+        driver.settle();
+        assert_eq!(driver.outcomes(), [WRITTEN]);
+    }
+    assert!(!driver.device.stop_watching(&driver.bus));
+    assert!(!is_quiet(&driver, qp.send, QUIET_SEND));
+}
+
+#[test]
+fn the_last_look_finds_what_was_posted_on_the_promise() {
+    let mut driver = Driver::new();
+    let qps = [watched(&mut driver), watched(&mut driver)];
+    qps.iter().for_each(|&qp| push_write(&driver, qp));
+    assert!(driver.device.stop_watching(&driver.bus));
+    driver.settle();
+    assert_eq!(driver.outcomes(), [WRITTEN; 2]);
+}
+
+#[test]
+fn a_ring_that_makes_way_for_others_gets_a_last_look_too() {
+    let mut driver = Driver::new();
+    let qp = watched(&mut driver);
+    push_write(&driver, qp);
+    for _ in 0..16 {
+        assert!(is_quiet(&driver, qp.send, QUIET_SEND));
+        watched(&mut driver);
+    }
+    assert!(!is_quiet(&driver, qp.send, QUIET_SEND));
+    assert_eq!(driver.outcomes(), [WRITTEN]);
+}
+
+#[test]
+fn requests_that_must_wait_do_not_keep_the_device_awake() {
+    let mut driver = Driver::new();
+    let qp = watched(&mut driver);
+    driver.set_state(qp, State::SendDrain);
+    push_write(&driver, qp);
+    driver.device.watch(&driver.bus);
+    driver.settle();
+    assert!(!driver.device.watch(&driver.bus));
+    assert_eq!(driver.outcomes(), []);
+    driver.set_state(qp, State::ReadyToSend);
+    assert_eq!(driver.outcomes(), [WRITTEN]);
+}
+
+#[test]
+fn a_corrupt_index_in_a_watched_ring_is_fatal_once() {
+    let mut driver = Driver::new();
+    let qp = watched(&mut driver);
+    driver.store(qp.send.indices, &u32::MAX);
+    assert!(driver.device.watch(&driver.bus));
+    driver.settle();
+    assert_eq!(driver.take_events(), [[EVENT_QP_FATAL, qp.handle]]);
+    assert!(!driver.device.watch(&driver.bus));
+}
+
+#[test]
+fn the_pages_of_a_destroyed_qp_are_left_alone() {
+    let mut driver = Driver::new();
+    let qp = watched(&mut driver);
+    driver.command::<()>(CMD_DESTROY_QP, qp.handle).unwrap();
+    driver.store(qp.send.indices + QUIET_SEND, &7u32);
+    driver.device.stop_watching(&driver.bus);
+    assert_eq!(driver.load::<u32>(qp.send.indices + QUIET_SEND), 7);
+}
+
+#[test]
+fn a_receive_ring_wants_doorbells_only_in_the_error_state() {
+    let mut driver = Driver::new();
+    let qp = driver.open(QPT_RC);
+    let by_command = |driver: &mut Driver| driver.set_state(qp, State::Error);
+    let by_failure = |driver: &mut Driver| driver.post(qp, wqe(u32::MAX, ()));
+    for fail in [&by_command as &dyn Fn(&mut Driver), &by_failure] {
+        assert!(is_quiet(&driver, qp.receive, QUIET_RECEIVE));
+        driver.post_receive(qp.receive);
+        fail(&mut driver);
+        assert!(!is_quiet(&driver, qp.receive, QUIET_RECEIVE));
+        assert_eq!(driver.outcomes().last(), Some(&(WC_RECV, 5)));
+
+        driver.set_state(qp, State::Reset);
+        driver.store(qp.send.indices, &[0u32; 4]);
+        driver.connect(qp);
+    }
+    let srq = driver.create_srq();
+    assert!(is_quiet(&driver, srq.ring, QUIET_RECEIVE));
+}
+
+#[test]
+fn a_process_is_watched_but_its_pages_get_no_words() {
+    let mut driver = Driver::new();
+    driver.become_user(1);
+    let (qp, srq) = (watched(&mut driver), driver.create_srq());
+    assert!(!is_quiet(&driver, qp.send, QUIET_SEND));
+    assert!(!is_quiet(&driver, qp.receive, QUIET_RECEIVE));
+    assert!(!is_quiet(&driver, srq.ring, QUIET_RECEIVE));
+    push_write(&driver, qp);
+    assert!(driver.device.watch(&driver.bus));
+}
