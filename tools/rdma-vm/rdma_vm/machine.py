@@ -3,6 +3,7 @@
 
 import contextlib
 import os
+import re
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,7 @@ class Role:
     job: initramfs.Job
     uplink: str | None = None
     pcap: Path | None = None
+    may_reboot: bool = False
 
     @property
     def mac(self) -> str:
@@ -89,6 +91,7 @@ class Machine:
         )
 
         argv = qemu.machine(parts.root, parts.kernel, image, options) + qemu.nic(role.mac)
+        argv += qemu.on_reboot(restart=role.may_reboot)
         if role.device == "rxe":
             argv += qemu.netdev(role.uplink) + (qemu.capture(role.pcap) if role.pcap else [])
         else:
@@ -161,6 +164,11 @@ class Machine:
                 raise SetupError(program.obituary())
         raise SetupError(f"{program.title} opened no socket; the log is {program.log}")
 
+    @property
+    def emulator(self) -> process.Child | None:
+        """The process of the guest's device, if that is emulated."""
+        return self._emulator.child if self._emulator else None
+
     def fileno(self) -> int:
         """Returns the descriptor that is readable when `receive` would not block."""
         return self._agent.fileno()
@@ -186,6 +194,12 @@ class Machine:
             if program and program.child.poll():
                 return program.obituary()
         return None
+
+    def dma_fault(self) -> str | None:
+        """Describes the first access that the device was denied, if there was one."""
+        log = self.emulator_log.read_text(errors="replace") if self._emulator else ""
+        found = re.search(r"\] (DMA fault .*)", log)
+        return found and f"the {self.name}'s device had {found[1]}; the log is {self.emulator_log}"
 
     def log_tasks(self) -> None:
         """Has the kernel log its blocked tasks, then all of them, and reset.

@@ -52,6 +52,7 @@ class Options:
     kernel: str = "release"
     cpus: int = 1
     memory: int = 1024
+    iommu: bool = False
     env: list[str] = field(default_factory=list)
     append: list[str] = field(default_factory=list)
     emu: list[str] = field(default_factory=list)
@@ -169,6 +170,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--kernel", choices=FLAVOURS, help="default release; debug has KASAN and lockdep")
     add("--cpus", type=_integer(1, _MAX_CPUS), metavar="N", help="default 1")
     add("--memory", type=_mebibytes, metavar="SIZE", help="default 1G")
+    add("--iommu", action="store_true", help="let devices reach only what is mapped for DMA")
     add("--env", type=_setting, action="append", metavar="NAME=VALUE", help="repeatable")
     add("--append", action="append", metavar="'KERNEL ARGS'", help="repeatable")
     add("--emu", type=_words, action="extend", metavar="'EMULATOR OPTIONS'", help="repeatable")

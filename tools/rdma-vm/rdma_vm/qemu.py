@@ -42,15 +42,23 @@ def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> lis
     elif options.kernel == "debug":
         # It doubles the time to boot, and cannot be switched on again once an argument said off.
         append.append("kmemleak=off")
+    append += ["intel_iommu=on iommu.strict=1"] if options.iommu else []
     return [
-        *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
+        *("-nodefaults", "-no-user-config", "-display", "none"),
         *("-L", str(root / "usr/share/qemu"), "-L", str(root / "usr/share/seabios")),
         *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
         *("-accel", *_accelerator(), "-smp", str(options.cpus), "-m", f"{options.memory}M"),
         *("-object", f"memory-backend-memfd,id=ram,size={options.memory}M,share=on"),
+        # It must precede other devices. In caching mode the guest tells QEMU of each mapping.
+        *(("-device", "intel-iommu,caching-mode=on,intremap=off") if options.iommu else ()),
         *("-kernel", str(kernel.build / "vmlinux"), "-initrd", initramfs),
         *("-append", " ".join(append + options.append)),
     ]
+
+
+def on_reboot(*, restart: bool) -> list[str]:
+    """Returns the arguments that say whether a reboot starts the guest again, or ends QEMU."""
+    return [] if restart else ["-no-reboot"]
 
 
 def console(log: Path, input_fd: int) -> list[str]:

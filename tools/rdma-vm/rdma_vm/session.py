@@ -30,7 +30,7 @@ class GuestLostError(Exception):
 
 
 @contextlib.contextmanager
-def _time_limit(seconds: float | None, what: str) -> Iterator[None]:
+def time_limit(seconds: float | None, what: str) -> Iterator[None]:
     """Uses a signal, which also ends a write to a reader that has stalled."""
 
     def expire(_number: int, _frame: object) -> None:
@@ -62,15 +62,15 @@ class Session:
     def run(self) -> int:
         """Returns the command's exit status, with the guests powered off."""
         hang = max(_HANG_SECONDS[self._options.kernel], self._options.timeout or 0)
-        with _time_limit(hang, "booting"):
+        with time_limit(hang, "booting"):
             self._serve_until(
                 lambda: all((m, protocol.READY) in self._heard for m in self.machines)
             )
             if self._peer and self._options.peer_run is not None:
                 self._start_peer(self._peer)
-        with self._lend_streams(), _time_limit(self._options.timeout, "the command"):
+        with self._lend_streams(), time_limit(self._options.timeout, "the command"):
             self._serve_until(lambda: (self._guest, protocol.EXITED) in self._heard)
-        with _time_limit(hang, "powering off"):
+        with time_limit(hang, "powering off"):
             if self._peer and self._options.peer_run is not None:
                 self._let_peer_finish(self._peer)
             self._powering_off = self.machines

@@ -32,7 +32,8 @@ def _modules(tree: Path, linux: kernel.Kernel, options: Options) -> Path:
     return modules.stock(tree, linux)
 
 
-def _parts(options: Options) -> Parts:
+def ensure_parts(options: Options) -> Parts:
+    """Builds whatever the run needs that is missing or stale."""
     tree = root.ensure()
     linux = kernel.ensure(tree, options.kernel)
     emulator = checkout.emulator(tree) if options.emulated else None
@@ -48,7 +49,8 @@ def _job(options: Options, argv: list[str]) -> Job:
     return Job(argv, env, cwd)
 
 
-def _roles(options: Options, space: workspace.Workspace) -> list[Role]:
+def roles(options: Options, space: workspace.Workspace) -> list[Role]:
+    """Returns the role of the guest, and that of its peer if it has one."""
     job = _job(options, options.command or ["bash"])
     if not options.peer:
         tap = options.tap and f"tap:{options.tap}"
@@ -86,9 +88,9 @@ def _supervise(session: Session) -> tuple[int, Machine | None]:
 def main(argv: list[str]) -> int:
     """Returns the exit status."""
     options = parse(argv)
-    parts = _parts(options)
+    parts = ensure_parts(options)
     with workspace.create() as space, contextlib.ExitStack() as stack:
-        guest, *peer = (Machine(stack, space, parts, options, r) for r in _roles(options, space))
+        guest, *peer = (Machine(stack, space, parts, options, r) for r in roles(options, space))
         session = Session(options, guest, peer[0] if peer else None, space.logs)
         status, lost = _supervise(session)
         problems = [machine.crash() for machine in session.machines]
@@ -99,6 +101,7 @@ def main(argv: list[str]) -> int:
             report.describe(parts.root, parts.kernel, machine.name, machine.console_log)
             for machine in session.machines
         ]
+        problems += [machine.dma_fault() for machine in session.machines if options.iommu]
         if lost and not any(problems):
             why = _last_words(lost)
             problems.append(f"the {lost.name} stopped early{why}; the log is {lost.console_log}")
