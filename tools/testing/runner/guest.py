@@ -22,6 +22,7 @@ _MAIN = _TESTING / "guest/main"
 _PROGRAMS = checkout.BUILD / "test-programs"
 # Each has a Makefile that builds into the directory O.
 _PROGRAM_SOURCES = (
+    "stress",
     "verbs",
     "workload",
 )
@@ -87,6 +88,7 @@ class Guest:
 
     `judge` names tests in tools/testing/tests/captures, to run on the capture of the link.
     `soak` asks the groups for their long runs, and holds them to their limits on the wall clock.
+    `rig` boots with tools/testing/rig, whose guest may reboot and ask things of the host.
     """
 
     name: str
@@ -98,6 +100,7 @@ class Guest:
     options: tuple[str, ...] = ()
     judge: str | None = None
     soak: bool = False
+    rig: bool = False
     timeout: int = 1200
 
     def command(self, context: Context) -> list[str]:
@@ -109,7 +112,8 @@ class Guest:
             "RESULTS": context.directory,
             "SOAK": "1" if self.soak else "",
         }
-        line = ["env", f"RDMA_VM_LOGS={context.directory}", "scripts/rdma-vm"]
+        program = "tools/testing/rig" if self.rig else "scripts/rdma-vm"
+        line = ["env", f"RDMA_VM_LOGS={context.directory}", program]
         line += ["--kernel", self.kernel, "--timeout", str(self.timeout)]
         line += ["--device", "rxe"] if self.driver == "rxe" else ["--driver", self.driver]
         line += ["--append", f"kunit.enable=1 {self.append}", "--share", str(checkout.TOP)]
@@ -139,7 +143,11 @@ def canary(fault: str, report: str) -> Suite:
     """Returns a suite that commits `fault` on the debug kernel, and wants it reported."""
     scan = "kmemleak=on" if fault == "leak" else ""
     append = f"rdma_canary.fault={fault} {scan}"
-    guest = Guest(f"canary-{fault}", "canary", "none", "debug", append=append)
+    return reported(Guest(f"canary-{fault}", "canary", "none", "debug", append=append), report)
+
+
+def reported(guest: Guest, report: str) -> Suite:
+    """Returns a suite in which rdma-vm must end the run of `guest` with `report` and 125."""
 
     def steps(context: Context) -> Steps:
         if context.only not in "reported":

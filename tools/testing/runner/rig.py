@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One guest, with rdma-vm's options, for what rdma-vm rightly takes for a failure.
+
+The guest may reboot, and its command then starts again. Each line of the command's standard error
+that begins with "host:" is a request, and is answered by a line of its standard input.
+"""
+
+import contextlib
+import dataclasses
+import re
+import resource
+import sys
+import time
+from pathlib import Path
+
+from rdma_vm import report, vm, workspace
+from rdma_vm.entry import FAILED, say
+from rdma_vm.errors import SetupError
+from rdma_vm.guest import protocol
+from rdma_vm.machine import Machine
+from rdma_vm.options import parse
+from rdma_vm.session import TimedOutError, time_limit
+
+_REQUEST = b"host:"
+
+
+class _Rig:
+    def __init__(self, machine: Machine) -> None:
+        if not machine.emulator:
+            raise SetupError("the rig needs an emulated device")
+        self._machine, self._emulator = machine, machine.emulator
+        self._boots_expected = 1
+        self._stderr = b""
+        self._status: int | None = None
+        self.killed_emulator = False
+
+    def run(self) -> int | None:
+        """Returns the command's exit status once QEMU has ended, if the command had by then."""
+        while (messages := self._machine.receive()) is not None:
+            for kind, payload in messages:
+                self._hear(kind, payload)
+        return self._status
+
+    def _hear(self, kind: int, payload: bytes) -> None:
+        if kind == protocol.READY:
+            if not self._boots_expected:
+                raise SetupError(f"the guest rebooted; the log is {self._machine.console_log}")
+            self._boots_expected -= 1
+            self._machine.send(protocol.START, protocol.ON_PIPES)
+        elif kind == protocol.STDOUT:
+            sys.stdout.buffer.write(payload)
+            sys.stdout.flush()
+        elif kind == protocol.STDERR:
+            *lines, self._stderr = (self._stderr + payload).split(b"\n")
+            for line in lines:
+                if line.startswith(_REQUEST):
+                    answer = self._answer(line.removeprefix(_REQUEST).decode().split())
+                    self._machine.send(protocol.INPUT, f"{answer}\n".encode())
+                else:
+                    print(line.decode(errors="replace"), file=sys.stderr, flush=True)
+        elif kind == protocol.EXITED:
+            self._status = payload[0]
+            self._machine.send(protocol.POWER_OFF)
+
+    def _answer(self, request: list[str]) -> int:
+        match request:
+            case ["milliseconds"]:
+                return time.monotonic_ns() // 10**6
+            case ["expect-reboot"]:
+                self._boots_expected += 1
+                return self._emulator.pid
+            case ["emulator-pid"]:
+                return self._emulator.pid if self._emulator.poll() is None else 0
+            case ["kill-emulator"]:
+                self._emulator.kill()
+                self.killed_emulator = True
+                return self._emulator.wait()
+            case ["cap-emulator", mebibytes]:
+                # This counts the heap and the stacks, and not the guest's memory, which is shared.
+                cap = int(mebibytes) << 20
+                resource.prlimit(self._emulator.pid, resource.RLIMIT_DATA, (cap, cap))
+                return resource.prlimit(self._emulator.pid, resource.RLIMIT_DATA)[0] >> 20
+            case ["emulator-kibibytes"]:
+                status = Path(f"/proc/{self._emulator.pid}/status").read_text()
+                return int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
+        raise SetupError(f"the guest made an unknown request: {request}")
+
+
+def main(argv: list[str]) -> int:
+    """Returns the exit status, as rdma-vm would."""
+    options = parse(argv)
+    parts = vm.ensure_parts(options)
+    with workspace.create() as space, contextlib.ExitStack() as stack:
+        (role,) = vm.roles(options, space)
+        machine = Machine(stack, space, parts, options, dataclasses.replace(role, may_reboot=True))
+        rig = _Rig(machine)
+        try:
+            with time_limit(options.timeout, "the run"):
+                status = rig.run()
+        except TimedOutError as timeout:
+            say(f"{timeout}; the guest's blocked tasks are in {machine.console_log}")
+            machine.log_tasks()
+            status = vm.TIMED_OUT
+        problems = [None if rig.killed_emulator else machine.crash()]
+        stack.close()
+        problems.append(report.describe(parts.root, parts.kernel, role.name, machine.console_log))
+        if status is None:
+            problems.append(f"the guest stopped early; the log is {machine.console_log}")
+        for problem in filter(None, problems):
+            say(problem)
+        return FAILED if status is None or any(problems) else status

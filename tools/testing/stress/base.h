@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What all trials use. A check that does not hold ends the process with status 1. */
+#ifndef BASE_H
+#define BASE_H
+
+#include <err.h>
+#include <errno.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ARRAY_SIZE(array)	(sizeof(array) / sizeof(*(array)))
+#define PAGE			4096UL
+#define MIB			(1UL << 20)
+#define GIB			(1UL << 30)
+
+/* Only a failing trial waits this long. */
+#define PATIENCE_US		(100 * 1000000LL)
+
+#define check(condition, ...) do {				\
+	if (!(condition))					\
+		errx(EXIT_FAILURE, __VA_ARGS__);		\
+} while (0)
+
+void *created(void *object, const char *call);
+void succeeded(int error, const char *call);
+
+#define CREATE(call)	created(call, #call)
+#define MUST(call)	succeeded(call, #call)
+
+int64_t now_us(void);
+/* For a loop that waits: sleeps a little, or fails if it began too long ago. */
+void keep_waiting(int64_t began, const char *what);
+
+uint64_t random_next(uint64_t *state);
+void fill(void *memory, size_t size, uint64_t seed);
+bool holds(const void *memory, size_t size, uint64_t seed);
+
+/* Zeroed pages. After a fork, both processes see those that are shared. */
+void *map_pages(size_t size);
+void *map_shared_pages(size_t size);
+
+/* Adds up the numbers that follow @label at the start of a line, blanks aside. */
+long sum_in_file(const char *path, const char *label);
+
+/* Tells the script that runs us how far we are, and waits for its answer. */
+void rendezvous(const char *stage);
+
+/* Like fork(), but the child does not outlive us. */
+pid_t spawn(void);
+void expect_success_of(pid_t child);
+
+#endif
