@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-void rust_rdma_helper_ratelimit_default_init(struct ratelimit_state *rs)
+void rust_rdma_helper_ratelimit_init(struct ratelimit_state *rs, int burst)
 {
-	ratelimit_default_init(rs);
+	ratelimit_state_init(rs, DEFAULT_RATELIMIT_INTERVAL, burst);
 }
 
 int rust_rdma_helper_dma_coerce_mask_and_coherent(struct device *dev, u64 mask)
@@ -46,4 +46,36 @@ void rust_rdma_helper_attribute_group_init(struct attribute_group *group,
 					   struct attribute **attrs)
 {
 	*group = (struct attribute_group){ .attrs = attrs };
+}
+
+pgprot_t rust_rdma_helper_pgprot_writecombine(pgprot_t prot)
+{
+	return pgprot_writecombine(prot);
+}
+
+void *rust_rdma_helper_alloc_user_pages(size_t size)
+{
+	return alloc_pages_exact(size, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
+}
+
+int rust_rdma_helper_vm_insert_virt(struct vm_area_struct *vma, unsigned long addr, void *virt)
+{
+	return vm_insert_page(vma, addr, virt_to_page(virt));
+}
+
+dma_addr_t rust_rdma_helper_dma_map_single(struct device *dev, void *ptr, size_t size,
+					   enum dma_data_direction dir)
+{
+	return dma_map_single(dev, ptr, size, dir);
+}
+
+int rust_rdma_helper_dma_mapping_error(struct device *dev, dma_addr_t addr)
+{
+	return dma_mapping_error(dev, addr);
+}
+
+void rust_rdma_helper_dma_unmap_single(struct device *dev, dma_addr_t addr, size_t size,
+				       enum dma_data_direction dir)
+{
+	dma_unmap_single(dev, addr, size, dir);
 }

@@ -51,23 +51,18 @@ struct ib_umem *rust_rdma_helper_ib_umem_get_va(struct ib_device *device, unsign
 	return ib_umem_get_va(device, addr, size, access);
 }
 
-size_t rust_rdma_helper_ib_umem_num_pages(struct ib_umem *umem)
-{
-	return ib_umem_num_pages(umem);
-}
-
 void rust_rdma_helper_rdma_umem_block_iter_start(struct ib_block_iter *biter,
 						 struct ib_umem *umem, unsigned long pgsz)
 {
 	__rdma_umem_block_iter_start(biter, umem, pgsz);
 }
 
-bool rust_rdma_helper_rdma_umem_block_iter_next(struct ib_block_iter *biter)
+bool rust_rdma_helper_uverbs_attr_is_valid(const struct uverbs_attr_bundle *attrs, unsigned int idx)
 {
-	return __rdma_umem_block_iter_next(biter);
+	return uverbs_attr_is_valid(attrs, idx);
 }
 
-dma_addr_t rust_rdma_helper_rdma_block_iter_dma_address(struct ib_block_iter *biter)
+void *rust_rdma_helper_uverbs_attr_get_obj(const struct uverbs_attr_bundle *attrs, u16 idx)
 {
-	return rdma_block_iter_dma_address(biter);
+	return uverbs_attr_get_obj(attrs, idx);
 }

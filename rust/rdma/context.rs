@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! User contexts, and what they map into their process.
+//! User contexts.
 
 use crate::{
     bindings,
@@ -8,17 +8,16 @@ use crate::{
         self,
         Provider, //
     },
+    mmap::Mapping,
     object::{
         self,
         no_header,
         status, //
     },
-    support::pci,
     Sleepable,
     Udata, //
 };
 use kernel::{
-    error::to_result,
     page::PAGE_SHIFT,
     prelude::*, //
 };
@@ -33,19 +32,6 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
 
     /// Says what the process gets for mapping `len` bytes at `offset` of the device file.
     fn mmap(&self, sleepable: Sleepable, offset: u64, len: usize) -> Result<Mapping>;
-}
-
-/// What a process may map.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Mapping {
-    /// Uncached pages of one of the device's own memory BARs, such as a doorbell page.
-    Bar {
-        /// The BAR's number.
-        index: u32,
-        /// Where the mapping starts in the BAR.
-        offset: u64,
-    },
 }
 
 pub(crate) type Object<T> = object::Object<bindings::ib_ucontext, (), <T as Provider>::Context>;
@@ -88,7 +74,7 @@ unsafe extern "C" fn destroy<T: Provider>(context: *mut bindings::ib_ucontext) {
     unsafe { Object::<T>::destroy(context) }
 }
 
-/// The core does all the work, as every mapping comes from `rdma_user_mmap_io`.
+/// The core does all the work, as every mapping of the device comes from `rdma_user_mmap_io`.
 extern "C" fn disassociate(_: *mut bindings::ib_ucontext) {}
 
 /// # Safety
@@ -106,17 +92,8 @@ unsafe extern "C" fn mmap<T: Provider>(
         let len = area.end() - area.start();
         let offset = (page as u64).checked_mul(1 << PAGE_SHIFT).ok_or(EINVAL)?;
 
-        let Mapping::Bar { index, offset } = object.data.mmap(Sleepable::claim(), offset, len)?;
-
-        // SAFETY: The context's device is registered, and its parent is bound until it is not.
-        let parent = unsafe { kernel::device::Device::from_raw((*(*context).device).dma_device) };
-        let pdev = pci::from_device(parent).ok_or(EINVAL)?;
-        let pfn = (pci::bar_pages(pdev, index, offset, len as u64)? >> PAGE_SHIFT).try_into()?;
-        // SAFETY: The pages are the device's own registers. The core cuts the mapping off before
-        // the device is unregistered. Nothing can fail after this.
-        to_result(unsafe {
-            let prot = bindings::pgprot_noncached(bindings::vma_page_prot(vma));
-            bindings::rdma_user_mmap_io(context, vma, pfn, len, prot, core::ptr::null_mut())
-        })
+        let mapping = object.data.mmap(Sleepable::claim(), offset, len)?;
+        // SAFETY: These are this callback's arguments, and its result.
+        unsafe { mapping.make(context, area) }
     })
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Counters of a port, for `rdma statistic` and the `hw_counters` directory.
+//! Counters of a device and its ports, for `rdma statistic` and the `hw_counters` directory.
 
 use crate::{
     bindings,
@@ -15,18 +15,28 @@ use kernel::{
     prelude::*, //
 };
 
-/// A device whose ports have counters.
+/// A device with counters. Each name must be a file name of its own.
 pub trait Operations: Provider {
-    /// The counters' names. There must be at least one, and each must be a file name of its own.
+    /// The names of each port's counters. There must be at least one.
     const NAMES: &'static [&'static CStr];
+
+    /// The names of the counters that belong to no port.
+    const DEVICE_NAMES: &'static [&'static CStr] = &[];
 
     /// Reads the counters of `port` into `values`, in the order of [`Self::NAMES`].
     fn read_counters(&self, sleepable: Sleepable, port: u32, values: &mut [u64]) -> Result;
+
+    /// Reads the device's own counters into `values`, in the order of [`Self::DEVICE_NAMES`].
+    fn read_device_counters(&self, _sleepable: Sleepable, _values: &mut [u64]) -> Result {
+        Err(EOPNOTSUPP)
+    }
 }
 
-/// The names in the form that the core takes.
-#[derive(Default)]
-pub(crate) struct Descriptions(KVec<bindings::rdma_stat_desc>);
+/// The device's names, and then those of a port.
+pub(crate) type Names = [&'static [&'static CStr]; 2];
+
+/// The [`Names`] in the form that the core takes.
+pub(crate) struct Descriptions([KVec<bindings::rdma_stat_desc>; 2]);
 
 // SAFETY: The pointers are to static strings, and nothing writes through them.
 unsafe impl Send for Descriptions {}
@@ -35,37 +45,57 @@ unsafe impl Send for Descriptions {}
 unsafe impl Sync for Descriptions {}
 
 impl Descriptions {
-    pub(crate) fn new(names: &[&'static CStr]) -> Result<Self> {
-        let mut descriptions = KVec::with_capacity(names.len(), GFP_KERNEL)?;
-        for name in names {
-            let description = bindings::rdma_stat_desc {
-                name: name.as_char_ptr(),
-                ..Default::default()
-            };
-            descriptions.push(description, GFP_KERNEL)?;
+    pub(crate) fn new(names: Names) -> Result<Self> {
+        let mut lists = [KVec::new(), KVec::new()];
+        for (list, names) in lists.iter_mut().zip(names) {
+            for name in names {
+                let description = bindings::rdma_stat_desc {
+                    name: name.as_char_ptr(),
+                    ..Default::default()
+                };
+                list.push(description, GFP_KERNEL)?;
+            }
         }
-        Ok(Self(descriptions))
+        Ok(Self(lists))
     }
 }
 
-pub(crate) fn install<T: Operations>(ops: &mut bindings::ib_device_ops) {
-    const { assert!(!T::NAMES.is_empty() && T::NAMES.len() <= u16::MAX as usize) };
+pub(crate) fn install<T: Operations>(ops: &mut bindings::ib_device_ops) -> Names {
+    const MAX: usize = u16::MAX as usize;
+    const { assert!(!T::NAMES.is_empty() && T::NAMES.len() + T::DEVICE_NAMES.len() <= MAX) };
     ops.alloc_hw_port_stats = Some(allocate);
+    if !T::DEVICE_NAMES.is_empty() {
+        ops.alloc_hw_device_stats = Some(allocate_for_device);
+    }
     ops.get_hw_stats = Some(read::<T>);
+    [T::DEVICE_NAMES, T::NAMES]
+}
+
+/// The port number by which the core means the device itself.
+const NO_PORT: u32 = 0;
+
+/// # Safety
+///
+/// Only the core may call this, as `alloc_hw_device_stats` of one of our devices.
+unsafe extern "C" fn allocate_for_device(
+    device: *mut bindings::ib_device,
+) -> *mut bindings::rdma_hw_stats {
+    // SAFETY: The device is being registered.
+    unsafe { allocate(device, NO_PORT) }
 }
 
 /// # Safety
 ///
-/// Only the core may call this, as `alloc_hw_port_stats` of one of our devices.
+/// `device` must be one of ours, and be being registered.
 unsafe extern "C" fn allocate(
     device: *mut bindings::ib_device,
-    _port: u32,
+    port: u32,
 ) -> *mut bindings::rdma_hw_stats {
     let lifespan = bindings::RDMA_HW_STATS_DEFAULT_LIFESPAN as c_ulong;
     // SAFETY: The device is being registered. The core reads the descriptions only until it is
     // unregistered, and `install` bounds their number.
     unsafe {
-        let Descriptions(names) = &device::fixed(device).counters;
+        let names = &device::fixed(device).counters.0[usize::from(port != NO_PORT)];
         bindings::rdma_alloc_hw_stats_struct(names.as_ptr(), names.len() as c_int, lifespan)
     }
 }
@@ -88,7 +118,10 @@ unsafe extern "C" fn read<T: Operations>(
             let values = core::slice::from_raw_parts_mut(first, count as usize);
             (device::provider::<T>(device), count, values)
         };
-        provider.read_counters(Sleepable::claim(), port, values)?;
+        match port {
+            NO_PORT => provider.read_device_counters(Sleepable::claim(), values)?,
+            _ => provider.read_counters(Sleepable::claim(), port, values)?,
+        }
         Ok(count)
     })
 }

@@ -151,6 +151,8 @@ pub(crate) struct Header {
 
 pub(crate) type Object<T> = object::Object<bindings::ib_cq, Header, <T as Provider>::Cq>;
 
+restrack::described!(ib_cq);
+
 /// # Safety
 ///
 /// `cq` must be a queue on one of our devices, which lives for `'a`.
@@ -184,7 +186,7 @@ pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
     ops.create_user_cq = Some(create_for_user::<T>);
     ops.pre_destroy_cq = Some(silence);
     ops.destroy_cq = Some(destroy::<T>);
-    ops.fill_res_cq_entry = Some(describe::<T>);
+    ops.fill_res_cq_entry = Some(restrack::fill::<_, T>);
 }
 
 pub(crate) fn install_kernel<T: Provider<Cq: KernelOperations<T>>>(
@@ -278,6 +280,19 @@ unsafe extern "C" fn create_for_user<T: Provider>(
     attr: *const bindings::ib_cq_init_attr,
     bundle: *mut bindings::uverbs_attr_bundle,
 ) -> c_int {
+    const OWN_BUFFER: [u32; 5] = [
+        bindings::UVERBS_ATTR_CREATE_CQ_BUFFER_VA,
+        bindings::UVERBS_ATTR_CREATE_CQ_BUFFER_LENGTH,
+        bindings::UVERBS_ATTR_CREATE_CQ_BUFFER_FD,
+        bindings::UVERBS_ATTR_CREATE_CQ_BUFFER_OFFSET,
+        bindings::UVERBS_ATTR_CREATE_CQ_BUF_UMEM,
+    ];
+    // SAFETY: The bundle is the core's, and the numbers are in the range of attributes.
+    let is_given = |id| unsafe { bindings::uverbs_attr_is_valid(bundle, id) };
+    // The process would poll a buffer that the device knows nothing of.
+    if OWN_BUFFER.into_iter().any(is_given) {
+        return EOPNOTSUPP.to_errno();
+    }
     // SAFETY: The arguments are this callback's, and the core passes a user's command.
     status(|| unsafe {
         let caller = Caller::from_raw((*cq).device, bindings::uverbs_driver_udata(bundle))?;
@@ -376,19 +391,6 @@ unsafe extern "C" fn arm<T: Provider<Cq: KernelOperations<T>>>(
     let members = header.members.lock();
     let waiting = data.arm(notify) || members.flush_due.get();
     (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
-}
-
-/// # Safety
-///
-/// Only the core may call this, as `fill_res_cq_entry` of a device of `T`.
-unsafe extern "C" fn describe<T: Provider>(
-    message: *mut bindings::sk_buff,
-    cq: *mut bindings::ib_cq,
-) -> c_int {
-    // SAFETY: The core keeps the queue alive for the call.
-    let object = unsafe { Object::<T>::from_raw(cq) };
-    // SAFETY: `message` is this callback's.
-    unsafe { restrack::fill(message, |details| object.data.describe(details)) }
 }
 
 /// Stops events before `ib_free_cq` cancels the work that the completion handler queues.

@@ -23,6 +23,7 @@ use crate::{
     counters,
     cq,
     event::DeviceEvents,
+    ioctl,
     mr,
     pd,
     port::{
@@ -35,6 +36,7 @@ use crate::{
     srq,
     support::{
         net,
+        ratelimit::RateLimit,
         scope::{
             raw_device,
             Scope, //
@@ -178,7 +180,10 @@ pub(crate) struct Fixed {
     pub(crate) counters: counters::Descriptions,
     #[pin]
     pub(crate) flusher: cq::Flusher,
+    #[pin]
+    pub(crate) port_events: RateLimit,
     firmware: CString,
+    methods: ioctl::Methods,
     files: sysfs::Group,
 }
 
@@ -284,12 +289,13 @@ type NetdevEvent = unsafe fn(*mut bindings::ib_device, &net::Device, net::Event)
 ///
 /// # Invariants
 ///
-/// `ops` and `roce` hold callbacks for `T`.
+/// `ops`, `roce` and `methods` hold callbacks for `T`.
 pub struct Unregistered<T: Provider> {
     device: Allocated,
     ops: KBox<bindings::ib_device_ops>,
     roce: Option<(roce::Version, NetdevEvent)>,
-    counters: &'static [&'static CStr],
+    counters: counters::Names,
+    methods: ioctl::Methods,
     _provider: PhantomData<fn(T) -> T>,
 }
 
@@ -321,7 +327,8 @@ impl<T: Provider> Unregistered<T> {
             device: Allocated(unsafe { Reference::new(device) }),
             ops,
             roce: None,
-            counters: &[],
+            counters: counters::Names::default(),
+            methods: ioctl::Methods::default(),
             _provider: PhantomData,
         })
     }
@@ -390,13 +397,17 @@ impl<T: Provider> Unregistered<T> {
         self.roce = Some((version, roce::netdev_event::<T>));
     }
 
-    /// Publishes the ports' counters.
+    /// Publishes the counters of the ports, and of the device.
     pub fn enable_counters(&mut self)
     where
         T: counters::Operations,
     {
-        counters::install::<T>(&mut self.ops);
-        self.counters = T::NAMES;
+        self.counters = counters::install::<T>(&mut self.ops);
+    }
+
+    /// Lets processes call `M` on their regions. Numbers that are out of range or taken are refused.
+    pub fn add_mr_method<M: ioctl::MrMethod<T>>(&mut self) -> Result {
+        self.methods.add_for_mr::<T, M>()
     }
 
     /// Registers the device, as a child of the scope's, until `scope` ends.
@@ -427,13 +438,16 @@ impl<T: Provider> Unregistered<T> {
         }
 
         let (roce, names) = (self.roce.map(|(version, _)| version), self.counters);
+        let methods = self.methods;
         let fixed = try_pin_init!(Fixed {
             gid_table_len: config.gid_table_len,
             pkey_table_len: config.pkey_table_len,
             roce,
             counters: counters::Descriptions::new(names)?,
             flusher <- cq::Flusher::new(),
+            port_events <- RateLimit::with_burst(c"rust_rdma port events", 100),
             firmware: config.firmware.try_into()?,
+            methods,
             files: sysfs::Group::new(config.files)?,
         });
         let registration = Registration {
@@ -454,6 +468,7 @@ impl<T: Provider> Unregistered<T> {
             (*allocation).provider = (&raw const *registration.provider).cast();
 
             (*bindings::ib_device_dev(raw)).parent = parent;
+            (*raw).driver_def = registration.fixed.methods.as_raw();
             (*raw).node_guid = u64::from_ne_bytes(config.node_guid);
             (*raw).phys_port_cnt = config.ports.into();
             (*raw).num_comp_vectors = config.completion_vectors.into();

@@ -8,6 +8,10 @@
 //! Reporting does not sleep. It runs the consumer's handler, which may call verbs: so do not report
 //! from inside a verb of the same object, or with a lock held that a verb takes.
 
+mod listeners;
+
+pub use self::listeners::Listeners;
+
 use crate::{
     bindings,
     cq,
@@ -103,11 +107,17 @@ impl DeviceEvents {
     }
 
     /// Reports `event` for `port`. A port that does not exist gives [`EINVAL`].
+    ///
+    /// The core queues these without limit, so more than 100 in five seconds give [`EBUSY`].
     pub fn port(&self, port: u32, event: PortEvent) -> Result {
         let report = |device: *mut bindings::ib_device| {
             // SAFETY: The device is registered.
             if !unsafe { bindings::rdma_is_port_valid(device, port) } {
                 return Err(EINVAL);
+            }
+            // SAFETY: The device is registered.
+            if !unsafe { device::fixed(device) }.port_events.allow() {
+                return Err(EBUSY);
             }
             // SAFETY: The device is registered, and has the port.
             unsafe { dispatch(device, port, event.as_raw()) };

@@ -176,10 +176,22 @@ struct Header {
 
 type Object<T> = object::Object<bindings::ib_mr, Header, <T as Provider>::Mr>;
 
+restrack::described!(ib_mr);
+
+/// Returns the driver's part of `mr`.
+///
+/// # Safety
+///
+/// `mr` must be a region on a device of `T`, which lives for `'a`.
+pub(crate) unsafe fn from_raw<'a, T: Provider>(mr: *mut bindings::ib_mr) -> &'a T::Mr {
+    // SAFETY: `create` succeeded for `mr`.
+    &unsafe { Object::<T>::from_raw(mr) }.data
+}
+
 pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
     ops.reg_user_mr = Some(register::<T>);
     ops.dereg_mr = Some(destroy::<T>);
-    ops.fill_res_mr_entry = Some(describe::<T>);
+    ops.fill_res_mr_entry = Some(restrack::fill::<_, T>);
 }
 
 pub(crate) fn install_kernel<T: Provider<Mr: KernelOperations<T>>>(
@@ -313,19 +325,6 @@ unsafe extern "C" fn add_page<T: Provider<Mr: FastOperations<T>>>(
         object.header.pages.store(index + 1, Relaxed);
         Ok(())
     })
-}
-
-/// # Safety
-///
-/// Only the core may call this, as `fill_res_mr_entry` of a device of `T`.
-unsafe extern "C" fn describe<T: Provider>(
-    message: *mut bindings::sk_buff,
-    mr: *mut bindings::ib_mr,
-) -> c_int {
-    // SAFETY: The core keeps the region alive for the call.
-    let object = unsafe { Object::<T>::from_raw(mr) };
-    // SAFETY: `message` is this callback's.
-    unsafe { restrack::fill(message, |details| object.data.describe(details)) }
 }
 
 /// # Safety

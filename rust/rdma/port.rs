@@ -116,6 +116,12 @@ c_enum! {
         Fdr = IB_SPEED_FDR,
         /// 25 Gb/s.
         Edr = IB_SPEED_EDR,
+        /// 50 Gb/s.
+        Hdr = IB_SPEED_HDR,
+        /// 100 Gb/s.
+        Ndr = IB_SPEED_NDR,
+        /// 200 Gb/s.
+        Xdr = IB_SPEED_XDR,
     }
 }
 
@@ -140,6 +146,8 @@ pub struct Attributes {
     pub max_message_size: u32,
     /// The number of virtual lanes, as InfiniBand encodes it.
     pub max_virtual_lanes: u8,
+    /// The number of low bits of a LID that select a path, at most 7.
+    pub lid_mask_count: u8,
     /// The packets that were dropped for their P_Key.
     pub bad_pkeys: u32,
     /// The packets that were dropped for their Q_Key.
@@ -221,6 +229,7 @@ unsafe extern "C" fn query<T: Provider>(
             active_speed: attributes.speed.as_raw() as u16,
             max_msg_sz: attributes.max_message_size,
             max_vl_num: attributes.max_virtual_lanes,
+            lmc: attributes.lid_mask_count.min(7),
             bad_pkey_cntr: attributes.bad_pkeys,
             qkey_viol_cntr: attributes.bad_qkeys,
             // The core sizes its tables once and then indexes them by these, so they are fixed.

@@ -65,6 +65,8 @@ c_enum! {
         Uc = IB_QPT_UC,
         /// Unreliable datagrams.
         Ud = IB_QPT_UD,
+        /// The driver's own, for processes only. Its provider says which in the driver data.
+        Driver = IB_QPT_DRIVER,
     }
 }
 
@@ -249,12 +251,14 @@ pub(crate) unsafe fn header<'a>(qp: *mut bindings::ib_qp) -> &'a Header {
 
 pub(crate) type Object<T> = object::Object<bindings::ib_qp, Header, <T as Provider>::Qp>;
 
+restrack::described!(ib_qp);
+
 pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_qp = Object::<T>::SIZE;
     ops.create_qp = Some(create::<T>);
     ops.modify_qp = Some(modify::<T>);
     ops.query_qp = Some(query::<T>);
-    ops.fill_res_qp_entry = Some(describe::<T>);
+    ops.fill_res_qp_entry = Some(restrack::fill::<_, T>);
     ops.destroy_qp = Some(destroy::<T>);
 }
 
@@ -270,7 +274,9 @@ unsafe extern "C" fn create<T: Provider>(
         // SAFETY: The attributes are ours for the call, and the core has set the device.
         let (init, device) = unsafe { (&mut *init, (*qp).device) };
         let kind = Type::from_raw(init.qp_type).ok_or(EOPNOTSUPP)?;
-        if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
+        // There is no telling what a kernel consumer's requests for a driver's type look like.
+        let has_requests = kind != Type::Driver || !udata.is_null();
+        if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() || !has_requests {
             return Err(EOPNOTSUPP);
         }
         // SAFETY: The device is registered.
@@ -434,19 +440,6 @@ unsafe extern "C" fn query<T: Provider>(
         }
         Ok(())
     })
-}
-
-/// # Safety
-///
-/// Only the core may call this, as `fill_res_qp_entry` of a device of `T`.
-unsafe extern "C" fn describe<T: Provider>(
-    message: *mut bindings::sk_buff,
-    qp: *mut bindings::ib_qp,
-) -> c_int {
-    // SAFETY: The core keeps the queue pair alive for the call.
-    let object = unsafe { Object::<T>::from_raw(qp) };
-    // SAFETY: `message` is this callback's.
-    unsafe { restrack::fill(message, |details| object.data.describe(details)) }
 }
 
 /// # Safety

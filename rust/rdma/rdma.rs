@@ -10,7 +10,7 @@
 //! | device | [`device::Provider`] | [`roce::Operations`], [`counters::Operations`] |
 //! | user context | [`context::Operations`] | |
 //! | protection domain | [`pd::Operations`] | |
-//! | memory region | [`mr::Operations`] | [`mr::KernelOperations`], [`mr::FastOperations`] |
+//! | memory region | [`mr::Operations`] | [`mr::KernelOperations`], [`mr::FastOperations`], [`ioctl::MrMethod`] |
 //! | completion queue | [`cq::Operations`] | [`cq::KernelOperations`], [`source_gid::Operations`] |
 //! | queue pair | [`qp::Operations`] | [`wr::SendQueue`], [`wr::ReceiveQueue`] |
 //! | shared receive queue | | [`srq::Operations`], [`wr::ReceiveQueue`] |
@@ -44,8 +44,9 @@
 //! ```
 //! use kernel::prelude::*;
 //! use rdma::{
-//!     context::{self, Mapping},
+//!     context,
 //!     device::{self, Config, DriverId, Provider, Unregistered, Unsupported},
+//!     mmap::Mapping,
 //!     pd, port,
 //!     support::scope::Scope,
 //!     Caller, Sleepable, Udata,
@@ -125,7 +126,10 @@ pub mod counters;
 pub mod cq;
 pub mod device;
 pub mod event;
+pub mod health;
+pub mod ioctl;
 mod ledger;
+pub mod mmap;
 pub mod mr;
 mod object;
 pub mod pd;

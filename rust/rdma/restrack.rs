@@ -32,14 +32,33 @@ impl Details {
     }
 }
 
-/// Runs the body of a `fill_res_*_entry` callback.
-///
+/// The driver's part of a `C`, for [`fill`].
+pub(crate) trait Described<C> {
+    /// # Safety
+    ///
+    /// `object` must be live, and on a device of the driver that this is implemented for.
+    unsafe fn describe(object: *mut C, details: &Details) -> Result;
+}
+
+/// Implements [`Described`] for the `Object<T>` of the module that calls this.
+macro_rules! described {
+    ($raw:ident $(, $($bound:tt)+)?) => {
+        impl<T: Provider$(<$($bound)+>)?> $crate::restrack::Described<bindings::$raw> for T {
+            unsafe fn describe(object: *mut bindings::$raw, details: &Details) -> Result {
+                // SAFETY: The caller passes a live object of `T`.
+                unsafe { Object::<T>::from_raw(object) }.data.describe(details)
+            }
+        }
+    };
+}
+pub(crate) use described;
+
 /// # Safety
 ///
-/// `message` must be that callback's argument.
-pub(crate) unsafe fn fill(
+/// Only the core may call this, as the `fill_res_*_entry` for `C` of a device of `T`.
+pub(crate) unsafe extern "C" fn fill<C, T: Described<C>>(
     message: *mut bindings::sk_buff,
-    describe: impl FnOnce(&Details) -> Result,
+    object: *mut C,
 ) -> c_int {
     status(|| {
         let kind = bindings::RDMA_NLDEV_ATTR_DRIVER as c_int;
@@ -49,7 +68,9 @@ pub(crate) unsafe fn fill(
             return Err(EMSGSIZE);
         }
         // INVARIANT: `Details` cannot leave this thread, or outlive the call.
-        let result = describe(&Details { message });
+        let details = Details { message };
+        // SAFETY: The core keeps the object alive for the call.
+        let result = unsafe { T::describe(object, &details) };
         // SAFETY: `table` is the innermost open attribute of `message`.
         unsafe {
             match result {

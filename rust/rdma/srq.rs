@@ -89,6 +89,8 @@ pub(crate) struct Header {
 
 pub(crate) type Object<T> = object::Object<bindings::ib_srq, Header, <T as Provider>::Srq>;
 
+restrack::described!(ib_srq, Srq: Operations<T>);
+
 pub(crate) fn install<T: Provider<Srq: Operations<T> + ReceiveQueue>>(
     ops: &mut bindings::ib_device_ops,
 ) {
@@ -97,7 +99,7 @@ pub(crate) fn install<T: Provider<Srq: Operations<T> + ReceiveQueue>>(
     ops.modify_srq = Some(modify::<T>);
     ops.query_srq = Some(query::<T>);
     ops.post_srq_recv = Some(post::<T>);
-    ops.fill_res_srq_entry = Some(describe::<T>);
+    ops.fill_res_srq_entry = Some(restrack::fill::<_, T>);
     ops.destroy_srq = Some(destroy::<T>);
 }
 
@@ -225,19 +227,6 @@ unsafe extern "C" fn post<T: Provider<Srq: ReceiveQueue>>(
     };
     // SAFETY: The list is this callback's.
     unsafe { wr::post_receives(data, &queue, first, failed) }
-}
-
-/// # Safety
-///
-/// Only the core may call this, as `fill_res_srq_entry` of a device of `T`.
-unsafe extern "C" fn describe<T: Provider<Srq: Operations<T>>>(
-    message: *mut bindings::sk_buff,
-    srq: *mut bindings::ib_srq,
-) -> c_int {
-    // SAFETY: The core keeps the queue alive for the call.
-    let object = unsafe { Object::<T>::from_raw(srq) };
-    // SAFETY: `message` is this callback's.
-    unsafe { restrack::fill(message, |details| object.data.describe(details)) }
 }
 
 /// # Safety

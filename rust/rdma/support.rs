@@ -4,6 +4,7 @@
 //!
 //! Each module has the name that it would have in that crate.
 
+mod abi;
 pub mod dma;
 #[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
 pub mod kunit;

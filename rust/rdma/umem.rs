@@ -52,7 +52,7 @@ pub struct Umem<'bound> {
 // SAFETY: Any task may release an `ib_umem`, which keeps its own reference to the address space.
 unsafe impl Send for Umem<'_> {}
 
-// SAFETY: Shared references only read the `ib_umem`, which does not change.
+// SAFETY: Shared references only read the `ib_umem`.
 unsafe impl Sync for Umem<'_> {}
 
 impl<'bound> Umem<'bound> {
@@ -85,29 +85,77 @@ impl<'bound> Umem<'bound> {
         })
     }
 
-    /// Returns the number of pages, partial ones included.
-    pub fn page_count(&self) -> usize {
-        // SAFETY: `raw` is valid, by the type invariant.
-        unsafe { bindings::ib_umem_num_pages(self.raw.as_ptr()) }
+    /// Returns the DMA address of each page, partial ones included.
+    pub fn pages(&self) -> Blocks<'_> {
+        self.blocks_of(PAGE_SIZE)
     }
 
-    /// Returns the DMA address of each page, in the process's order.
-    #[allow(clippy::useless_conversion)] // `dma_addr_t` has 32 bits on some machines.
-    pub fn pages(&self) -> impl Iterator<Item = u64> + '_ {
+    /// Returns the DMA addresses of the fewest blocks that cover the memory, if it starts at `iova`.
+    ///
+    /// `sizes` has a bit for each size of block that the device can use. If none fits, or `iova` is
+    /// at another offset in its block than the memory is, gives [`EOPNOTSUPP`].
+    pub fn blocks(&mut self, sizes: u64, iova: u64) -> Result<Blocks<'_>> {
+        // CAST: Sizes beyond a word are of no use.
+        let sizes = sizes as c_ulong;
+        // SAFETY: `raw` is valid by the type invariant, and nothing else reads its `iova` meanwhile.
+        match unsafe { bindings::ib_umem_find_best_pgsz(self.raw.as_ptr(), sizes, iova) } {
+            0 => Err(EOPNOTSUPP),
+            size => Ok(self.blocks_of(size)),
+        }
+    }
+
+    /// `size` is a power of two.
+    fn blocks_of(&self, size: usize) -> Blocks<'_> {
         let mut cursor = bindings::ib_block_iter::default();
         // SAFETY: `raw` is valid, by the type invariant.
-        unsafe { bindings::rdma_umem_block_iter_start(&mut cursor, self.raw.as_ptr(), PAGE_SIZE) };
-        core::iter::from_fn(move || {
-            // SAFETY: The cursor points into the scatterlist of `self`, which the iterator borrows,
-            // and `fuse` stops it at the end.
-            unsafe {
-                bindings::rdma_umem_block_iter_next(&mut cursor)
-                    .then(|| bindings::rdma_block_iter_dma_address(&mut cursor).into())
-            }
-        })
-        .fuse()
+        unsafe { bindings::rdma_umem_block_iter_start(&mut cursor, self.raw.as_ptr(), size) };
+        // INVARIANT: The cursor was just started on `self`.
+        Blocks {
+            left: cursor.__sg_numblocks,
+            cursor,
+            size,
+            _umem: PhantomData,
+        }
     }
 }
+
+/// The DMA addresses of a [`Umem`]'s blocks, which are of one size, in the process's order.
+///
+/// # Invariants
+///
+/// `cursor` is on the scatterlist of a [`Umem`] that is borrowed for `'a`.
+pub struct Blocks<'a> {
+    cursor: bindings::ib_block_iter,
+    left: usize,
+    size: usize,
+    _umem: PhantomData<&'a ()>,
+}
+
+impl Blocks<'_> {
+    /// Returns the size of a block, which is a power of two.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+}
+
+impl Iterator for Blocks<'_> {
+    type Item = u64;
+
+    #[inline]
+    #[allow(clippy::useless_conversion)] // `dma_addr_t` has 32 bits on some machines.
+    fn next(&mut self) -> Option<u64> {
+        self.left = self.left.checked_sub(1)?;
+        // SAFETY: The scatterlist is valid by the type invariant, and the cursor stops at its end.
+        let found = unsafe { bindings::__rdma_block_iter_next(&mut self.cursor) };
+        found.then(|| u64::from(self.cursor.__dma_addr) & !(self.size as u64 - 1))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Blocks<'_> {}
 
 impl Drop for Umem<'_> {
     fn drop(&mut self) {

@@ -91,6 +91,48 @@ pub struct Attributes {
 }
 
 impl Attributes {
+    /// Returns the core's bits for the attributes that are there.
+    fn mask(&self) -> u32 {
+        [
+            (self.state.is_some(), bindings::IB_QP_STATE),
+            (self.current_state.is_some(), bindings::IB_QP_CUR_STATE),
+            (
+                self.notify_drained.is_some(),
+                bindings::IB_QP_EN_SQD_ASYNC_NOTIFY,
+            ),
+            (self.access.is_some(), bindings::IB_QP_ACCESS_FLAGS),
+            (self.port.is_some(), bindings::IB_QP_PORT),
+            (self.pkey_index.is_some(), bindings::IB_QP_PKEY_INDEX),
+            (self.qkey.is_some(), bindings::IB_QP_QKEY),
+            (self.address.is_some(), bindings::IB_QP_AV),
+            (self.path_mtu.is_some(), bindings::IB_QP_PATH_MTU),
+            (
+                self.migration_state.is_some(),
+                bindings::IB_QP_PATH_MIG_STATE,
+            ),
+            (self.peer_number.is_some(), bindings::IB_QP_DEST_QPN),
+            (self.send_psn.is_some(), bindings::IB_QP_SQ_PSN),
+            (self.receive_psn.is_some(), bindings::IB_QP_RQ_PSN),
+            (self.timeout.is_some(), bindings::IB_QP_TIMEOUT),
+            (self.retries.is_some(), bindings::IB_QP_RETRY_CNT),
+            (self.rnr_retries.is_some(), bindings::IB_QP_RNR_RETRY),
+            (self.min_rnr_timer.is_some(), bindings::IB_QP_MIN_RNR_TIMER),
+            (
+                self.initiator_reads.is_some(),
+                bindings::IB_QP_MAX_QP_RD_ATOMIC,
+            ),
+            (
+                self.responder_reads.is_some(),
+                bindings::IB_QP_MAX_DEST_RD_ATOMIC,
+            ),
+        ]
+        .into_iter()
+        .fold(
+            0,
+            |mask, (given, bit)| if given { mask | bit } else { mask },
+        )
+    }
+
     pub(super) fn to_raw(self) -> bindings::ib_qp_attr {
         let state = self.state.unwrap_or(State::Reset).as_raw();
         bindings::ib_qp_attr {
@@ -120,13 +162,8 @@ impl Attributes {
 }
 
 /// A request to change a queue pair. Alternate paths, resizing and rate limits never get this far.
-///
-/// # Invariants
-///
-/// `mask` has only standard bits.
 pub struct Change {
     kind: Type,
-    mask: u32,
     attributes: Attributes,
 }
 
@@ -182,12 +219,14 @@ impl Change {
             initiator_reads: given!(IB_QP_MAX_QP_RD_ATOMIC, raw.max_rd_atomic),
             responder_reads: given!(IB_QP_MAX_DEST_RD_ATOMIC, raw.max_dest_rd_atomic),
         };
-        // INVARIANT: The mask was checked above.
-        Ok(Self {
-            kind,
-            mask,
-            attributes,
-        })
+        Ok(Self::new(kind, attributes))
+    }
+
+    /// Describes a change of a queue pair of type `kind`.
+    ///
+    /// With this, a [`Type::Driver`] can borrow the rules of the standard type that it resembles.
+    pub fn new(kind: Type, attributes: Attributes) -> Self {
+        Self { kind, attributes }
     }
 
     /// Returns the attributes to set.
@@ -197,14 +236,19 @@ impl Change {
 
     /// Returns the state that a queue pair in `state` is in afterwards.
     ///
-    /// Gives [`EINVAL`] if the standard does not allow that step with these attributes.
+    /// Gives [`EINVAL`] if the standard does not allow that step with these attributes, and
+    /// [`EOPNOTSUPP`] for a [`Type::Driver`], of which it says nothing.
     pub fn next_state(&self, state: State) -> Result<State> {
+        if self.kind == Type::Driver {
+            return Err(EOPNOTSUPP);
+        }
+        let mask = self.attributes.mask();
         let from = self.attributes.current_state.unwrap_or(state);
         let to = self.attributes.state.unwrap_or(from);
         // SAFETY: The function indexes tables by both states and the type. Every `State` is in
-        // range, and so is every `Type`.
+        // range, and so is every other `Type`.
         let allowed = unsafe {
-            bindings::ib_modify_qp_is_ok(from.as_raw(), to.as_raw(), self.kind.as_raw(), self.mask)
+            bindings::ib_modify_qp_is_ok(from.as_raw(), to.as_raw(), self.kind.as_raw(), mask)
         };
         allowed.then_some(to).ok_or(EINVAL)
     }
@@ -272,6 +316,15 @@ mod tests {
             [Some(EINVAL); 2]
         );
         assert_eq!(error(IB_QP_RATE_LIMIT), Some(EOPNOTSUPP));
+    }
+
+    #[test]
+    fn a_drivers_type_has_no_standard_steps() {
+        let step = |kind| Change::new(kind, Attributes::default()).next_state(State::Reset);
+        assert_eq!(
+            [Type::Ud, Type::Driver].map(step),
+            [Ok(State::Reset), Err(EOPNOTSUPP)]
+        );
     }
 
     #[test]

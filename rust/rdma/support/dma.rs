@@ -2,6 +2,17 @@
 
 //! Memory that is shared with a device.
 
+mod pages;
+mod user;
+
+pub use self::{
+    pages::Pages,
+    user::{
+        UserBuffer,
+        UserPages, //
+    }, //
+};
+
 use super::sync::Sleepable;
 use core::marker::PhantomData;
 use kernel::{

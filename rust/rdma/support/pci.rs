@@ -23,6 +23,7 @@ use kernel::{
         DmaMask, //
     },
     driver,
+    error::to_result,
     irq,
     page::PAGE_SIZE,
     pci,
@@ -54,7 +55,10 @@ use kernel::{
 /// impl support::pci::Driver for Example {
 ///     type IdInfo = ();
 ///     const ID_TABLE: pci::IdTable<()> = &IDS;
-///     const DMA_MASK: DmaMask = DmaMask::new::<64>();
+///
+///     fn dma_mask(_: Sleepable, _: &pci::Device<Bound>) -> Result<DmaMask> {
+///         Ok(DmaMask::new::<64>())
+///     }
 ///
 ///     fn probe<'bound>(
 ///         scope: &mut Scope<'bound>,
@@ -74,8 +78,10 @@ pub trait Driver: 'static {
     /// The devices that the driver serves.
     const ID_TABLE: pci::IdTable<Self::IdInfo>;
 
-    /// The addresses that those devices can reach.
-    const DMA_MASK: DmaMask;
+    /// Returns the addresses that `pdev` can reach.
+    ///
+    /// This comes before the probe, and can ask the device: it is enabled, and does DMA below 4 GiB.
+    fn dma_mask(sleepable: Sleepable, pdev: &pci::Device<Bound>) -> Result<DmaMask>;
 
     /// Binds the driver to `pdev`, which is enabled and a bus master until `scope` ends.
     ///
@@ -118,10 +124,13 @@ impl<T: Driver> pci::Driver for Scoped<T> {
         scope.keep(Ok(Enabled(bound)))?;
         // SAFETY: The driver has not seen the device yet, so nothing allocates or maps for it.
         unsafe {
-            pdev.dma_set_mask_and_coherent(T::DMA_MASK)?;
+            pdev.dma_set_mask_and_coherent(DmaMask::new::<32>())?;
             pdev.dma_set_max_seg_size(u32::MAX);
         }
         pdev.set_master();
+        let mask = T::dma_mask(Sleepable::claim(), bound)?;
+        // SAFETY: Allocating and mapping take a bound device, and the driver's borrow has ended.
+        unsafe { pdev.dma_set_mask_and_coherent(mask) }?;
 
         T::probe(&mut scope, Sleepable::claim(), bound, info)?;
         Ok(scope)
@@ -172,6 +181,35 @@ impl Drop for Enabled<'_> {
     }
 }
 
+/// Undoes one `pci_request_region`.
+struct Reserved<'bound>(&'bound pci::Device<Bound>, c_int);
+
+impl Drop for Reserved<'_> {
+    fn drop(&mut self) {
+        // SAFETY: The device is valid, and the BAR was requested once for this value.
+        unsafe { bindings::pci_release_region(raw_pci_device(self.0), self.1) }
+    }
+}
+
+/// Claims the memory BAR `bar` until `scope` ends, and returns its size.
+///
+/// This is for a BAR that only processes map: a mapping in the kernel would fix how it is cached.
+pub fn reserve<'bound>(
+    scope: &mut Scope<'bound>,
+    pdev: &'bound pci::Device<Bound>,
+    bar: u32,
+    name: &'static CStr,
+) -> Result<u64> {
+    let (_, size) = memory_bar(pdev, bar)?;
+    let bar = bar.try_into()?;
+    // SAFETY: The device is valid and has the BAR. The scope releases it while `name` still exists.
+    to_result(unsafe {
+        bindings::pci_request_region(raw_pci_device(pdev), bar, name.as_char_ptr())
+    })?;
+    scope.keep(Ok(Reserved(pdev, bar)))?;
+    Ok(size)
+}
+
 /// A device's MSI-X vectors. They are freed with the last handler.
 pub struct Vectors<'bound>(Arc<pci::IrqVectorRegistration<'bound>>);
 
@@ -191,6 +229,11 @@ impl<'bound> Vectors<'bound> {
             pdev.alloc_irq_vectors(min, max, msix)?,
             GFP_KERNEL,
         )?))
+    }
+
+    /// Returns how many vectors there are.
+    pub fn count(&self) -> usize {
+        self.0.len()
     }
 
     /// Has `handler` serve the vector `index`, in hard interrupt context, until `scope` ends.
@@ -247,20 +290,28 @@ pub(crate) fn from_device(dev: &kernel::device::Device) -> Option<&pci::Device> 
     dev.try_into().ok()
 }
 
-/// Returns the physical address of `len` bytes at `offset` in the memory BAR `bar`.
-///
-/// The range must be whole pages, so that a mapping of it holds nothing else.
+/// Returns the physical address and the size of `bar`, if that is a memory BAR with an address.
 #[allow(clippy::useless_conversion)] // `resource_size_t` has 32 bits on some machines.
-pub(crate) fn bar_pages(pdev: &pci::Device, bar: u32, offset: u64, len: u64) -> Result<u64> {
-    let start = u64::from(pdev.resource_start(bar)?);
-    let size = u64::from(pdev.resource_len(bar)?);
+fn memory_bar(pdev: &pci::Device, bar: u32) -> Result<(u64, u64)> {
+    let range = (
+        pdev.resource_start(bar)?.into(),
+        pdev.resource_len(bar)?.into(),
+    );
     // SAFETY: `pdev` is valid, and `resource_start` accepted the index.
     let flags = unsafe { bindings::pci_resource_flags(raw_pci_device(pdev), bar.try_into()?) };
 
     let wanted = bindings::IORESOURCE_MEM as c_ulong;
     let assigned = flags & (wanted | bindings::IORESOURCE_UNSET as c_ulong) == wanted;
+    assigned.then_some(range).ok_or(EINVAL)
+}
+
+/// Returns the physical address of `len` bytes at `offset` in the memory BAR `bar`.
+///
+/// The range must be whole pages, so that a mapping of it holds nothing else.
+pub(crate) fn bar_pages(pdev: &pci::Device, bar: u32, offset: u64, len: u64) -> Result<u64> {
+    let (start, size) = memory_bar(pdev, bar)?;
     let inside = offset.checked_add(len).is_some_and(|end| end <= size);
-    if !assigned || !inside || (start | offset | len) % PAGE_SIZE as u64 != 0 {
+    if !inside || (start | offset | len) % PAGE_SIZE as u64 != 0 {
         return Err(EINVAL);
     }
     Ok(start + offset)

@@ -10,7 +10,7 @@ use kernel::{
     types::Opaque, //
 };
 
-/// The kernel's default limit: ten messages in five seconds.
+/// A limit on how often something happens in five seconds.
 ///
 /// # Invariants
 ///
@@ -29,12 +29,16 @@ unsafe impl Send for RateLimit {}
 unsafe impl Sync for RateLimit {}
 
 impl RateLimit {
-    /// Creates a limit. `name` appears in the count of suppressed messages.
+    /// Creates the usual limit of ten messages. `name` appears in the count of suppressed ones.
     pub fn new(name: &'static CStr) -> impl PinInit<Self> {
-        // INVARIANT: `ratelimit_default_init` initialises `state`.
+        Self::with_burst(name, 10)
+    }
+
+    pub(crate) fn with_burst(name: &'static CStr, burst: c_int) -> impl PinInit<Self> {
+        // INVARIANT: `ratelimit_init` initialises `state`.
         pin_init!(Self {
             // SAFETY: `slot` is valid for writes, and pinned.
-            state <- Opaque::ffi_init(|slot| unsafe { bindings::ratelimit_default_init(slot) }),
+            state <- Opaque::ffi_init(|slot| unsafe { bindings::ratelimit_init(slot, burst) }),
             name,
         })
     }

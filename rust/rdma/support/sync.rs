@@ -7,7 +7,12 @@
 use crate::bindings;
 use kernel::{
     prelude::*,
-    time::Jiffies,
+    time::{
+        msecs_to_jiffies,
+        Delta,
+        Instant,
+        Monotonic, //
+    },
     types::{
         NotThreadSafe,
         Opaque, //
@@ -34,19 +39,16 @@ impl Sleepable {
     }
 }
 
-/// A completion that can be used again, and waited for with a timeout.
+/// Wakes a thread that waits for a device, which may interrupt too often or not at all.
 ///
 /// # Examples
 ///
 /// ```
-/// use kernel::{prelude::*, time::msecs_to_jiffies};
+/// use kernel::{prelude::*, time::Delta};
 /// use rdma::support::sync::{Completion, Sleepable};
 ///
-/// fn run(done: &Completion, sleepable: Sleepable, start: impl FnOnce()) -> Result {
-///     done.reinit();
-///     start();
-///     done.wait_timeout(sleepable, msecs_to_jiffies(1000))?;
-///     Ok(())
+/// fn run(done: &Completion, sleepable: Sleepable, answer: fn() -> Option<u32>) -> Result<u32> {
+///     done.wait_until(sleepable, Delta::from_secs(1), answer)
 /// }
 /// ```
 ///
@@ -75,28 +77,70 @@ impl Completion {
         })
     }
 
-    /// Forgets earlier calls of [`Self::complete`].
+    /// Forgets an earlier call of [`Self::complete`].
     pub fn reinit(&self) {
         // `reinit_completion` would race with a late `complete`.
         // SAFETY: `inner` is initialised, by the type invariant.
-        while unsafe { bindings::try_wait_for_completion(self.inner.get()) } {}
+        unsafe { bindings::try_wait_for_completion(self.inner.get()) };
     }
 
-    /// Lets one wait finish, now or later. This does not sleep.
+    /// Wakes the waiter, now or when it comes. Calls do not add up. This does not sleep.
     pub fn complete(&self) {
         // SAFETY: `inner` is initialised, by the type invariant.
-        unsafe { bindings::complete(self.inner.get()) }
+        unsafe {
+            bindings::try_wait_for_completion(self.inner.get());
+            bindings::complete(self.inner.get());
+        }
     }
 
-    /// Waits for [`Self::complete`], ignoring signals.
+    /// Asks for the `outcome` after each [`Self::complete`], until there is one. Signals are ignored.
     ///
-    /// Returns the time that is left, or [`ETIMEDOUT`].
-    pub fn wait_timeout(&self, _: Sleepable, timeout: Jiffies) -> Result<Jiffies> {
-        let timeout = timeout.min(c_long::MAX.unsigned_abs());
-        // SAFETY: `inner` is initialised, by the type invariant.
-        match unsafe { bindings::wait_for_completion_timeout(self.inner.get(), timeout) } {
-            0 => Err(ETIMEDOUT),
-            left => Ok(left),
+    /// Gives [`ETIMEDOUT`] after `timeout`, however often it was woken.
+    pub fn wait_until<R>(
+        &self,
+        _: Sleepable,
+        timeout: Delta,
+        mut outcome: impl FnMut() -> Option<R>,
+    ) -> Result<R> {
+        let start = Instant::<Monotonic>::now();
+        let mut left = timeout;
+        while left > Delta::ZERO {
+            let jiffies = msecs_to_jiffies(left.as_millis_ceil().try_into().unwrap_or(u32::MAX));
+            // SAFETY: `inner` is initialised, by the type invariant.
+            if unsafe { bindings::wait_for_completion_timeout(self.inner.get(), jiffies) } == 0 {
+                break;
+            }
+            if let Some(outcome) = outcome() {
+                return Ok(outcome);
+            }
+            left = timeout - start.elapsed();
         }
+        Err(ETIMEDOUT)
+    }
+}
+
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+#[kunit_tests(rust_rdma_completion)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_storm_of_wakeups_neither_adds_up_nor_holds_the_waiter() -> Result {
+        let done = KBox::pin_init(Completion::new(), GFP_KERNEL)?;
+        let (sleepable, timeout) = (Sleepable::claim(), Delta::from_millis(5));
+        (0..3).for_each(|_| done.complete());
+        assert_eq!(done.wait_until(sleepable, timeout, || Some(1)), Ok(1));
+        assert_eq!(
+            done.wait_until(sleepable, timeout, || Some(2)),
+            Err(ETIMEDOUT)
+        );
+
+        done.complete();
+        let storm = || {
+            done.complete();
+            None::<()>
+        };
+        assert_eq!(done.wait_until(sleepable, timeout, storm), Err(ETIMEDOUT));
+        Ok(())
     }
 }

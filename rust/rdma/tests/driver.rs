@@ -4,10 +4,7 @@
 
 use crate::{
     ah,
-    context::{
-        self,
-        Mapping, //
-    },
+    context,
     cq::{
         self,
         Notify, //
@@ -26,6 +23,7 @@ use crate::{
         DeviceEvents,
         QpEvents, //
     },
+    mmap::Mapping,
     mr,
     pd,
     port,

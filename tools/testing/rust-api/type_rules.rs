@@ -17,10 +17,7 @@ use kernel::{
     prelude::*, //
 };
 use rdma::{
-    context::{
-        self,
-        Mapping, //
-    },
+    context,
     device::{
         self,
         Config,
@@ -29,6 +26,7 @@ use rdma::{
         Unregistered,
         Unsupported, //
     },
+    mmap::Mapping,
     pd,
     port,
     qp,
@@ -131,7 +129,10 @@ impl support::pci::Driver for Driver {
     type IdInfo = u32;
 
     const ID_TABLE: pci::IdTable<u32> = &IDS;
-    const DMA_MASK: DmaMask = DmaMask::new::<64>();
+
+    fn dma_mask(_: Sleepable, _: &pci::Device<Bound>) -> Result<DmaMask> {
+        Ok(DmaMask::new::<64>())
+    }
 
     fn probe<'bound>(
         scope: &mut Scope<'bound>,

@@ -16,14 +16,15 @@ use kernel::{
         },
         Mutex, //
     },
-    time::msecs_to_jiffies, //
+    time::Delta, //
 };
 use rdma::{
+    health::Health,
     support::sync::Completion,
     Sleepable, //
 };
 
-const TIMEOUT_MS: u32 = 10_000;
+const TIMEOUT: Delta = Delta::from_secs(10);
 
 /// The body of a command.
 pub(crate) trait Command: FromBytes + IntoBytes {
@@ -103,29 +104,32 @@ impl Channel {
         })
     }
 
-    /// Notes the interrupt that comes with a response.
+    /// Wakes the command that waits: its response has come, or the device has died.
     pub(crate) fn interrupt(&self) {
         self.interrupt.complete();
     }
 
-    /// Runs `access`, whose writes to registers could change the outcome that a command reads.
+    /// Runs `access` while no other command runs. Writes to registers could change its outcome.
     pub(crate) fn between_commands<R>(&self, access: impl FnOnce() -> R) -> R {
         let _slots = self.slots.lock();
         access()
     }
 
-    /// Runs one command, and waits for its response if it is `answered`.
+    /// Runs one command, [between the others](Self::between_commands), and waits for its response if
+    /// it is `answered`.
     ///
     /// Signals do not end the wait: the device would be left with an object that nobody owns.
     pub(crate) fn run<B: FromBytes + IntoBytes, R: FromBytes + IntoBytes + Default>(
         &self,
-        link: &Link<'_>,
+        (link, health): (&Link<'_>, &Health),
         sleepable: Sleepable,
         (opcode, body): (u32, B),
         answered: bool,
     ) -> Result<R, Failure> {
-        let _slots = self.slots.lock();
         self.interrupt.reinit();
+        if health.is_dead() {
+            return Err(Failure::Lost);
+        }
         link.response.write(0, abi::ResponseHeader::default())?;
         link.command.write(
             0,
@@ -144,22 +148,15 @@ impl Channel {
             error => return Err(refusal(error)),
         }
 
-        let mut time_left = msecs_to_jiffies(TIMEOUT_MS);
-        let header = loop {
-            time_left = self
-                .interrupt
-                .wait_timeout(sleepable, time_left)
-                .or(Err(Failure::Lost))?;
-            let header: abi::ResponseHeader = link.response.read(0)?;
-            if header.ack == opcode | abi::CMD_FIRST_RESP {
-                break header;
-            }
-            // A stray interrupt. Charge for it, so that a storm of them cannot keep us here.
-            time_left -= 1;
-            if header.ack != 0 || time_left == 0 {
-                return Err(Failure::Lost);
-            }
+        // An interrupt that comes without a response is a stray one.
+        let response = || {
+            let header: abi::ResponseHeader = link.response.read(0).ok()?;
+            (header.ack != 0 || health.is_dead()).then_some(header)
         };
+        let header = self.interrupt.wait_until(sleepable, TIMEOUT, response).ok();
+        let header = header
+            .filter(|it| it.ack == opcode | abi::CMD_FIRST_RESP)
+            .ok_or(Failure::Lost)?;
         if header.err != 0 {
             return Err(refusal(header.err.into()));
         }

@@ -16,10 +16,8 @@ use crate::{
 };
 use kernel::prelude::*;
 use rdma::{
-    context::{
-        self,
-        Mapping, //
-    },
+    context,
+    mmap::Mapping,
     Sleepable,
     Udata, //
 };

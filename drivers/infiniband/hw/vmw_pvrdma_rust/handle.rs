@@ -10,34 +10,28 @@ use crate::{
 use kernel::{
     id_pool::IdPool,
     new_mutex,
-    new_spinlock_irq,
     prelude::*,
-    rbtree::{
-        Entry,
-        RBTree,
-        RBTreeNodeReservation, //
-    },
     sync::{
         atomic::{
             Atomic,
             Relaxed, //
         },
         Arc,
-        Mutex,
-        SpinLockIrq, //
+        Mutex, //
     }, //
 };
 use rdma::{
     device::Attributes,
     event::{
         CqEvents,
+        Listeners,
         QpEvents,
         SrqEvents, //
     },
     Sleepable, //
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Context,
     Pd,
@@ -98,7 +92,6 @@ impl Quota {
 }
 
 /// Where the events of an object go.
-#[derive(Clone)]
 pub(crate) enum Listener {
     Cq(CqEvents),
     Srq(SrqEvents),
@@ -112,7 +105,11 @@ pub(crate) struct Registry {
     /// Address handles exist only in the driver, but the device limits them too.
     pub(crate) ahs: Quota,
     #[pin]
-    listeners: SpinLockIrq<RBTree<(Kind, u32), Listener>>,
+    pub(crate) cqs: Listeners<CqEvents>,
+    #[pin]
+    pub(crate) srqs: Listeners<SrqEvents>,
+    #[pin]
+    pub(crate) qps: Listeners<QpEvents>,
     #[pin]
     doorbell_pages: Mutex<IdPool>,
     doorbell_page_count: usize,
@@ -133,18 +130,15 @@ impl Registry {
             // Contexts are limited by their doorbell pages.
             quotas: [u32::MAX, max_pd, max_mr, max_cq, max_srq, max_qp].map(Quota::new),
             ahs: Quota::new(max_ah),
-            listeners <- new_spinlock_irq!(RBTree::new(), "vmw_pvrdma_rust::listeners"),
+            cqs <- Listeners::new(),
+            srqs <- Listeners::new(),
+            qps <- Listeners::new(),
             doorbell_page_count: doorbell_pages,
             doorbell_pages <- new_mutex!(
                 IdPool::with_capacity(*doorbell_page_count, GFP_KERNEL)?,
                 "vmw_pvrdma_rust::doorbell_pages"
             ),
         })
-    }
-
-    /// Returns the listener of an object. An event can still arrive after its object is gone.
-    pub(crate) fn listener(&self, kind: Kind, handle: u32) -> Option<Listener> {
-        self.listeners.lock().get(&(kind, handle)).cloned()
     }
 }
 
@@ -217,17 +211,20 @@ impl<'bound> Handle<'bound> {
 
     /// Has the object's events go to `listener`.
     pub(crate) fn listen(&mut self, listener: Listener) -> Result {
-        let (kind, id) = (self.kind, self.id);
-        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
-        if let Entry::Vacant(entry) = self.hardware.registry.listeners.lock().entry((kind, id)) {
-            entry.insert(listener, node);
-            self.listening = true;
-            return Ok(());
+        let (kind, id, registry) = (self.kind, self.id, &self.hardware.registry);
+        let inserted = match listener {
+            Listener::Cq(events) => registry.cqs.insert(id, events),
+            Listener::Srq(events) => registry.srqs.insert(id, events),
+            Listener::Qp(events) => registry.qps.insert(id, events),
+        };
+        self.listening = inserted.is_ok();
+        if inserted == Err(EEXIST) {
+            // Destroying either object would now pull the other from under its user.
+            return Err(self
+                .hardware
+                .fail(fmt!("{kind:?} handle {id} was given out twice")));
         }
-        // Destroying either object would now pull the other from under its user.
-        Err(self
-            .hardware
-            .fail(fmt!("{kind:?} handle {id} was given out twice")))
+        inserted
     }
 }
 
@@ -235,8 +232,11 @@ impl Drop for Handle<'_> {
     fn drop(&mut self) {
         let registry = &self.hardware.registry;
         // This comes first, as the device can give the handle to someone else once it is destroyed.
-        if self.listening {
-            registry.listeners.lock().remove(&(self.kind, self.id));
+        match self.kind {
+            Kind::Cq if self.listening => registry.cqs.remove(self.id),
+            Kind::Srq if self.listening => registry.srqs.remove(self.id),
+            Kind::Qp if self.listening => registry.qps.remove(self.id),
+            _ => {}
         }
         self.hardware
             .destroy(Sleepable::claim(), self.kind.destroy_opcode(), self.id);

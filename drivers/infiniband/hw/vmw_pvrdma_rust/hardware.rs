@@ -32,11 +32,9 @@ use kernel::{
 use rdma::{
     device::Attributes,
     event::DeviceEvents,
+    health::Health,
     roce,
-    support::{
-        net::MacAddress,
-        ratelimit::RateLimit, //
-    },
+    support::net::MacAddress,
     Sleepable, //
 };
 
@@ -56,16 +54,14 @@ pub(crate) struct Hardware<'bound> {
     pub(crate) caps: abi::DeviceCaps,
     pub(crate) limits: Attributes,
     pub(crate) roce: roce::Version,
-    pub(crate) events: DeviceEvents,
+    #[pin]
+    pub(crate) health: Health,
     #[pin]
     pub(crate) channel: Channel,
     #[pin]
     pub(crate) registry: Registry,
-    #[pin]
-    complaints: RateLimit,
     extensions: u32,
     mac: Atomic<u64>,
-    dead: Atomic<bool>,
 }
 
 impl<'bound> Hardware<'bound> {
@@ -98,15 +94,13 @@ impl<'bound> Hardware<'bound> {
         let hardware = try_pin_init!(Self {
             registry <- Registry::new(&limits, contexts),
             channel <- Channel::new(),
-            complaints <- RateLimit::new(crate::NAME),
+            health <- Health::new(pdev.as_ref(), events),
             link,
             caps,
             limits,
             roce,
-            events,
             extensions,
             mac: Atomic::new(NO_MAC),
-            dead: Atomic::new(false),
         });
         Arc::pin_init(hardware, GFP_KERNEL)
     }
@@ -133,30 +127,25 @@ impl<'bound> Hardware<'bound> {
 
     /// Tells the device that its net device is up again.
     pub(crate) fn resume(&self, _: Sleepable) {
-        if !self.dead.load(Relaxed) && !self.channel.between_commands(|| self.link.unquiesce()) {
+        if !self.health.is_dead() && !self.channel.between_commands(|| self.link.unquiesce()) {
             self.complain(fmt!("the device did not resume"));
         }
     }
 
     /// Logs something that the device should not have done. This does not sleep.
     pub(crate) fn complain(&self, message: fmt::Arguments<'_>) {
-        if self.complaints.allow() {
-            dev_warn!(self.link.pdev, "{message}\n");
-        }
+        self.health.complain(message);
     }
 
     /// Gives up on the device: stops its use of memory, and fails all later commands.
     ///
     /// This does not sleep. Returns the error for the caller's caller.
+    #[cold]
     pub(crate) fn fail(&self, reason: fmt::Arguments<'_>) -> Error {
-        // Every caller resets, as it may free memory before the first has finished.
-        let first = !self.dead.xchg(true, Relaxed);
-        self.link.reset();
-        if first {
-            dev_err!(self.link.pdev, "device failed: {reason}\n");
-            self.events.fatal();
-        }
-        EIO
+        self.health.fail(reason, || {
+            self.link.reset();
+            self.channel.interrupt();
+        })
     }
 
     pub(crate) fn execute<C: Command>(
@@ -173,11 +162,11 @@ impl<'bound> Hardware<'bound> {
             pd_handle: handle,
             ..Default::default()
         };
-        if self
-            .run::<_, ()>(sleepable, (opcode, command), false)
-            .is_err()
-        {
-            self.fail(fmt!("command {opcode} did not destroy object {handle}"));
+        match self.run::<_, ()>(sleepable, (opcode, command), false) {
+            Err(error) if error != EIO => {
+                self.fail(fmt!("command {opcode} did not destroy object {handle}"));
+            }
+            _ => {}
         }
     }
 
@@ -187,19 +176,20 @@ impl<'bound> Hardware<'bound> {
         command: (u32, B),
         answered: bool,
     ) -> Result<R> {
-        if self.dead.load(Relaxed) {
-            return Err(EIO);
-        }
         let opcode = command.0;
-        self.channel
-            .run(&self.link, sleepable, command, answered)
-            .map_err(|failure| match failure {
+        // The device must count as dead before the next command starts.
+        self.channel.between_commands(|| {
+            let outcome =
+                self.channel
+                    .run((&self.link, &self.health), sleepable, command, answered);
+            outcome.map_err(|failure| match failure {
                 Failure::Refused(error) => {
-                    dev_dbg!(self.link.pdev, "command {opcode} was refused\n");
+                    self.complain(fmt!("command {opcode} was refused"));
                     error
                 }
                 Failure::Lost => self.fail(fmt!("no valid response to command {opcode}")),
             })
+        })
     }
 }
 

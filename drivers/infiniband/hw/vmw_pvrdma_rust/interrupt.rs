@@ -4,10 +4,6 @@
 
 use crate::{
     abi,
-    handle::{
-        Kind,
-        Listener, //
-    },
     hardware::Hardware,
     link::EventRing, //
 };
@@ -21,6 +17,8 @@ use kernel::{
 };
 use rdma::{
     event::{
+        CqEvents,
+        Listeners,
         PortEvent,
         QpEvent,
         SrqEvent, //
@@ -97,10 +95,27 @@ fn drain<E: FromBytes + IntoBytes>(
     }
 }
 
-fn notify(hardware: &Hardware<'_>, notification: abi::Notification) {
-    if let Some(Listener::Cq(cq)) = hardware.registry.listener(Kind::Cq, notification.info) {
-        cq.completion();
+/// Has `deliver` report an event to the object `handle`, unless that has been destroyed meanwhile.
+fn tell<L: Clone + Unpin>(
+    hardware: &Hardware<'_>,
+    objects: &Listeners<L>,
+    handle: u32,
+    deliver: impl FnOnce(&L),
+) {
+    match objects.get(handle) {
+        Ok(Some(listener)) => deliver(&listener),
+        Ok(None) => {}
+        Err(_) => hardware.complain(fmt!("event for object {handle}, which never existed")),
     }
+}
+
+fn notify(hardware: &Hardware<'_>, notification: abi::Notification) {
+    tell(
+        hardware,
+        &hardware.registry.cqs,
+        notification.info,
+        CqEvents::completion,
+    );
 }
 
 /// An asynchronous event, by what it is about.
@@ -139,31 +154,22 @@ impl Event {
 }
 
 fn report(hardware: &Hardware<'_>, abi::Event { r#type: raw, info }: abi::Event) {
-    let listener = |kind| hardware.registry.listener(kind, info);
+    let registry = &hardware.registry;
     match Event::decode(raw) {
         Some(Event::Fatal) => {
             hardware.fail(fmt!("it reported a fatal error"));
         }
         Some(Event::Port(event)) => {
-            if hardware.events.port(info, event).is_err() {
-                hardware.complain(fmt!("event for port {info}, which does not exist"));
+            if let Err(error) = hardware.health.events().port(info, event) {
+                hardware.complain(fmt!("dropped an event for port {info}: {error:?}"));
             }
         }
-        Some(Event::CqError) => {
-            if let Some(Listener::Cq(cq)) = listener(Kind::Cq) {
-                cq.error();
-            }
-        }
-        Some(Event::Srq(event)) => {
-            if let Some(Listener::Srq(srq)) = listener(Kind::Srq) {
-                srq.report(event);
-            }
-        }
-        Some(Event::Qp(event)) => {
-            if let Some(Listener::Qp(qp)) = listener(Kind::Qp) {
-                qp.report(event);
-            }
-        }
+        Some(Event::CqError) => tell(hardware, &registry.cqs, info, |cq| {
+            hardware.complain(fmt!("CQ {info} has overrun or failed"));
+            cq.error();
+        }),
+        Some(Event::Srq(event)) => tell(hardware, &registry.srqs, info, |srq| srq.report(event)),
+        Some(Event::Qp(event)) => tell(hardware, &registry.qps, info, |qp| qp.report(event)),
         None => hardware.complain(fmt!("unknown event {raw}")),
     }
 }

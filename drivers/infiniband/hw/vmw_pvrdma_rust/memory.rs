@@ -7,10 +7,7 @@ use crate::{
         self,
         PAGE_SIZE, //
     },
-    page_dir::{
-        self,
-        PageDirectory, //
-    },
+    page_dir::PageDirectory,
     provider::Caller, //
 };
 use kernel::{
@@ -22,7 +19,10 @@ use kernel::{
 };
 use rdma::{
     mr::Access,
-    support::dma::Buffer,
+    support::dma::{
+        Buffer,
+        Pages, //
+    },
     umem::Umem,
     Sleepable,
     Udata, //
@@ -40,7 +40,7 @@ pub(crate) struct UserPart {
 /// A queue's pages. They are either the kernel's or a process's, and only the kernel's are accessed.
 pub(crate) struct Memory<'bound> {
     pub(crate) directory: PageDirectory<'bound>,
-    kernel: KVVec<Buffer<'bound>>,
+    kernel: Pages<'bound>,
     _pinned: KVec<Umem<'bound>>,
 }
 
@@ -52,7 +52,7 @@ impl<'bound> Memory<'bound> {
         count: usize,
     ) -> Result<Self> {
         PageDirectory::check_len(count)?;
-        let pages = page_dir::allocate(dev, sleepable, count)?;
+        let pages = Pages::new(dev, sleepable, count * PAGE_SIZE)?;
         let addresses = pages.iter().map(Buffer::dma_address);
         Ok(Self {
             directory: PageDirectory::of(dev, sleepable, count, addresses)?,
@@ -83,7 +83,7 @@ impl<'bound> Memory<'bound> {
         let addresses = pinned.iter().flat_map(Umem::pages);
         Ok(Self {
             directory: PageDirectory::of(dev, udata.sleepable(), count, addresses)?,
-            kernel: KVVec::new(),
+            kernel: Pages::default(),
             _pinned: pinned,
         })
     }
@@ -113,24 +113,18 @@ impl<'bound> Memory<'bound> {
     }
 
     pub(crate) fn is_kernel(&self) -> bool {
-        !self.kernel.is_empty()
+        self.kernel.iter().len() > 0
     }
 
     /// Copies out the value at `offset`, which must not cross a page.
     #[inline]
     pub(crate) fn read<T: FromBytes + IntoBytes>(&self, offset: usize) -> Result<T> {
-        self.kernel
-            .get(offset / PAGE_SIZE)
-            .ok_or(EINVAL)?
-            .read(offset % PAGE_SIZE)
+        self.kernel.read(offset)
     }
 
     /// Copies `value` in at `offset`. It must not cross a page.
     #[inline]
     pub(crate) fn write<T: FromBytes + IntoBytes>(&self, offset: usize, value: T) -> Result {
-        self.kernel
-            .get(offset / PAGE_SIZE)
-            .ok_or(EINVAL)?
-            .write(offset % PAGE_SIZE, value)
+        self.kernel.write(offset, value)
     }
 }

@@ -14,7 +14,10 @@ use kernel::{
     prelude::*, //
 };
 use rdma::{
-    support::dma::Buffer,
+    support::dma::{
+        Buffer,
+        Pages, //
+    },
     Sleepable, //
 };
 
@@ -22,14 +25,13 @@ use rdma::{
 static_assert!(PAGE_SIZE == kernel::page::PAGE_SIZE);
 
 const ADDRESS_SIZE: usize = size_of::<u64>();
-const PAGES_PER_TABLE: usize = PAGE_SIZE / ADDRESS_SIZE;
 
 /// A page of addresses of tables, each a page of addresses of pages.
 ///
 /// The device can change both, so the driver only ever writes to them.
 pub(crate) struct PageDirectory<'bound> {
     root: Buffer<'bound>,
-    tables: KVVec<Buffer<'bound>>,
+    tables: Pages<'bound>,
     len: usize,
 }
 
@@ -42,7 +44,7 @@ impl<'bound> PageDirectory<'bound> {
     ) -> Result<Self> {
         Self::check_len(len)?;
         let root = Buffer::new(dev, sleepable, PAGE_SIZE)?;
-        let tables = allocate(dev, sleepable, len.div_ceil(PAGES_PER_TABLE))?;
+        let tables = Pages::new(dev, sleepable, len * ADDRESS_SIZE)?;
         for (index, table) in tables.iter().enumerate() {
             root.write(index * ADDRESS_SIZE, table.dma_address())?;
         }
@@ -57,11 +59,7 @@ impl<'bound> PageDirectory<'bound> {
         addresses: impl Iterator<Item = u64>,
     ) -> Result<Self> {
         let directory = Self::new(dev, sleepable, len)?;
-        let mut count = 0;
-        for address in addresses {
-            directory.set(count, address)?;
-            count += 1;
-        }
+        let count = directory.tables.fill(addresses)?;
         (count == len).then_some(directory).ok_or(EINVAL)
     }
 
@@ -74,13 +72,10 @@ impl<'bound> PageDirectory<'bound> {
     }
 
     pub(crate) fn set(&self, index: usize, address: u64) -> Result {
-        let table = self
-            .tables
-            .get(index / PAGES_PER_TABLE)
-            .filter(|_| index < self.len);
-        table
-            .ok_or(EINVAL)?
-            .write(index % PAGES_PER_TABLE * ADDRESS_SIZE, address)
+        if index >= self.len {
+            return Err(EINVAL);
+        }
+        self.tables.write(index * ADDRESS_SIZE, address)
     }
 
     pub(crate) fn dma_address(&self) -> u64 {
@@ -91,19 +86,6 @@ impl<'bound> PageDirectory<'bound> {
         // CAST: `check_len` has bounded it.
         self.len as u32
     }
-}
-
-/// Allocates `count` zeroed pages, which need not be contiguous.
-pub(crate) fn allocate<'bound>(
-    dev: &'bound Device<Bound>,
-    sleepable: Sleepable,
-    count: usize,
-) -> Result<KVVec<Buffer<'bound>>> {
-    let mut pages = KVVec::with_capacity(count, GFP_KERNEL)?;
-    for _ in 0..count {
-        pages.push(Buffer::new(dev, sleepable, PAGE_SIZE)?, GFP_KERNEL)?;
-    }
-    Ok(pages)
 }
 
 #[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
@@ -118,14 +100,11 @@ mod tests {
             let addresses = (0..513).map(|page| 0x1_0000_0000 + page * 4096);
             let directory = PageDirectory::of(scope.device(), Sleepable::claim(), 513, addresses)?;
 
-            assert_eq!(directory.tables.len(), 2);
-            assert_eq!(
-                directory.root.read(8),
-                Ok(directory.tables[1].dma_address())
-            );
+            assert_eq!(directory.tables.iter().len(), 2);
+            assert_eq!(directory.root.read(8), directory.tables.dma_address(4096));
             assert_eq!(directory.root.read(16), Ok(0u64));
-            assert_eq!(directory.tables[0].read(511 * 8), Ok(0x1_001f_f000u64));
-            assert_eq!(directory.tables[1].read(0), Ok(0x1_0020_0000u64));
+            assert_eq!(directory.tables.read(511 * 8), Ok(0x1_001f_f000u64));
+            assert_eq!(directory.tables.read(4096), Ok(0x1_0020_0000u64));
             Ok(())
         })
     }

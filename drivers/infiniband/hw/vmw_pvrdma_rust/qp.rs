@@ -57,6 +57,9 @@ use rdma::{
     Sleepable, //
 };
 
+/// Packets have 24 bits for the number of a queue pair.
+const MAX_NUMBER: u32 = 0xff_ffff;
+
 /// A header page, the send queue, and then the receive queue unless that is shared.
 #[derive(Clone, Copy)]
 struct Queues {
@@ -174,6 +177,7 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
             if kind == Type::Uc && (caller.context().is_some() || !hardware.has(abi::EXT_UC)) {
                 return Err(EOPNOTSUPP);
             }
+            let qp_type = kind.encode().ok_or(EOPNOTSUPP)?;
             let queues = Queues::new(hardware, request.capacity, request.srq.is_some())?;
             let total_chunks = queues.pages().try_into()?;
             let memory = queues.memory(hardware, caller)?;
@@ -193,7 +197,7 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
                 total_chunks,
                 send_chunks: queues.send.ring.pages().try_into()?,
                 sq_sig_all: request.signal_all.into(),
-                qp_type: kind.encode().ok_or(EOPNOTSUPP)?,
+                qp_type,
                 is_srq: request.srq.is_some().into(),
                 ..Default::default()
             };
@@ -201,6 +205,10 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
             let id = |it: &abi::CreatedQp| if has_handles { it.qp_handle } else { it.qpn };
             let (mut handle, created) =
                 Handle::create(hardware, caller.sleepable(), Kind::Qp, command, id)?;
+            if created.qpn > MAX_NUMBER || (kind == Type::Gsi && created.qpn != 1) {
+                hardware.complain(fmt!("a new QP was given the number {:#x}", created.qpn));
+                return Err(EIO);
+            }
             handle.listen(Listener::Qp(request.events))?;
             caller.respond(&abi::QpResponse {
                 qpn: created.qpn,
@@ -286,10 +294,12 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
         };
         let attributes = qp_attr::decode(&self.handle.hardware.execute(sleepable, command)?);
         // The device fails a queue pair on its own, but never resets one.
-        let now = attributes
-            .state
-            .filter(|&now| now != State::Reset)
-            .ok_or(EIO)?;
+        let Some(now) = attributes.state.filter(|&now| now != State::Reset) else {
+            self.handle
+                .hardware
+                .complain(fmt!("QP {} is in an impossible state", self.handle.id));
+            return Err(EIO);
+        };
         self.enter(&mut state, now);
         Ok(attributes)
     }

@@ -8,6 +8,9 @@
 
 #![forbid(unsafe_code)]
 
+#[macro_use(constants, layouts)]
+extern crate rdma;
+
 mod abi;
 mod ah;
 mod command;
@@ -62,7 +65,10 @@ impl support::pci::Driver for Driver {
     type IdInfo = ();
 
     const ID_TABLE: pci::IdTable<()> = &PCI_TABLE;
-    const DMA_MASK: DmaMask = DmaMask::new::<64>();
+
+    fn dma_mask(_: Sleepable, _: &pci::Device<Bound>) -> Result<DmaMask> {
+        Ok(DmaMask::new::<64>())
+    }
 
     fn probe<'bound>(
         scope: &mut Scope<'bound>,
