@@ -14,6 +14,7 @@ endif
 endif
 
 CONFIG_RUST_RDMA ?= m
+CONFIG_INFINIBAND_EFA_RUST ?= m
 CONFIG_INFINIBAND_VMWARE_PVRDMA_RUST ?= m
 rustflags-$(CONFIG_RUST_RDMA_KUNIT_TEST) += --cfg CONFIG_RUST_RDMA_KUNIT_TEST
 endif
@@ -22,11 +23,15 @@ subdir-ccflags-y += -I$(src)/include -I$(src)/include/uapi
 
 include $(src)/rust/Makefile.rdma
 
-pvrdma := drivers/infiniband/hw/vmw_pvrdma_rust
+# $(1) names the module, its directory and its crate. $(2) is the value of its option.
+define rdma-driver
+obj-$(2) += $(1).o
+$(1)-y := drivers/infiniband/hw/$(1)/$(1).o
+$(obj)/drivers/infiniband/hw/$(1)/$(1).o: $(obj)/rust/rdma/rdma.o
+RUSTFLAGS_drivers/infiniband/hw/$(1)/$(1).o := $(rdma-crate-flags)
+endef
 
-obj-$(CONFIG_INFINIBAND_VMWARE_PVRDMA_RUST) += vmw_pvrdma_rust.o
-vmw_pvrdma_rust-y := $(pvrdma)/vmw_pvrdma_rust.o
-$(obj)/$(pvrdma)/vmw_pvrdma_rust.o: $(obj)/rust/rdma/rdma.o
-RUSTFLAGS_$(pvrdma)/vmw_pvrdma_rust.o := $(rdma-crate-flags)
+$(eval $(call rdma-driver,efa_rust,$(CONFIG_INFINIBAND_EFA_RUST)))
+$(eval $(call rdma-driver,vmw_pvrdma_rust,$(CONFIG_INFINIBAND_VMWARE_PVRDMA_RUST)))
 
 obj-$(CONFIG_RUST_RDMA_TEST_MODULES) += tools/testing/modules/

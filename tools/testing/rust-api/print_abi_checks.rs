@@ -1,25 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Prints C that compiles only if the driver's layouts and constants are those of the C headers.
+//! Prints C that compiles only if a driver's layouts and constants are those of the C headers.
 
 #![allow(dead_code)]
 
-/// Commands and responses follow a header, which the Rust structures leave out.
-fn header_size(c_name: &str) -> usize {
-    if c_name.starts_with("cmd_") && !c_name.ends_with("_hdr") {
-        16
-    } else {
-        0
-    }
+/// How a driver's names relate to those of C.
+struct Driver {
+    prefix: &'static str,
+    /// The size of the header that a Rust structure leaves out.
+    header_size: fn(&str) -> usize,
 }
 
 /// `c_name` is a structure's name, or the path to a member of one.
-fn print_layout(c_name: &str, size: usize, fields: &[(&str, usize, usize)]) {
+fn print_layout(driver: &Driver, c_name: &str, size: usize, fields: &[(&str, usize, usize)]) {
+    let prefix = driver.prefix;
     let c_type = match c_name.split_once('.') {
-        Some((outer, member)) => format!("typeof(((struct pvrdma_{outer} *)0)->{member})"),
-        None => format!("struct pvrdma_{c_name}"),
+        Some((outer, member)) => format!("typeof(((struct {prefix}{outer} *)0)->{member})"),
+        None => format!("struct {prefix}{c_name}"),
     };
-    let start = header_size(c_name);
+    let start = (driver.header_size)(c_name);
     let end = start + size;
     println!("static_assert(sizeof({c_type}) == ALIGN({end}, __alignof__({c_type})));");
     for (field, offset, size) in fields {
@@ -36,10 +35,10 @@ macro_rules! layouts {
             $($(#[$field_meta:meta])* $field:ident: $type:ty,)*
         }
     )+) => {
-        $(#[repr(C)] struct $name { $($field: $type,)* })+
+        $(#[repr(C)] pub(crate) struct $name { $($field: $type,)* })+
 
-        pub(crate) fn print_layouts() {
-            $(crate::print_layout($c_name, size_of::<$name>(), &[
+        pub(crate) fn print_layouts(driver: &crate::Driver) {
+            $(crate::print_layout(driver, $c_name, size_of::<$name>(), &[
                 $((stringify!($field), std::mem::offset_of!($name, $field), size_of::<$type>())),*
             ]);)+
         }
@@ -48,32 +47,49 @@ macro_rules! layouts {
 
 macro_rules! constants {
     ($($(#[$meta:meta])* $name:ident: $type:ty = $value:expr;)+) => {
-        pub(crate) fn print_constants() {
+        pub(crate) fn print_constants(driver: &crate::Driver) {
+            let prefix = driver.prefix.to_uppercase();
             $(
                 let value: $type = $value;
-                println!("static_assert((u32)PVRDMA_{} == {value}U);", stringify!($name));
+                println!("static_assert((u32){prefix}{} == {value}U);", stringify!($name));
             )+
         }
     };
 }
 
-#[path = "../../../drivers/infiniband/hw/vmw_pvrdma_rust/abi"]
-mod abi {
-    pub(crate) mod commands;
-    pub(crate) mod device;
-    pub(crate) mod queues;
-    pub(crate) mod user;
+/// Declares a module of the files that are listed, with a function that prints their checks.
+macro_rules! abi {
+    ($name:ident, $path:literal, $($file:ident)+) => {
+        #[path = $path]
+        mod $name {
+            $(mod $file;)+
+
+            pub(crate) fn print(driver: &crate::Driver) {
+                $($file::print_constants(driver); $file::print_layouts(driver);)+
+            }
+        }
+    };
 }
+
+abi!(pvrdma, "../../../drivers/infiniband/hw/vmw_pvrdma_rust/abi", commands device queues user);
+abi!(efa, "../../../drivers/infiniband/hw/efa_rust/abi", commands features queues registers user);
 
 fn main() {
     println!("#include <pvrdma.h>");
     println!("#include <rdma/vmw_pvrdma_rust-abi.h>");
-    abi::commands::print_constants();
-    abi::commands::print_layouts();
-    abi::device::print_constants();
-    abi::device::print_layouts();
-    abi::queues::print_constants();
-    abi::queues::print_layouts();
-    abi::user::print_constants();
-    abi::user::print_layouts();
+    pvrdma::print(&Driver {
+        prefix: "pvrdma_",
+        header_size: |name| 16 * usize::from(name.starts_with("cmd_") && !name.ends_with("_hdr")),
+    });
+
+    println!("#include <efa.h>");
+    println!("#include <efa_regs_defs.h>");
+    efa::print(&Driver {
+        prefix: "efa_",
+        header_size: |name| {
+            8 * usize::from(
+                name.starts_with("admin_") && name.ends_with("_resp") && !name.contains("mmio"),
+            )
+        },
+    });
 }

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The commands that create and change objects, and their responses after the common header.
+
+use super::queues::Address;
+
+constants! {
+    ADMIN_CREATE_QP: u8 = 1;
+    ADMIN_MODIFY_QP: u8 = 2;
+    ADMIN_QUERY_QP: u8 = 3;
+    ADMIN_DESTROY_QP: u8 = 4;
+    ADMIN_CREATE_AH: u8 = 5;
+    ADMIN_DESTROY_AH: u8 = 6;
+    ADMIN_REG_MR: u8 = 7;
+    ADMIN_DEREG_MR: u8 = 8;
+    ADMIN_CREATE_CQ: u8 = 9;
+    ADMIN_DESTROY_CQ: u8 = 10;
+    ADMIN_GET_FEATURE: u8 = 11;
+    ADMIN_SET_FEATURE: u8 = 12;
+    ADMIN_GET_STATS: u8 = 13;
+    ADMIN_ALLOC_PD: u8 = 14;
+    ADMIN_DEALLOC_PD: u8 = 15;
+    ADMIN_ALLOC_UAR: u8 = 16;
+    ADMIN_DEALLOC_UAR: u8 = 17;
+    ADMIN_CREATE_EQ: u8 = 18;
+    ADMIN_DESTROY_EQ: u8 = 19;
+
+    ADMIN_QP_TYPE_UD: u8 = 1;
+    ADMIN_QP_TYPE_SRD: u8 = 2;
+    ADMIN_CREATE_QP_CMD_UNSOLICITED_WRITE_RECV_MASK: u8 = 1 << 2;
+
+    ADMIN_QP_STATE_RESET: u32 = 0;
+    ADMIN_QP_STATE_INIT: u32 = 1;
+    ADMIN_QP_STATE_RTR: u32 = 2;
+    ADMIN_QP_STATE_RTS: u32 = 3;
+    ADMIN_QP_STATE_SQD: u32 = 4;
+    ADMIN_QP_STATE_SQE: u32 = 5;
+    ADMIN_QP_STATE_ERR: u32 = 6;
+
+    ADMIN_MODIFY_QP_CMD_QP_STATE_MASK: u32 = 1 << 0;
+    ADMIN_MODIFY_QP_CMD_CUR_QP_STATE_MASK: u32 = 1 << 1;
+    ADMIN_MODIFY_QP_CMD_QKEY_MASK: u32 = 1 << 2;
+    ADMIN_MODIFY_QP_CMD_SQ_PSN_MASK: u32 = 1 << 3;
+    ADMIN_MODIFY_QP_CMD_SQ_DRAINED_ASYNC_NOTIFY_MASK: u32 = 1 << 4;
+    ADMIN_MODIFY_QP_CMD_RNR_RETRY_MASK: u32 = 1 << 5;
+
+    ADMIN_REG_MR_CMD_LOCAL_WRITE_ENABLE_MASK: u8 = 1 << 0;
+    ADMIN_REG_MR_CMD_REMOTE_WRITE_ENABLE_MASK: u8 = 1 << 1;
+    ADMIN_REG_MR_CMD_REMOTE_READ_ENABLE_MASK: u8 = 1 << 2;
+    ADMIN_REG_MR_RESP_RECV_IC_ID_MASK: u8 = 1 << 0;
+    ADMIN_REG_MR_RESP_RDMA_READ_IC_ID_MASK: u8 = 1 << 1;
+    ADMIN_REG_MR_RESP_RDMA_RECV_IC_ID_MASK: u8 = 1 << 2;
+
+    ADMIN_CREATE_CQ_CMD_INTERRUPT_MODE_ENABLED_MASK: u8 = 1 << 5;
+    ADMIN_CREATE_CQ_CMD_SET_SRC_ADDR_MASK: u8 = 1 << 5;
+    ADMIN_CREATE_CQ_RESP_DB_VALID_MASK: u32 = 1;
+
+    ADMIN_CREATE_EQ_CMD_COMPLETION_EVENTS_MASK: u32 = 1;
+}
+
+layouts! {
+    struct QpSizes = "admin_qp_alloc_size" {
+        send_queue_ring_size: u32,
+        send_queue_depth: u32,
+        recv_queue_ring_size: u32,
+        recv_queue_depth: u32,
+    }
+
+    struct CreateQp = "admin_create_qp_cmd" {
+        pd: u16,
+        qp_type: u8,
+        flags: u8,
+        sq_base_addr: Address,
+        rq_base_addr: Address,
+        send_cq_idx: u32,
+        recv_cq_idx: u32,
+        sq_l_key: u32,
+        rq_l_key: u32,
+        qp_alloc_size: QpSizes,
+        uar: u16,
+        sl: u8,
+        reserved: u8,
+        reserved2: u32,
+    }
+
+    struct CreatedQp = "admin_create_qp_resp" {
+        qp_handle: u32,
+        qp_num: u16,
+        reserved: u16,
+        send_sub_cq_idx: u16,
+        recv_sub_cq_idx: u16,
+        sq_db_offset: u32,
+        rq_db_offset: u32,
+        llq_descriptors_offset: u32,
+    }
+
+    struct ModifyQp = "admin_modify_qp_cmd" {
+        modify_mask: u32,
+        qp_handle: u32,
+        qp_state: u32,
+        cur_qp_state: u32,
+        qkey: u32,
+        sq_psn: u32,
+        sq_drained_async_notify: u8,
+        rnr_retry: u8,
+        reserved2: u16,
+    }
+
+    struct QueryQp = "admin_query_qp_cmd" {
+        qp_handle: u32,
+    }
+
+    struct QueriedQp = "admin_query_qp_resp" {
+        qp_state: u32,
+        qkey: u32,
+        sq_psn: u32,
+        sq_draining: u8,
+        rnr_retry: u8,
+        reserved2: u16,
+    }
+
+    struct CreateAh = "admin_create_ah_cmd" {
+        dest_addr: [u8; 16],
+        pd: u16,
+        reserved: u16,
+    }
+
+    struct CreatedAh = "admin_create_ah_resp" {
+        ah: u16,
+        reserved: u16,
+    }
+
+    struct DestroyAh = "admin_destroy_ah_cmd" {
+        ah: u16,
+        pd: u16,
+    }
+
+    struct RegisterMr = "admin_reg_mr_cmd" {
+        pd: u16,
+        reserved16_w1: u16,
+        /// The addresses of up to four pages, or a control buffer that lists more.
+        pbl: [Address; 4],
+        mr_length: Address,
+        /// The logarithm of the page size.
+        flags: u8,
+        permissions: u8,
+        reserved16_w5: u16,
+        page_num: u32,
+        iova: Address,
+    }
+
+    struct RegisteredMr = "admin_reg_mr_resp" {
+        l_key: u32,
+        r_key: u32,
+        validity: u8,
+        recv_ic_id: u8,
+        rdma_read_ic_id: u8,
+        rdma_recv_ic_id: u8,
+    }
+
+    struct CreateCq = "admin_create_cq_cmd" {
+        cq_caps_1: u8,
+        /// Flags, above the size of an entry in words.
+        cq_caps_2: u8,
+        sub_cq_depth: u16,
+        eqn: u16,
+        reserved: u16,
+        cq_ba: Address,
+        l_key: u32,
+        num_sub_cqs: u16,
+        uar: u16,
+    }
+
+    struct CreatedCq = "admin_create_cq_resp" {
+        cq_idx: u16,
+        sub_cq_actual_depth: u16,
+        db_offset: u32,
+        flags: u32,
+    }
+
+    struct AllocatedPd = "admin_alloc_pd_resp" {
+        pd: u16,
+        reserved: u16,
+    }
+
+    struct AllocatedUar = "admin_alloc_uar_resp" {
+        uar: u16,
+        reserved: u16,
+    }
+
+    struct CreateEq = "admin_create_eq_cmd" {
+        depth: u16,
+        msix_vec: u8,
+        /// The size of an entry in words.
+        caps: u8,
+        ba: Address,
+        event_bitmask: u32,
+        reserved: u32,
+    }
+
+    struct CreatedEq = "admin_create_eq_resp" {
+        eqn: u16,
+        reserved: u16,
+    }
+}

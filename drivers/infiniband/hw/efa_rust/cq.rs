@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues. The kernel allocates them, and their process polls and arms them.
+
+use crate::{
+    abi::{
+        self,
+        flag_if, //
+    },
+    context::Context,
+    counters::Counter,
+    features::Features,
+    hardware::Handle,
+    provider::{
+        Caller,
+        Efa, //
+    },
+    window::Place, //
+};
+use core::mem::offset_of;
+use kernel::prelude::*;
+use rdma::{
+    cq,
+    mmap::{
+        Entry,
+        Mapping, //
+    },
+    support::dma::UserBuffer,
+    Udata, //
+};
+
+const ENTRY_SIZE: u32 = 16;
+
+/// An entry with room for the GID of a sender.
+const LARGE_ENTRY_SIZE: u32 = 32;
+
+/// Checks what a provider wants, and returns the bytes that `entries` of it take.
+fn ring_size(features: &Features, wanted: &abi::CqRequest, entries: u32) -> Result<usize> {
+    const FLAGS: u8 = abi::CREATE_CQ_WITH_COMPLETION_CHANNEL | abi::CREATE_CQ_WITH_SGID;
+
+    if wanted.comp_mask != 0 || wanted.flags & !FLAGS != 0 {
+        return Err(EOPNOTSUPP);
+    }
+    let holds_entries = match wanted.cq_entry_size {
+        ENTRY_SIZE => wanted.flags & abi::CREATE_CQ_WITH_SGID == 0,
+        size => size == LARGE_ENTRY_SIZE,
+    };
+    let queues = &features.queues;
+    let fits = entries <= queues.max_cq_depth && wanted.num_sub_cqs == queues.sub_cqs_per_cq;
+    if !holds_entries || !fits || wanted.reserved_58 != [0; 5] {
+        return Err(EINVAL);
+    }
+    Ok(
+        (u64::from(entries) * u64::from(wanted.num_sub_cqs) * u64::from(wanted.cq_entry_size))
+            .try_into()?,
+    )
+}
+
+pub(crate) struct Cq<'bound> {
+    pub(crate) handle: Handle<'bound>,
+    entries: u32,
+    _offers: (Entry, Option<Place>),
+    _memory: UserBuffer<'bound>,
+}
+
+impl<'bound> Cq<'bound> {
+    fn new(
+        provider: &Efa<'bound>,
+        udata: Udata<'_>,
+        context: &Context<'bound>,
+        request: cq::Request,
+    ) -> Result<Self> {
+        let (hardware, sleepable) = (&provider.hardware, udata.sleepable());
+        let wanted: abi::CqRequest = udata.request(offset_of!(abi::CqRequest, flags))?;
+        let size = ring_size(&provider.features, &wanted, request.entries)?;
+        let event_queue = match wanted.flags & abi::CREATE_CQ_WITH_COMPLETION_CHANNEL {
+            0 => None,
+            _ => Some(
+                *provider
+                    .event_queues
+                    .get(request.vector as usize)
+                    .ok_or(EOPNOTSUPP)?,
+            ),
+        };
+        let memory = UserBuffer::new(hardware.dev(), sleepable, size)?;
+        let ring =
+            context
+                .mappings
+                .offer(sleepable, Mapping::Memory(memory.pages()), memory.size())?;
+
+        let source_gids = wanted.flags & abi::CREATE_CQ_WITH_SGID != 0;
+        let words = u8::try_from(wanted.cq_entry_size / size_of::<u32>() as u32)?;
+        let command = abi::CreateCq {
+            cq_caps_1: flag_if(
+                event_queue.is_some(),
+                abi::ADMIN_CREATE_CQ_CMD_INTERRUPT_MODE_ENABLED_MASK,
+            ),
+            cq_caps_2: words | flag_if(source_gids, abi::ADMIN_CREATE_CQ_CMD_SET_SRC_ADDR_MASK),
+            sub_cq_depth: request.entries.try_into()?,
+            eqn: event_queue.unwrap_or(0),
+            cq_ba: memory.dma_address().into(),
+            num_sub_cqs: wanted.num_sub_cqs,
+            uar: context.uar,
+            ..Default::default()
+        };
+        let created = hardware.execute(sleepable, command)?;
+        let (index, depth) = (created.cq_idx, created.sub_cq_actual_depth);
+        let handle = Handle::new(hardware, abi::ADMIN_DESTROY_CQ, index);
+        if depth > command.sub_cq_depth {
+            return Err(hardware.reject(fmt!(
+                "a CQ of {} entries was given {depth}",
+                request.entries
+            )));
+        }
+
+        let doorbell = (created.flags & abi::ADMIN_CREATE_CQ_RESP_DB_VALID_MASK != 0)
+            .then(|| {
+                provider
+                    .windows
+                    .doorbell(context, sleepable, created.db_offset)
+            })
+            .transpose()?;
+        udata.respond(&abi::CqResponse {
+            comp_mask: flag_if(doorbell.is_some(), abi::CREATE_CQ_RESP_DB_OFF),
+            q_mmap_key: ring.offset(),
+            q_mmap_size: memory.size() as u64,
+            cq_idx: index,
+            db_off: doorbell.as_ref().map_or(0, |it| it.offset),
+            db_mmap_key: doorbell.as_ref().map_or(0, |it| it.entry.offset()),
+            ..Default::default()
+        })?;
+
+        // This comes last, as only the destructor undoes it.
+        hardware
+            .cqs
+            .insert(handle.id, request.events)
+            .map_err(|error| match error {
+                EEXIST => hardware.fail(fmt!("CQ {index} was given out twice")),
+                _ => error,
+            })?;
+        Ok(Self {
+            handle,
+            entries: request.entries,
+            _offers: (ring, doorbell),
+            _memory: memory,
+        })
+    }
+}
+
+impl<'bound> cq::Operations<Efa<'bound>> for Cq<'bound> {
+    fn create(
+        provider: &Efa<'bound>,
+        caller: Caller<'_, 'bound>,
+        request: cq::Request,
+    ) -> impl PinInit<Self, Error> {
+        provider.for_process(caller, Counter::CqErrors, |udata, context| {
+            Self::new(provider, udata, context, request)
+        })
+    }
+
+    fn entries(&self) -> u32 {
+        self.entries
+    }
+}
+
+impl Drop for Cq<'_> {
+    fn drop(&mut self) {
+        self.handle.hardware.cqs.remove(self.handle.id);
+    }
+}
+
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+#[kunit_tests(efa_rust_cq)]
+mod tests {
+    use super::*;
+
+    fn size(cq_entry_size: u32, flags: u8, num_sub_cqs: u16, entries: u32) -> Result<usize> {
+        let mut features = Features::default();
+        (features.queues.max_cq_depth, features.queues.sub_cqs_per_cq) = (8, 2);
+        let wanted = abi::CqRequest {
+            cq_entry_size,
+            flags,
+            num_sub_cqs,
+            ..Default::default()
+        };
+        ring_size(&features, &wanted, entries)
+    }
+
+    #[test]
+    fn a_source_gid_needs_the_large_entry() {
+        let sized = |(entry, source_gids)| size(entry, flag_if(source_gids, 2), 2, 8);
+        assert_eq!(
+            [(16, false), (32, false), (32, true)].map(sized),
+            [256, 512, 512].map(Ok)
+        );
+        assert_eq!(
+            [(16, true), (0, false), (24, false), (64, true)].map(sized),
+            [Err(EINVAL); 4]
+        );
+    }
+
+    #[test]
+    fn the_shape_is_the_devices() {
+        assert_eq!([size(16, 0, 1, 8), size(16, 0, 2, 9)], [Err(EINVAL); 2]);
+        assert_eq!(size(16, 4, 2, 8), Err(EOPNOTSUPP));
+    }
+}

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions.
+
+use crate::{
+    abi::{
+        self,
+        flag_if, //
+    },
+    command::RegisterMr,
+    counters::Counter,
+    features::Features,
+    hardware::Handle,
+    page_list::PageList,
+    pd::Pd,
+    provider::Efa, //
+};
+use kernel::prelude::*;
+use rdma::{
+    ioctl::{
+        Call,
+        MrMethod,
+        Output, //
+    },
+    mr::{
+        self,
+        Access,
+        AccessFlags,
+        Keys,
+        UserRegion, //
+    },
+    umem::Umem,
+    Udata, //
+};
+
+pub(crate) struct Mr<'bound> {
+    _handle: Handle<'bound>,
+    registered: abi::RegisteredMr,
+    _pinned: Umem<'bound>,
+    _pd: Pd<'bound>,
+}
+
+/// Returns the device's bits for `access`, if it can grant all of that.
+fn permissions(features: &Features, access: AccessFlags) -> Result<u8> {
+    let can_write = features.has(abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_WRITE_MASK);
+    let can_read = features.has(abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_READ_MASK);
+    let kinds = [
+        (
+            Access::LocalWrite,
+            true,
+            abi::ADMIN_REG_MR_CMD_LOCAL_WRITE_ENABLE_MASK,
+        ),
+        (
+            Access::RemoteWrite,
+            can_write,
+            abi::ADMIN_REG_MR_CMD_REMOTE_WRITE_ENABLE_MASK,
+        ),
+        (
+            Access::RemoteRead,
+            can_read,
+            abi::ADMIN_REG_MR_CMD_REMOTE_READ_ENABLE_MASK,
+        ),
+    ];
+    let (mut granted, mut bits) = (AccessFlags::empty(), 0);
+    for (kind, possible, bit) in kinds {
+        if possible && access.contains(kind) {
+            granted |= kind;
+            bits |= bit;
+        }
+    }
+    (granted == access).then_some(bits).ok_or(EOPNOTSUPP)
+}
+
+impl<'bound> Mr<'bound> {
+    fn new(
+        provider: &Efa<'bound>,
+        udata: Udata<'_>,
+        pd: &Pd<'bound>,
+        region: &UserRegion,
+    ) -> Result<Self> {
+        let (hardware, features) = (&provider.hardware, &provider.features);
+        udata.exchange_nothing()?;
+        let permissions = permissions(features, region.access)?;
+
+        let mut pinned = Umem::pin(
+            hardware.dev(),
+            udata,
+            region.address,
+            region.len,
+            region.access,
+        )?;
+        let pages = pinned.blocks(features.device.page_size_cap, region.iova)?;
+        if pages.len() > features.queues.max_mr_pages as usize {
+            return Err(EINVAL);
+        }
+        let page_shift = pages.size().trailing_zeros().try_into()?;
+        let list = PageList::new(hardware.dev(), udata.sleepable(), pages)?;
+
+        let body = abi::RegisterMr {
+            pd: pd.0.number,
+            pbl: list.field,
+            mr_length: region.len.into(),
+            flags: page_shift,
+            permissions,
+            iova: region.iova.into(),
+            ..Default::default()
+        };
+        let registered = hardware.execute(
+            udata.sleepable(),
+            RegisterMr {
+                body,
+                flags: list.flags,
+            },
+        )?;
+        Ok(Self {
+            _handle: Handle::new(hardware, abi::ADMIN_DEREG_MR, registered.l_key),
+            registered,
+            _pinned: pinned,
+            _pd: pd.clone(),
+        })
+    }
+}
+
+impl<'bound> mr::Operations<Efa<'bound>> for Mr<'bound> {
+    fn register(
+        provider: &Efa<'bound>,
+        udata: Udata<'_>,
+        pd: &Pd<'bound>,
+        region: &UserRegion,
+    ) -> impl PinInit<Self, Error> {
+        provider
+            .hardware
+            .tally
+            .on_error(Counter::MrErrors, Self::new(provider, udata, pd, region))
+    }
+
+    fn keys(&self) -> Keys {
+        Keys {
+            local: self.registered.l_key,
+            remote: self.registered.r_key,
+        }
+    }
+}
+
+/// Tells a process through which interconnects the device reaches a region.
+pub(crate) struct Query;
+
+impl<'bound> MrMethod<Efa<'bound>> for Query {
+    const ID: u16 = abi::IB_METHOD_MR_QUERY;
+    const HANDLE: u16 = abi::IB_ATTR_QUERY_MR_HANDLE;
+    const OUTPUTS: &'static [Output] = &[
+        Output::of::<u16>(abi::IB_ATTR_QUERY_MR_RESP_IC_ID_VALIDITY),
+        Output::of::<u16>(abi::IB_ATTR_QUERY_MR_RESP_RECV_IC_ID),
+        Output::of::<u16>(abi::IB_ATTR_QUERY_MR_RESP_RDMA_READ_IC_ID),
+        Output::of::<u16>(abi::IB_ATTR_QUERY_MR_RESP_RDMA_RECV_IC_ID),
+    ];
+
+    fn call(mr: &Mr<'bound>, call: &Call<'_>) -> Result {
+        let mr = &mr.registered;
+        let valid = |given: u8, shown: u16| flag_if(mr.validity & given != 0, shown);
+        let validity = valid(
+            abi::ADMIN_REG_MR_RESP_RECV_IC_ID_MASK,
+            abi::QUERY_MR_VALIDITY_RECV_IC_ID,
+        ) | valid(
+            abi::ADMIN_REG_MR_RESP_RDMA_READ_IC_ID_MASK,
+            abi::QUERY_MR_VALIDITY_RDMA_READ_IC_ID,
+        ) | valid(
+            abi::ADMIN_REG_MR_RESP_RDMA_RECV_IC_ID_MASK,
+            abi::QUERY_MR_VALIDITY_RDMA_RECV_IC_ID,
+        );
+        [
+            (abi::IB_ATTR_QUERY_MR_RESP_IC_ID_VALIDITY, validity),
+            (abi::IB_ATTR_QUERY_MR_RESP_RECV_IC_ID, mr.recv_ic_id.into()),
+            (
+                abi::IB_ATTR_QUERY_MR_RESP_RDMA_READ_IC_ID,
+                mr.rdma_read_ic_id.into(),
+            ),
+            (
+                abi::IB_ATTR_QUERY_MR_RESP_RDMA_RECV_IC_ID,
+                mr.rdma_recv_ic_id.into(),
+            ),
+        ]
+        .iter()
+        .try_for_each(|(id, value)| call.write(*id, value))
+    }
+}
+
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+#[kunit_tests(efa_rust_mr)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn remote_access_needs_its_capability() {
+        let mut features = Features::default();
+        features.device.device_caps = abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_READ_MASK;
+        let with = |access| permissions(&features, Access::LocalWrite | access);
+        assert_eq!(with(Access::RemoteRead), Ok(0b101));
+        assert_eq!(
+            [Access::RemoteWrite, Access::RemoteAtomic].map(with),
+            [Err(EOPNOTSUPP); 2]
+        );
+    }
+}
