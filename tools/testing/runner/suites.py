@@ -28,6 +28,8 @@ _GUESTS = [
         peer="rxe",
         judge="test_addressing.py",
     ),
+    Guest("wakeups", "one-provider wakeups", options=("--cpus=2",)),
+    Guest("bench", "one-provider bench-smoke"),
     Guest("rxe", "verbs consumer", driver="rxe"),
     _variant("no-extensions", "--disable all", "extensions=0"),
     _variant("version-17", "--device-version 17", "roce_v1=1"),

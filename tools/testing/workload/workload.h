@@ -49,5 +49,7 @@ void time_round_trips(void);
 void time_qps(void);
 void time_registration(void);
 void hold_qps(void);
+void wake_one_sender(unsigned long round_trips);
+void wake_sharing_senders(unsigned long round_trips);
 
 #endif

@@ -75,3 +75,24 @@ release_qps() {
 	kill "$holder"
 	await not test -e "/proc/$holder/fd/0"
 }
+
+gives_figure() {
+	prints '^= [a-z]+ [0-9.]*[1-9]' "$@"
+}
+
+nvme_gives_figure() {
+	open_nvme
+	gives_figure nvme_figure
+	close_nvme
+}
+
+# The measurements still run, and what they move is intact. No figure is judged.
+group_bench_smoke() {
+	local name
+	check bench/kernel-sends gives_figure kernel_figures sends
+	check bench/nvme nvme_gives_figure
+	check bench/perftest gives_figure perftest_figure here ib_write_bw 64 -x 1 -u 18
+	for name in round-trip qps register; do
+		check "bench/$name" gives_figure workload $name
+	done
+}

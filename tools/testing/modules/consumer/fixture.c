@@ -215,6 +215,27 @@ struct ib_ah *create_ah(struct kunit *test, struct rdma_ah_attr address)
 		   free_ah);
 }
 
+static void on_srq_event(struct ib_event *event, void *limit)
+{
+	if (limit && event->event == IB_EVENT_SRQ_LIMIT_REACHED)
+		complete(limit);
+}
+
+KUNIT_DEFINE_ACTION_WRAPPER(free_srq, ib_destroy_srq, struct ib_srq *);
+
+struct ib_srq *open_srq(struct kunit *test, struct completion *limit)
+{
+	struct ib_srq_init_attr attr = {
+		.event_handler = on_srq_event,
+		.srq_context = limit,
+		.attr = { .max_wr = QUEUE_DEPTH, .max_sge = 1 },
+	};
+
+	if (fixture(test)->driver == DRIVER_C)
+		kunit_skip(test, "the C driver has no kernel SRQs");
+	return own(test, ib_create_srq(fixture(test)->pd, &attr), free_srq);
+}
+
 static void on_qp_event(struct ib_event *event, void *last_wqe)
 {
 	if (last_wqe && event->event == IB_EVENT_QP_LAST_WQE_REACHED)
@@ -251,7 +272,7 @@ struct end *try_create_end(struct kunit *test, struct end_options options)
 	};
 
 	end->scratch = create_scratch(test);
-	end->send_cq = create_cq(test, options);
+	end->send_cq = options.send_cq ?: create_cq(test, options);
 	end->recv_cq = options.recv_cq ?: create_cq(test, options);
 	attr.send_cq = end->send_cq;
 	attr.recv_cq = end->recv_cq;

@@ -64,6 +64,7 @@ struct end_options {
 	enum ib_poll_context poll;
 	bool use_poll;
 	struct ib_srq *srq;
+	struct ib_cq *send_cq;
 	struct ib_cq *recv_cq;
 	/* Completed on IB_EVENT_QP_LAST_WQE_REACHED */
 	struct completion *last_wqe;
@@ -97,6 +98,9 @@ struct ib_sge slice(const struct buffer *buffer, size_t offset, u32 length);
 /* The address of this port at @dgid_index, as seen from @sgid_index. */
 struct rdma_ah_attr own_address(struct kunit *test, int sgid_index, int dgid_index);
 struct ib_ah *create_ah(struct kunit *test, struct rdma_ah_attr address);
+
+/* Skips the case on the C driver. @limit may be NULL, or is completed on the limit's event. */
+struct ib_srq *open_srq(struct kunit *test, struct completion *limit);
 
 struct end *try_create_end(struct kunit *test, struct end_options options);
 struct end *create_end(struct kunit *test, struct end_options options);

@@ -83,31 +83,14 @@ struct shared {
 	struct completion limit, last_wqe;
 };
 
-static void on_srq_event(struct ib_event *event, void *limit)
-{
-	if (event->event == IB_EVENT_SRQ_LIMIT_REACHED)
-		complete(limit);
-}
-
-KUNIT_DEFINE_ACTION_WRAPPER(free_srq, ib_destroy_srq, struct ib_srq *);
-
 static struct shared *open_shared(struct kunit *test)
 {
 	struct shared *s = kunit_kzalloc(test, sizeof(*s), GFP_KERNEL);
-	struct ib_srq_init_attr attr = {
-		.event_handler = on_srq_event,
-		.attr = { .max_wr = QUEUE_DEPTH, .max_sge = 1 },
-	};
 
-	if (fixture(test)->driver == DRIVER_C)
-		kunit_skip(test, "the C driver has no kernel SRQs");
 	KUNIT_ASSERT_NOT_NULL(test, s);
 	init_completion(&s->limit);
 	init_completion(&s->last_wqe);
-	attr.srq_context = &s->limit;
-	s->srq = ib_create_srq(fixture(test)->pd, &attr);
-	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, s->srq);
-	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, free_srq, s->srq), 0);
+	s->srq = open_srq(test, &s->limit);
 	for (int i = 0; i < 2; i++) {
 		s->senders[i] = create_end(test, (struct end_options){ .type = IB_QPT_RC });
 		s->receivers[i] = create_end(test, (struct end_options){

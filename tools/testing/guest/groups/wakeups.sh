@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# No completion or wakeup is lost while the device falls asleep and wakes, over and over.
+
+# user_wakeups WORKLOAD ROUND_TRIPS
+user_wakeups() {
+	workload "$@" | tee /tmp/wakeups
+	prints "^$2 round trips" cat /tmp/wakeups
+	figure "$1: $(</tmp/wakeups)"
+}
+
+# The kernel's senders alone leave out doorbells. The shared queues have three senders.
+group_wakeups() {
+	local alone shared
+	alone=$(sized 3000 100000) shared=$(sized 1500 30000)
+	echo 3600 >/sys/module/kunit/parameters/timeout
+	kunit wakeups/kernel run_consumer wakeups "round_trips=$alone" "shared_trips=$shared"
+	check wakeups/user/one-sender user_wakeups wake-one "$alone"
+	check wakeups/user/shared-cq-and-srq user_wakeups wake-shared "$shared"
+}
