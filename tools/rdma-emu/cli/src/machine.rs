@@ -21,6 +21,7 @@ use crate::adapter::{Adapter, Wire};
 use crate::arguments::Common;
 use crate::control::Control;
 use crate::patience::Patience;
+use crate::termination::Termination;
 
 /// A turn that comes this long after the port was last read begins by reading it. No backlog of
 /// requests then starves the port, and no timer expires with its answer already there.
@@ -42,6 +43,7 @@ struct Machine<A> {
 
 /// Which files have something to say.
 struct Ready {
+    termination: bool,
     qemu: bool,
     control: bool,
     port: bool,
@@ -114,10 +116,19 @@ impl<A: Adapter> Machine<A> {
         Some(Duration::ZERO)
     }
 
-    fn wait(&mut self, qemu: &Server, control: Option<&Control>) -> Result<Ready> {
+    fn wait(
+        &mut self,
+        termination: &Termination,
+        qemu: &Server,
+        control: Option<&Control>,
+    ) -> Result<Ready> {
         let timeout = self.time_to_spare();
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        let requests = [Some(qemu.as_fd()), control.map(Control::as_fd)];
+        let requests = [
+            Some(termination.as_fd()),
+            Some(qemu.as_fd()),
+            control.map(Control::as_fd),
+        ];
         let readable = |file| PollFd::from_borrowed_fd(file, PollFlags::IN);
         let mut files = Vec::from_iter(requests.into_iter().flatten().map(readable));
         let port = files.len();
@@ -133,19 +144,28 @@ impl<A: Adapter> Machine<A> {
         }
         let any = |files: &[PollFd<'_>]| files.iter().any(|file| !file.revents().is_empty());
         Ok(Ready {
-            qemu: any(&files[..1]),
-            control: any(&files[1..port]),
+            termination: any(&files[..1]),
+            qemu: any(&files[1..2]),
+            control: any(&files[2..port]),
             port: any(&files[port..]),
         })
     }
 
-    fn work(&mut self, mut qemu: Server, control: Option<Control>) -> Result<()> {
+    fn work(
+        &mut self,
+        termination: &Termination,
+        mut qemu: Server,
+        control: Option<Control>,
+    ) -> Result<()> {
         loop {
             self.take_turn(Instant::now());
             if let Some(error) = self.failure.take() {
                 return Err(error.into());
             }
-            let ready = self.wait(&qemu, control.as_ref())?;
+            let ready = self.wait(termination, &qemu, control.as_ref())?;
+            if ready.termination {
+                return Ok(());
+            }
             if ready.port {
                 self.receive(Instant::now());
             }
@@ -166,12 +186,14 @@ impl<A: Adapter> Machine<A> {
     }
 }
 
-/// Offers `device` to one QEMU at the sockets in `common`, and returns when that disconnects.
+/// Offers `device` to one QEMU at the sockets in `common`, and returns when that disconnects or a
+/// signal comes.
 pub(crate) fn run<A: Adapter>(
     device: A,
     port: Port,
     faults: Faults,
     common: &Common,
+    termination: &Termination,
 ) -> Result<()> {
     let listen = |path| Control::listen(path, faults.clone());
     let control = common.control.as_deref().map(listen).transpose()?;
@@ -187,5 +209,5 @@ pub(crate) fn run<A: Adapter>(
         deadline: None,
         failure: None,
     };
-    machine.work(Server::new(listener), control)
+    machine.work(termination, Server::new(listener), control)
 }

@@ -8,6 +8,7 @@ mod control;
 mod machine;
 mod patience;
 mod qemu;
+mod termination;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -20,6 +21,7 @@ use rdma_emu_port::Port;
 use rdma_emu_pvrdma::{FAULT_KINDS, Pvrdma};
 
 use arguments::{Arguments, Device};
+use termination::Termination;
 
 fn start_log(trace: bool) {
     let start = std::time::Instant::now();
@@ -53,13 +55,15 @@ fn run(Device::Pvrdma(device): Device) -> Result<()> {
         return Ok(writeln!(std::io::stdout(), "{line}")?);
     }
     start_log(common.trace);
+    let termination = Termination::catch().context("cannot catch signals")?;
     let port = Port::open(
         common.nic.as_deref(),
         common.uplink.as_ref(),
         common.pcap.as_deref(),
     )?;
     let device = Pvrdma::with_faults(options, faults.clone());
-    machine::run(device, port, faults, common)
+    machine::run(device, port, faults, common, &termination)?;
+    Ok(termination.finish()?)
 }
 
 fn main() -> ExitCode {

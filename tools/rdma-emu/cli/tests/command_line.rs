@@ -6,12 +6,14 @@ use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use rdma_emu_pvrdma::abi::*;
 use rustix::event::{EventfdFlags, eventfd};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 const CONFIG_REGION: u32 = 7;
@@ -119,11 +121,25 @@ fn a_client_gets_dma_and_interrupts_and_its_leaving_ends_the_program() {
     for line in [
         "active at version 18",
         "command QUERY_PKEY",
+        "DMA fault 2: Read at bus address 0x1000",
         "refused: no DMA access at bus address 0x1000",
     ] {
         assert!(log.contains(line), "{log}");
     }
     assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_signal_ends_the_program_and_leaves_no_socket() {
+    for signal in [Signal::HUP, Signal::INT, Signal::TERM] {
+        let directory = TempDir::new().unwrap();
+        let sockets = ["--nic=nic", "--control=control", "--uplink=listen:link"];
+        let mut child = emulator(directory.path(), &sockets).spawn().unwrap();
+        assert!(starts_serving(&mut child, directory.path()));
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
+        assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+    }
 }
 
 #[test]

@@ -28,7 +28,7 @@ struct Window {
     writable: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Direction {
     Read,
     Write,
@@ -43,6 +43,7 @@ pub struct GuestMemory {
     /// host's limit on mappings would limit the guest's.
     files: HashMap<(u64, u64), Weak<MmapRegion>>,
     bus_master: bool,
+    faults: AtomicU64,
 }
 
 impl GuestMemory {
@@ -123,6 +124,17 @@ impl GuestMemory {
         }
     }
 
+    /// Counts an access that an IOMMU would report. Ever fewer are logged, as a guest can cause
+    /// any number.
+    #[cold]
+    fn deny(&self, address: u64, direction: Direction) -> DmaFault {
+        let count = self.faults.fetch_add(1, Ordering::Relaxed) + 1;
+        if count.is_power_of_two() {
+            log::warn!("DMA fault {count}: {direction:?} at bus address {address:#x}");
+        }
+        DmaFault(address)
+    }
+
     /// Returns as much of the `len` bytes at `address` as one window holds.
     pub(crate) fn slice(
         &self,
@@ -136,7 +148,7 @@ impl GuestMemory {
             .next_back()
             .filter(|(_, window)| self.bus_master && address < window.end)
             .filter(|(_, window)| window.writable || direction == Direction::Read)
-            .ok_or(DmaFault(address))?;
+            .ok_or_else(|| self.deny(address, direction))?;
         let offset = window.file_offset + (address - start);
         let len = (len as u64).min(window.end - address);
         let slice = window.file.get_slice(offset as usize, len as usize);

@@ -119,6 +119,11 @@ impl Regions {
         Some((handle << 8) | u32::from(tag))
     }
 
+    /// Counts the regions.
+    pub fn count(&self) -> usize {
+        self.table.count()
+    }
+
     /// Removes a region and returns its protection domain.
     pub fn remove(&mut self, handle: u32) -> Option<u32> {
         self.table.remove(handle).map(|entry| entry.pd)

@@ -44,6 +44,11 @@ impl<T> Table<T> {
         })
     }
 
+    /// Counts the objects.
+    pub fn count(&self) -> usize {
+        self.slots.iter().flatten().count()
+    }
+
     /// Returns the object that `handle` names.
     pub fn get(&self, handle: u32) -> Option<&T> {
         self.slots.get(handle as usize)?.as_deref()
@@ -73,9 +78,10 @@ mod tests {
         let mut table = Table::new(1..4);
         assert_eq!([table.insert('a'), table.insert('b')], [Some(1), Some(2)]);
         assert_eq!([table.remove(2), table.remove(1)], [Some('b'), Some('a')]);
-        assert_eq!(table.remove(1), None);
+        assert_eq!((table.remove(1), table.count()), (None, 0));
         let handles = [(); 4].map(|()| table.insert('c'));
         assert_eq!(handles, [Some(3), Some(2), Some(1), None]);
+        assert_eq!(table.count(), 3);
     }
 
     #[test]

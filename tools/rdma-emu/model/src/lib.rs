@@ -4,7 +4,9 @@
 
 mod handles;
 pub mod layout;
+mod leftovers;
 mod refusal;
 
 pub use handles::Handles;
+pub use leftovers::report_leftovers;
 pub use refusal::{Refusal, ensure};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use log::debug;
 use rdma_emu_faults::Faults;
 use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget, Regions};
+use rdma_emu_model::report_leftovers;
 use rdma_emu_pci::{Bar, Bus, Description, Function};
 use rdma_emu_transport::wire::Mac;
 use rdma_emu_transport::{Environment, Link, Transport};
@@ -191,7 +192,8 @@ impl Pvrdma {
     fn share_region(&mut self, memory: &GuestMemory, high: u32) -> Result<(), Refusal> {
         let address = (u64::from(high) << 32) | u64::from(self.shared_low);
         debug!("the shared region is at {address:#x}");
-        (self.active, self.features, self.shared_address) = (None, None, None);
+        self.deactivate();
+        (self.features, self.shared_address) = (None, None);
         let caps = address.saturating_add(std::mem::offset_of!(abi::SharedRegion, caps) as u64);
         let mut capabilities = self.options.capabilities();
         if let Some(hit) = self.faults.fire(&BAD_CAPABILITY) {
@@ -200,6 +202,22 @@ impl Pvrdma {
         memory.write_value(caps, &capabilities)?;
         self.shared_address = Some(address);
         Ok(())
+    }
+
+    fn deactivate(&mut self) {
+        let Some(mut active) = self.active.take() else {
+            return;
+        };
+        let objects = &active.objects;
+        report_leftovers(&[
+            // The kernel's always exists.
+            ("context", objects.contexts.iter().flatten().count() - 1),
+            ("PD", objects.pds.table.count()),
+            ("MR", active.transport.regions_mut().count()),
+            ("CQ", objects.cqs.table.count()),
+            ("SRQ", objects.srqs.table.count()),
+            ("QP", objects.qps.table.count()),
+        ]);
     }
 
     fn control(&mut self, memory: &GuestMemory, value: u32) -> Result<(), Refusal> {
@@ -405,6 +423,7 @@ impl Function for Pvrdma {
 
     fn reset(&mut self) {
         debug!("reset");
+        self.deactivate();
         *self = Self::with_faults(self.options, self.faults.clone());
     }
 
