@@ -195,6 +195,7 @@ impl Transport {
                     route: &packet.route,
                     header: &packet.header,
                     payload: Source::Host(packet.payload),
+                    local_sender: None,
                 };
                 self.deliver(env, &packet);
             }
@@ -262,7 +263,9 @@ impl Transport {
             match self.with_qp(env, qpn, |qp, context| qp.step(context, side, payload)) {
                 None | Some(Step::Idle) => idle = true,
                 Some(Step::Worked) => {}
-                Some(Step::Send(outgoing)) => congested = self.transmit(env, &outgoing, payload),
+                Some(Step::Send(outgoing)) => {
+                    congested = self.transmit(env, qpn, &outgoing, payload)
+                }
             }
         }
         if let Some(Entry { ticket, .. }) = self.qps.get_mut(qpn) {
@@ -280,6 +283,7 @@ impl Transport {
     fn transmit(
         &mut self,
         env: &mut Environment<'_>,
+        qpn: u32,
         outgoing: &Outgoing,
         payload: &Pieces<'_>,
     ) -> bool {
@@ -288,6 +292,7 @@ impl Transport {
             route: &outgoing.route,
             header: &outgoing.header,
             payload: Source::Guest(payload),
+            local_sender: Some(qpn),
         };
         let Shared { port, counters, .. } = &mut self.shared;
         if outgoing.loopback || route.dmac == port.mac {

@@ -46,6 +46,8 @@ pub(crate) struct Incoming<'a> {
     pub(crate) route: &'a Route,
     pub(crate) header: &'a Header,
     pub(crate) payload: Source<'a>,
+    /// The queue pair that sent it. On the wire only a datagram says so.
+    pub(crate) local_sender: Option<u32>,
 }
 
 /// What one half did with a step.
@@ -140,6 +142,13 @@ impl Config {
             Body::Datagram { qkey, .. } if qkey != attributes.qkey => Err(Counter::RxDropQkey),
             Body::Datagram { .. } if packet.payload.size() > limit => Err(Counter::RxDropMalformed),
             Body::Datagram { .. } => Ok(()),
+            // Addresses do not tell one process of this guest from another.
+            _ if packet
+                .local_sender
+                .is_some_and(|qpn| qpn != attributes.dest_qp) =>
+            {
+                Err(Counter::RxDropAddress)
+            }
             _ if attributes.path.is_some_and(on_path) => Ok(()),
             _ => Err(Counter::RxDropAddress),
         }

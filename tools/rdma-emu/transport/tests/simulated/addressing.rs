@@ -183,3 +183,24 @@ fn a_packet_that_fails_a_check_is_counted_and_changes_nothing() {
         assert_eq!(net.b.arrivals(), [Ok(1)]);
     }
 }
+
+#[test]
+fn a_connection_takes_looped_back_packets_only_from_its_peer() {
+    const OWNER: u32 = 20;
+    const INTRUDER: u32 = 21;
+    for service in [Service::Rc, Service::Uc] {
+        let mut net = Net::new(service);
+        for qpn in [OWNER, INTRUDER] {
+            net.a.open(qpn, service, 0, |it| it.dest_qp = OWNER);
+        }
+        let data = net.a.fill(0, 8);
+        net.a.post_on(INTRUDER, net.a.write_to(64), 0, 8);
+        net.run();
+        assert_eq!(net.a.bytes(64, 8), [0; 8]);
+        assert_ne!(net.a.count(Counter::RxDropAddress), 0);
+
+        net.a.post_on(OWNER, net.a.write_to(64), 0, 8);
+        net.run();
+        assert_eq!(net.a.bytes(64, 8), data);
+    }
+}
