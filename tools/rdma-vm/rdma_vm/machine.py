@@ -165,6 +165,11 @@ class Machine:
         raise SetupError(f"{program.title} opened no socket; the log is {program.log}")
 
     @property
+    def qemu(self) -> process.Child:
+        """The process of the guest."""
+        return self._qemu.child
+
+    @property
     def emulator(self) -> process.Child | None:
         """The process of the guest's device, if that is emulated."""
         return self._emulator.child if self._emulator else None

@@ -7,8 +7,9 @@ that begins with "host:" is a request, and is answered by a line of its standard
 
 import contextlib
 import dataclasses
-import re
+import os
 import resource
+import signal
 import sys
 import time
 from pathlib import Path
@@ -22,6 +23,7 @@ from rdma_vm.options import parse
 from rdma_vm.session import TimedOutError, time_limit
 
 _REQUEST = b"host:"
+_POLL_SECONDS = 0.001
 
 
 class _Rig:
@@ -62,6 +64,23 @@ class _Rig:
             self._status = payload[0]
             self._machine.send(protocol.POWER_OFF)
 
+    def _emulator_status(self, field: str) -> str:
+        status = Path(f"/proc/{self._emulator.pid}/status").read_text()
+        return status.partition(f"\n{field}:")[2].split()[0]
+
+    def _kill_emulator(self) -> int:
+        """QEMU 11.1 aborts if the emulator dies with a request unread, so it is held meanwhile."""
+        qemu = self._machine.qemu
+        qemu.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, qemu.pid, os.WSTOPPED)
+        while self._emulator_status("State") == "R":
+            time.sleep(_POLL_SECONDS)
+        self._emulator.kill()
+        self.killed_emulator = True
+        status = self._emulator.wait()
+        qemu.send_signal(signal.SIGCONT)
+        return status
+
     def _answer(self, request: list[str]) -> int:
         match request:
             case ["milliseconds"]:
@@ -72,17 +91,14 @@ class _Rig:
             case ["emulator-pid"]:
                 return self._emulator.pid if self._emulator.poll() is None else 0
             case ["kill-emulator"]:
-                self._emulator.kill()
-                self.killed_emulator = True
-                return self._emulator.wait()
+                return self._kill_emulator()
             case ["cap-emulator", mebibytes]:
                 # This counts the heap and the stacks, and not the guest's memory, which is shared.
                 cap = int(mebibytes) << 20
                 resource.prlimit(self._emulator.pid, resource.RLIMIT_DATA, (cap, cap))
                 return resource.prlimit(self._emulator.pid, resource.RLIMIT_DATA)[0] >> 20
             case ["emulator-kibibytes"]:
-                status = Path(f"/proc/{self._emulator.pid}/status").read_text()
-                return int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
+                return int(self._emulator_status("RssAnon"))
         raise SetupError(f"the guest made an unknown request: {request}")
 
 
