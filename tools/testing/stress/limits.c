@@ -24,19 +24,14 @@ static void finish(void)
 	printf("%" PRId64 " us\n", slowest_refusal);
 }
 
-static struct ibv_qp *create_sized_qp(struct ibv_qp_cap cap)
+static bool try_qp(struct ibv_qp_cap cap)
 {
-	return ibv_create_qp(parents.pd, &(struct ibv_qp_init_attr){
+	struct ibv_qp *qp = ibv_create_qp(parents.pd, &(struct ibv_qp_init_attr){
 		.qp_type = IBV_QPT_RC,
 		.send_cq = parents.send_cq,
 		.recv_cq = parents.recv_cq,
 		.cap = cap,
 	});
-}
-
-static bool try_qp(struct ibv_qp_cap cap)
-{
-	struct ibv_qp *qp = create_sized_qp(cap);
 
 	return qp && !ibv_destroy_qp(qp);
 }
@@ -59,11 +54,6 @@ static bool try_send_sges(uint64_t size)
 static bool try_receive_sges(uint64_t size)
 {
 	return try_qp((struct ibv_qp_cap){ 1, 1, 1, size, 0 });
-}
-
-static bool try_inline_data(uint64_t size)
-{
-	return try_qp((struct ibv_qp_cap){ 1, 1, 1, 1, size });
 }
 
 static bool try_cq(int depth, int vector)
@@ -192,7 +182,6 @@ void size_limits(char **args)
 		{ "receive depth", try_receive_depth, limits->max_qp_wr },
 		{ "send SGEs", try_send_sges, limits->max_sge },
 		{ "receive SGEs", try_receive_sges, limits->max_sge },
-		{ "inline data", try_inline_data, 0 },
 		{ "CQ depth", try_cq_depth, limits->max_cqe },
 		{ "completion vectors", try_vectors, device->context->num_comp_vectors },
 		{ "SRQ depth", try_srq_depth, limits->max_srq_wr },
