@@ -5,11 +5,12 @@
 use std::net::Ipv6Addr;
 use std::time::Instant;
 
+use rdma_emu_faults::Faults;
 use rdma_emu_memory::GuestMemory;
 use rdma_emu_pci::{Bus, Function};
 use rdma_emu_pvrdma::abi::extension::LargeCqe;
 use rdma_emu_pvrdma::abi::*;
-use rdma_emu_pvrdma::{Features, Options, Pvrdma};
+use rdma_emu_pvrdma::{FAULT_KINDS, Features, Options, Pvrdma};
 use rdma_emu_transport::wire::{Mac, Version};
 use rdma_emu_transport::{Counter, Link, Mtu, State};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -107,6 +108,7 @@ pub(crate) struct Qp {
 
 pub(crate) struct Driver {
     pub(crate) device: Pvrdma,
+    pub(crate) faults: Faults,
     pub(crate) bus: Bus,
     pub(crate) wire: Wire,
     pub(crate) events: Ring,
@@ -122,8 +124,10 @@ pub(crate) struct Driver {
 impl Driver {
     /// Gets as far as reading the capabilities.
     pub(crate) fn probe(options: Options) -> Self {
+        let faults = Faults::new(&FAULT_KINDS);
         let mut driver = Self {
-            device: Pvrdma::new(options),
+            device: Pvrdma::with_faults(options, faults.clone()),
+            faults,
             bus: Bus {
                 memory: GuestMemory::anonymous(64 << 20).unwrap(),
                 ..Bus::default()

@@ -6,4 +6,5 @@ mod commands;
 mod doorbells;
 mod driver;
 mod extensions;
+mod faults;
 mod queues;
