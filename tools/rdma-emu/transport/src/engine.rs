@@ -46,6 +46,8 @@ pub(crate) struct Shared {
     pub(crate) port: Port,
     pub(crate) regions: Regions,
     pub(crate) counters: Counters,
+    /// In this run, packets for the own port do not become frames.
+    pub(crate) direct_loopback: bool,
 }
 
 struct Entry {
@@ -80,6 +82,7 @@ impl Transport {
                 port,
                 regions,
                 counters: Counters::default(),
+                direct_loopback: true,
             },
             qps: Entries::default(),
             schedule: Schedule::default(),
@@ -172,6 +175,7 @@ impl Transport {
         while steps < STEPS_PER_RUN / 2 && self.ring_alarm(env) {
             steps += 1;
         }
+        self.shared.direct_loopback = !env.link.carries_loopback();
         let mut payload = Pieces::new(env.memory);
         while steps < STEPS_PER_RUN {
             let Some((qpn, side)) = self.schedule.next_turn(env.link.is_congested()) else {
@@ -194,6 +198,7 @@ impl Transport {
                 let packet = Incoming {
                     route: &packet.route,
                     header: &packet.header,
+                    packets: 1,
                     payload: Source::Host(packet.payload),
                     local_sender: None,
                 };
@@ -264,7 +269,8 @@ impl Transport {
                 None | Some(Step::Idle) => idle = true,
                 Some(Step::Worked) => {}
                 Some(Step::Send(outgoing)) => {
-                    congested = self.transmit(env, qpn, &outgoing, payload)
+                    steps += outgoing.packets as usize - 1;
+                    congested = self.transmit(env, qpn, &outgoing, payload);
                 }
             }
         }
@@ -291,19 +297,25 @@ impl Transport {
         let packet = Incoming {
             route: &outgoing.route,
             header: &outgoing.header,
+            packets: outgoing.packets,
             payload: Source::Guest(payload),
             local_sender: Some(qpn),
         };
-        let Shared { port, counters, .. } = &mut self.shared;
+        let Shared {
+            port,
+            counters,
+            direct_loopback,
+            ..
+        } = &mut self.shared;
         if outgoing.loopback || route.dmac == port.mac {
-            counters[Counter::LoopbackPackets] += 1;
+            counters[Counter::LoopbackPackets] += u64::from(outgoing.packets);
             counters[Counter::LoopbackBytes] += packet.payload.size() as u64;
             if outgoing.loopback {
                 counters[Counter::LoopbackByFlag] += 1;
             } else if packet.header.service == Service::Ud {
                 counters[Counter::LoopbackByMac] += 1;
             }
-            if !env.link.carries_loopback() {
+            if *direct_loopback {
                 self.deliver(env, &packet);
                 return false;
             }
@@ -342,7 +354,7 @@ impl Transport {
                 "qp {qpn}: dropped ({cause:?}) {} -> {} {header:x?}",
                 route.sgid, route.dgid
             );
-            self.shared.counters[cause] += 1;
+            self.shared.counters[cause] += u64::from(packet.packets);
         }
     }
 }

@@ -20,6 +20,9 @@ use crate::{
 /// The size of a management datagram, which is all that the GSI QP takes.
 const MAD_SIZE: usize = 256;
 
+/// The most packets in a burst.
+const MAX_BURST: u32 = 16;
+
 /// What a queue pair can reach while it works.
 pub(crate) struct Context<'a> {
     pub(crate) now: Instant,
@@ -38,6 +41,9 @@ impl Context<'_> {
 pub(crate) struct Outgoing {
     pub(crate) route: Route,
     pub(crate) header: Header,
+    /// More than 1 makes it a burst: middle packets of one message, which differ in nothing but
+    /// their PSNs, are looped back and checked as one.
+    pub(crate) packets: u32,
     pub(crate) loopback: bool,
 }
 
@@ -45,6 +51,8 @@ pub(crate) struct Outgoing {
 pub(crate) struct Incoming<'a> {
     pub(crate) route: &'a Route,
     pub(crate) header: &'a Header,
+    /// As in [`Outgoing`].
+    pub(crate) packets: u32,
     pub(crate) payload: Source<'a>,
     /// The queue pair that sent it. On the wire only a datagram says so.
     pub(crate) local_sender: Option<u32>,
@@ -102,6 +110,7 @@ impl Config {
                 ack_request: false,
                 body,
             },
+            packets: 1,
             loopback: false,
         })
     }
@@ -115,6 +124,15 @@ impl Config {
     ) -> Result<Outgoing, ModifyError> {
         let path = self.attributes.path.as_ref().ok_or(ModifyError::NoPath)?;
         Ok(self.packet_to(port, (path, self.attributes.dest_qp), psn, body)?)
+    }
+
+    /// Returns how many packets to send at once, if the next `middle` are middle packets.
+    pub(crate) fn burst(&self, shared: &Shared, middle: u32) -> u32 {
+        let is_local = |path: &Path| shared.direct_loopback && path.dmac == shared.port.mac;
+        match &self.attributes.path {
+            Some(path) if is_local(path) => middle.clamp(1, MAX_BURST),
+            _ => 1,
+        }
     }
 
     fn pkey(&self, port: &Port) -> u16 {

@@ -120,6 +120,12 @@ impl Requester {
         }
 
         let place = (self.next, self.psn(self.next));
+        // A retry goes packet by packet, since the peer may have some of them already.
+        let room = if self.next < self.sent {
+            1
+        } else {
+            self.acked + WINDOW - self.next
+        };
         let work = &mut self.work[self.cursor];
         if work.failure.is_some() {
             return Ok(Step::Worked);
@@ -131,7 +137,7 @@ impl Requester {
             self.cursor += usize::from(work.failure.is_none());
             return Ok(Step::Worked);
         }
-        let mut outgoing = match work.packet(context, config, place, payload) {
+        let mut outgoing = match work.packet(context, config, place, room as u32, payload) {
             Ok(outgoing) => outgoing,
             Err(status) => {
                 work.failure = Some(status);
@@ -145,13 +151,14 @@ impl Requester {
         self.next = if work.fetches() {
             work.end()
         } else {
-            self.next + 1
+            self.next + u64::from(outgoing.packets)
         };
         self.sent = self.sent.max(self.next);
         let ends = self.next == work.end();
         self.cursor += usize::from(ends);
         if config.service == Service::Rc {
-            outgoing.header.ack_request = ends || self.next % ACK_INTERVAL == 0;
+            outgoing.header.ack_request =
+                ends || self.next % ACK_INTERVAL < outgoing.packets.into();
             self.restart_timer(context, config);
         } else {
             self.acked = self.next;
@@ -278,10 +285,10 @@ impl Requester {
             _ => match self
                 .work
                 .front()
-                .map(|work| work.store(context, config, sequence, (body, packet.payload)))
+                .map(|work| work.store(context, config, sequence, packet))
             {
                 Some(Err(status)) => self.fail(status),
-                _ => self.advance(context, config, sequence + 1),
+                _ => self.advance(context, config, sequence + u64::from(packet.packets)),
             },
         }
         self.complete(context, config)

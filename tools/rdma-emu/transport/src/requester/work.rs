@@ -7,7 +7,7 @@ use std::fmt::Display;
 use log::debug;
 use rdma_emu_memory::{Access, Pieces, Segment, Source};
 
-use crate::qp::{Config, Context, Outgoing};
+use crate::qp::{Config, Context, Incoming, Outgoing};
 use crate::wire::{Body, Extra, Position, Psn, Service};
 use crate::work::total_length;
 use crate::{MAX_MESSAGE_SIZE, Operation, SendRequest, Status};
@@ -116,19 +116,22 @@ impl Work {
         )
     }
 
-    /// Returns the offset and length of the data in the packet at `sequence`.
-    fn part(&self, config: &Config, sequence: u64) -> (u32, u32) {
+    /// Counts the middle packets from `sequence` on, if that is one.
+    fn middle(&self, sequence: u64) -> u32 {
+        match sequence == self.first {
+            true => 0,
+            false => (self.end() - sequence - 1) as u32,
+        }
+    }
+
+    /// Returns the offset and length of the data in `packets` packets from `sequence` on.
+    fn part(&self, config: &Config, sequence: u64, packets: u32) -> (u32, u32) {
         let mtu = config.attributes.mtu.bytes();
         let offset = (sequence - self.first) as u32 * mtu;
-        let rest = self.length - offset;
-        (
-            offset,
-            if sequence + 1 == self.end() {
-                rest
-            } else {
-                mtu
-            },
-        )
+        match sequence + 1 == self.end() {
+            true => (offset, self.length - offset),
+            false => (offset, packets * mtu),
+        }
     }
 
     /// Carries out a local operation.
@@ -148,15 +151,21 @@ impl Work {
         self.failure = result.err();
     }
 
-    /// Builds the packet at `sequence`. For a read, that asks for all the rest.
+    /// Builds the packet at `sequence`, or a burst of at most `room`. For a read, the packet asks
+    /// for all the rest.
     pub(super) fn packet(
         &self,
         context: &Context<'_>,
         config: &Config,
         (sequence, psn): (u64, Psn),
+        room: u32,
         payload: &mut Pieces<'_>,
     ) -> Result<Outgoing, Status> {
-        let (offset, length) = self.part(config, sequence);
+        let packets = match self.fetches() {
+            true => 1,
+            false => config.burst(context.shared, self.middle(sequence).min(room)),
+        };
+        let (offset, length) = self.part(config, sequence, packets);
         let (starts, ends) = (sequence == self.first, sequence + 1 == self.end());
         let at_end = |extra| if ends { extra } else { Extra::None };
         let rest = |address: u64, key| Segment {
@@ -230,6 +239,7 @@ impl Work {
                 }
             );
             outgoing.header.solicited = self.request.solicited && ends && !plain_write;
+            outgoing.packets = packets;
         }
         Ok(outgoing)
     }
@@ -240,18 +250,21 @@ impl Work {
         context: &Context<'_>,
         config: &Config,
         sequence: u64,
-        (body, payload): (&Body, Source<'_>),
+        &Incoming {
+            header,
+            packets,
+            payload,
+            ..
+        }: &Incoming<'_>,
     ) -> Result<(), Status> {
-        let (offset, length) = self.part(config, sequence);
+        let (offset, length) = self.part(config, sequence, packets);
+        let fits =
+            payload.size() == length as usize && (packets == 1 || packets <= self.middle(sequence));
         let word;
         // Responders differ in whether a resumed read starts with FIRST or MIDDLE, so only the
         // length is checked.
-        let data = match (&self.request.operation, body) {
-            (Operation::Read { .. }, Body::ReadResponse { .. })
-                if payload.size() == length as usize =>
-            {
-                payload
-            }
+        let data = match (&self.request.operation, &header.body) {
+            (Operation::Read { .. }, Body::ReadResponse { .. }) if fits => payload,
             (Operation::Atomic { .. }, Body::AtomicAck { original, .. }) => {
                 word = original.to_le_bytes();
                 Source::Host(&word)

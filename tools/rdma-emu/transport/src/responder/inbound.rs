@@ -184,13 +184,13 @@ impl Inbound {
         position: Position,
         target: Option<Segment>,
     ) -> Result<Partial, Refusal> {
-        let mtu = config.attributes.mtu.bytes() as usize;
+        let full = (packet.packets * config.attributes.mtu.bytes()) as usize;
         let shortest = match position {
-            Position::First | Position::Middle => mtu,
+            Position::First | Position::Middle => full,
             Position::Last => 1,
             Position::Only => 0,
         };
-        if !(shortest..=mtu).contains(&packet.payload.size()) {
+        if !(shortest..=full).contains(&packet.payload.size()) {
             return Err(Refusal::Invalid("the payload does not fit the path MTU"));
         }
         let is_write = matches!(packet.header.body, Body::Write { .. });

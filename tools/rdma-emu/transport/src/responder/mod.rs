@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use log::debug;
 use rdma_emu_memory::{Access, Pieces, Segment};
 
-use crate::qp::{Config, Context, Failure, Incoming, Step};
+use crate::qp::{Config, Context, Failure, Incoming, Outgoing, Step};
 use crate::wire::{Atomic, Body, Position, Psn, Service, Syndrome};
 use crate::{Counter, Event, MAX_READS, Status};
 use inbound::{Inbound, Refusal, check_remote};
@@ -145,7 +145,7 @@ impl Responder {
         if starts || packet.header.psn != self.expected {
             self.inbound.abandon_message();
         }
-        self.expected = packet.header.psn + 1;
+        self.expected = packet.header.psn + packet.packets;
         if !starts && !self.inbound.is_mid_message() {
             return Ok(Err(Counter::RxDropSequence));
         }
@@ -240,7 +240,8 @@ impl Responder {
             _ => {
                 self.inbound.place(context, config, packet)?;
                 let ends = !self.inbound.is_mid_message();
-                (self.last_placed, self.expected) = (Some(psn), psn + 1);
+                self.last_placed = Some(psn + (packet.packets - 1));
+                self.expected = psn + packet.packets;
                 if ends {
                     self.msn = next_msn;
                 }
@@ -350,14 +351,14 @@ impl Responder {
         config: &Config,
         payload: &mut Pieces<'_>,
     ) -> Result<Step, Failure> {
-        let (psn, body) = if let Some(mut response) = self.responses.pop_front() {
+        let (psn, body, packets) = if let Some(mut response) = self.responses.pop_front() {
             let psn = response.psn;
             match response.next_packet(context, config, payload) {
                 Ok(body) => {
                     if response.psn != response.end {
                         self.responses.push_front(response);
                     }
-                    (psn, body)
+                    (psn, body, response.psn - psn)
                 }
                 Err(_) if response.repeated => return Ok(Step::Worked),
                 Err(refusal) => {
@@ -374,13 +375,16 @@ impl Responder {
                 _ => {}
             }
             let msn = self.msn;
-            (psn, Body::Ack { syndrome, msn })
+            (psn, Body::Ack { syndrome, msn }, 1)
         } else {
             return Ok(Step::Idle);
         };
 
         Ok(match config.packet(&context.shared.port, psn, body) {
-            Ok(outgoing) => Step::Send(outgoing),
+            Ok(outgoing) => Step::Send(Outgoing {
+                packets,
+                ..outgoing
+            }),
             Err(error) => {
                 debug!("qp {}: cannot answer: {error}", config.qpn);
                 Step::Worked
@@ -407,20 +411,26 @@ impl Responder {
 }
 
 impl Response {
-    /// Returns the next packet's body.
+    /// Returns the body of the next packet or burst.
     fn next_packet(
         &mut self,
         context: &Context<'_>,
         config: &Config,
         payload: &mut Pieces<'_>,
     ) -> Result<Body, Refusal> {
-        self.psn = self.psn + 1;
+        let packets = match self.data {
+            Data::Read { started: true, .. } if !self.repeated => {
+                config.burst(context.shared, self.end - self.psn - 1)
+            }
+            _ => 1,
+        };
+        self.psn = self.psn + packets;
         let msn = self.msn;
         let (rest, started) = match &mut self.data {
             &mut Data::Atomic(original) => return Ok(Body::AtomicAck { msn, original }),
             Data::Read { rest, started } => (rest, started),
         };
-        let length = rest.length.min(config.attributes.mtu.bytes());
+        let length = rest.length.min(packets * config.attributes.mtu.bytes());
         let (regions, remote) = (&context.shared.regions, (config.pd, Access::REMOTE_READ));
         regions.locate(remote, &[*rest], (0, length as usize), payload)?;
         rest.address += u64::from(length);
