@@ -4,6 +4,7 @@
 
 use std::time::Instant;
 
+use rdma_emu_efa::Efa;
 use rdma_emu_faults::wire::{Impairment, is_looped_back};
 use rdma_emu_pci::{Bus, Function};
 use rdma_emu_port::Port;
@@ -56,6 +57,21 @@ impl Adapter for Pvrdma {
     }
 }
 
+impl Adapter for Efa {
+    fn run(&mut self, bus: &mut Bus, link: &mut dyn Link, now: Instant) -> Option<Instant> {
+        Efa::run(self, bus, link, now);
+        self.deadline()
+    }
+
+    fn has_work(&self, link: &dyn Link) -> bool {
+        Efa::has_work(self, link)
+    }
+
+    fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool {
+        Efa::receive(self, bus, link, now, frame)
+    }
+}
+
 /// The port and the faults on the way to it, as the transport sees them.
 pub(crate) struct Wire<'a> {
     pub(crate) port: &'a mut Port,
@@ -79,7 +95,8 @@ impl Wire<'_> {
 
 impl Link for Wire<'_> {
     fn send(&mut self, frame: &[u8]) -> bool {
-        if !self.impairment.is_active() {
+        // A looped-back frame can have answers and retries that outlast the faults.
+        if !self.impairment.is_active() && !is_looped_back(frame) {
             return self.port.send(frame);
         }
         self.impairment.enter(self.now, frame);

@@ -2,6 +2,7 @@
 
 //! The command line.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -23,6 +24,8 @@ pub(crate) struct Arguments {
 pub(crate) enum Device {
     /// VMware's paravirtual RDMA device, paired with a vmxnet3 NIC
     Pvrdma(PvrdmaArguments),
+    /// Amazon's Elastic Fabric Adapter, which shares a NIC's link
+    Efa(EfaArguments),
 }
 
 /// What every device takes.
@@ -31,6 +34,14 @@ pub(crate) struct Common {
     /// Unix socket to create for QEMU's vfio-user-pci
     #[arg(long, value_name = "PATH")]
     pub(crate) socket: PathBuf,
+
+    /// The NIC's address
+    #[arg(long, value_parser = parse_unicast)]
+    pub(crate) mac: Mac,
+
+    /// The port's RDMA MTU; the network's must be 100 bytes more
+    #[arg(long, value_name = "BYTES", default_value = "4096", value_parser = parse_mtu)]
+    mtu: Mtu,
 
     /// Unix socket to create for the NIC's -netdev stream
     #[arg(long, value_name = "PATH")]
@@ -66,14 +77,6 @@ pub(crate) struct PvrdmaArguments {
     #[command(flatten)]
     pub(crate) common: Common,
 
-    /// The NIC's address
-    #[arg(long, value_parser = parse_unicast)]
-    mac: Mac,
-
-    /// The port's RDMA MTU; the network's must be 100 bytes more
-    #[arg(long, value_name = "BYTES", default_value = "4096", value_parser = parse_mtu)]
-    mtu: Mtu,
-
     /// The version of the device interface, from 17 to 20
     #[arg(long, value_name = "N", default_value_t = abi::QPHANDLE_VERSION)]
     #[arg(value_parser = value_parser!(u32).range(i64::from(abi::ROCEV1_VERSION)..=i64::from(abi::QPHANDLE_VERSION)))]
@@ -86,6 +89,30 @@ pub(crate) struct PvrdmaArguments {
     /// Extensions not to offer, separated by commas
     #[arg(long, value_name = "EXTENSION", value_delimiter = ',')]
     disable: Vec<Extension>,
+}
+
+#[derive(Args)]
+pub(crate) struct EfaArguments {
+    #[command(flatten)]
+    pub(crate) common: Common,
+
+    /// The version of the admin interface
+    #[arg(long, value_name = "VERSION", default_value = "0.1")]
+    device_version: EfaVersion,
+
+    /// Deliver SRD messages, and the pieces of reads and writes, out of order
+    #[arg(long)]
+    out_of_order: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EfaVersion {
+    #[value(name = "0.1")]
+    Plain = 1,
+    #[value(name = "0.2")]
+    SignedResponses,
+    #[value(name = "0.3")]
+    LargeCommands,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -106,8 +133,8 @@ enum Extension {
 }
 
 fn parse_unicast(text: &str) -> Result<Mac, &'static str> {
-    match text.parse()? {
-        Mac([first, ..]) if first & 1 != 0 => Err("a NIC cannot have a multicast address"),
+    match text.parse::<Mac>()? {
+        mac if mac.is_multicast() => Err("a NIC cannot have a multicast address"),
         mac => Ok(mac),
     }
 }
@@ -136,15 +163,30 @@ impl PvrdmaArguments {
             Extension::All => Features::all(),
         });
         Ok(Options {
-            mac: self.mac,
+            mac: self.common.mac,
             version: self.device_version,
             roce: if has_v2 && self.roce != Some(Roce::V1) {
                 Version::V2
             } else {
                 Version::V1
             },
-            mtu: self.mtu,
+            mtu: self.common.mtu,
             features: Features::all() - disabled.collect(),
         })
+    }
+}
+
+impl EfaArguments {
+    pub(crate) fn options(&self) -> rdma_emu_efa::Options {
+        rdma_emu_efa::Options {
+            port: rdma_emu_srd::Options {
+                mac: self.common.mac,
+                mtu: self.common.mtu,
+                // Random, so that peers do not take this emulator for an earlier one.
+                epoch: RandomState::new().hash_one(()),
+                out_of_order: self.out_of_order,
+            },
+            version: self.device_version as u8,
+        }
     }
 }

@@ -16,11 +16,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 use log::LevelFilter;
-use rdma_emu_faults::Faults;
+use rdma_emu_efa::Efa;
+use rdma_emu_faults::{Faults, Kind};
 use rdma_emu_port::Port;
-use rdma_emu_pvrdma::{FAULT_KINDS, Pvrdma};
+use rdma_emu_pvrdma::Pvrdma;
 
-use arguments::{Arguments, Device};
+use adapter::Adapter;
+use arguments::{Arguments, Common, Device};
 use termination::Termination;
 
 fn start_log(trace: bool) {
@@ -46,12 +48,16 @@ fn start_log(trace: bool) {
         .init();
 }
 
-fn run(Device::Pvrdma(device): Device) -> Result<()> {
-    let (options, common) = (device.options()?, &device.common);
-    let faults = Faults::new(&FAULT_KINDS);
+/// Runs the device that `create` makes, whose own faults are `kinds`.
+fn emulate<A: Adapter>(
+    common: &Common,
+    kinds: &[&'static Kind],
+    create: impl FnOnce(Faults) -> Result<A>,
+) -> Result<()> {
+    let faults = Faults::new(kinds);
     faults.add(&common.fault).context("bad --fault")?;
     if common.print_qemu_args {
-        let line = qemu::pvrdma_arguments(common, options.mac)?;
+        let line = qemu::arguments(common)?;
         return Ok(writeln!(std::io::stdout(), "{line}")?);
     }
     start_log(common.trace);
@@ -61,9 +67,22 @@ fn run(Device::Pvrdma(device): Device) -> Result<()> {
         common.uplink.as_ref(),
         common.pcap.as_deref(),
     )?;
-    let device = Pvrdma::with_faults(options, faults.clone());
-    machine::run(device, port, faults, common, &termination)?;
+    machine::run(create(faults.clone())?, port, faults, common, &termination)?;
     Ok(termination.finish()?)
+}
+
+fn run(device: Device) -> Result<()> {
+    match device {
+        Device::Pvrdma(device) => {
+            let options = device.options()?;
+            emulate(&device.common, &rdma_emu_pvrdma::FAULT_KINDS, |faults| {
+                Ok(Pvrdma::with_faults(options, faults))
+            })
+        }
+        Device::Efa(device) => emulate(&device.common, &rdma_emu_efa::FAULT_KINDS, |faults| {
+            Efa::new(device.options(), faults).context("cannot create the send queues' memory")
+        }),
+    }
 }
 
 fn main() -> ExitCode {

@@ -5,7 +5,6 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rdma_emu_transport::wire::Mac;
 use serde_json::json;
 
 use crate::arguments::Common;
@@ -25,7 +24,8 @@ fn absolute(path: &Path) -> Result<String> {
 ///
 /// Paths go in JSON, where a comma is not special. Writes are synchronous, which suits either
 /// driver.
-pub(crate) fn pvrdma_arguments(common: &Common, mac: Mac) -> Result<String> {
+pub(crate) fn arguments(common: &Common) -> Result<String> {
+    let mac = common.mac;
     let mut words = vec![
         "-object".to_owned(),
         "memory-backend-memfd,id=ram,size=1G,share=on".to_owned(),

@@ -1,0 +1,358 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Registers, and the device's life cycle.
+
+use std::fs::File;
+use std::io;
+use std::time::Instant;
+
+use log::debug;
+use rdma_emu_faults::Faults;
+use rdma_emu_memory::{GuestMemory, PAGE_SIZE, Regions};
+use rdma_emu_model::{Refusal, ensure, report_leftovers};
+use rdma_emu_pci::{Bar, Bus, Description, Function};
+use rdma_emu_srd::{AddressHandles, Environment, Srd};
+use rdma_emu_transport::Link;
+
+use crate::admin::{Admin, Outbound};
+use crate::commands::{self, Commands};
+use crate::doorbell::{self, Doorbell};
+use crate::limits::{MAX_AH, MAX_EQ, MAX_MR};
+use crate::objects::{GuestQueues, Objects};
+use crate::options::{DEVICE_ID, DOORBELL_BAR, VENDOR_ID};
+use crate::send_memory::{self, SendMemory};
+use crate::{Options, abi, faults};
+
+const MSIX_BAR: usize = 1;
+const CONTROLLER_VERSION: u32 = 1;
+
+/// A reset takes no time, but drivers refuse a timeout of 0. The unit is 100 ms.
+const CAPABILITIES: u32 = abi::REGS_CAPS_CONTIGUOUS_QUEUE_REQUIRED_MASK
+    | abi::with_field(abi::REGS_CAPS_RESET_TIMEOUT_MASK, 10)
+    | abi::with_field(abi::REGS_CAPS_DMA_ADDR_WIDTH_MASK, u64::BITS);
+
+const REGISTER_COUNT: usize = abi::REGS_EQ_DB_OFF as usize / size_of::<u32>() + 1;
+
+/// What a reset puts an end to.
+struct Life {
+    /// What was last written to each register.
+    written: [u32; REGISTER_COUNT],
+    admin: Admin,
+    objects: Objects,
+    srd: Srd,
+    /// After a fatal fault the device does no more work, and fails each command.
+    halted: bool,
+}
+
+impl Life {
+    fn new(options: &Options) -> Self {
+        Self {
+            written: [0; REGISTER_COUNT],
+            admin: Admin::default(),
+            objects: Objects::new(),
+            srd: Srd::new(
+                options.port,
+                Regions::new(MAX_MR),
+                AddressHandles::new(MAX_AH),
+            ),
+            halted: false,
+        }
+    }
+
+    fn register(&mut self, offset: u64) -> Option<&mut u32> {
+        self.written.get_mut(offset as usize / size_of::<u32>())
+    }
+
+    fn value(&mut self, offset: u64) -> u32 {
+        self.register(offset).map_or(0, |value| *value)
+    }
+
+    fn address(&mut self, low: u64, high: u64) -> u64 {
+        abi::address(self.value(low), self.value(high))
+    }
+}
+
+/// An EFA device.
+pub struct Efa {
+    options: Options,
+    faults: Faults,
+    send_memory: SendMemory,
+    life: Life,
+}
+
+impl Efa {
+    /// Returns a device in its power-on state.
+    pub fn new(options: Options, faults: Faults) -> io::Result<Self> {
+        Ok(Self {
+            options,
+            faults,
+            send_memory: SendMemory::new()?,
+            life: Life::new(&options),
+        })
+    }
+
+    /// Does a bounded amount of work. Call it after register writes and received frames, at
+    /// [`Self::deadline`], and for as long as [`Self::has_work`].
+    pub fn run(&mut self, bus: &mut Bus, link: &mut dyn Link, now: Instant) {
+        if self.has_fault_due() {
+            let Life {
+                admin,
+                objects,
+                halted,
+                ..
+            } = &mut self.life;
+            *halted = faults::speak_up(&self.faults, admin, objects.eqs.table.get_mut(0));
+        }
+        self.with_transport(&bus.memory, link, now, Srd::run);
+        for number in 0..MAX_EQ {
+            if let Some(queue) = self.life.objects.eqs.table.get_mut(number.into()) {
+                queue.publish(bus);
+            }
+        }
+        self.life.admin.run(bus, now);
+        if self.life.halted {
+            self.life.admin.enabled_groups = 0;
+        }
+    }
+
+    /// Takes in a frame from the wire. Returns `false` if it is the NIC's instead.
+    pub fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool {
+        let taken = self.with_transport(&bus.memory, link, now, |srd, env| srd.receive(env, frame));
+        taken.unwrap_or(false)
+    }
+
+    /// Tells whether [`Self::run`] has something to do, timers aside.
+    pub fn has_work(&self, link: &dyn Link) -> bool {
+        (!self.life.halted && self.life.srd.has_work(link)) || self.has_fault_due()
+    }
+
+    /// Returns when [`Self::run`] must be called for the sake of a timer.
+    pub fn deadline(&self) -> Option<Instant> {
+        let Life {
+            admin, srd, halted, ..
+        } = &self.life;
+        let timers = srd.deadline().into_iter().chain(admin.deadline());
+        timers.min().filter(|_| !halted)
+    }
+
+    fn has_fault_due(&self) -> bool {
+        let Life {
+            admin,
+            objects,
+            halted,
+            ..
+        } = &self.life;
+        !halted && faults::is_due(&self.faults, admin, objects.eqs.table.get(0))
+    }
+
+    fn with_transport<R>(
+        &mut self,
+        memory: &GuestMemory,
+        link: &mut dyn Link,
+        now: Instant,
+        action: impl FnOnce(&mut Srd, &mut Environment<'_>) -> R,
+    ) -> Option<R> {
+        let queues = &mut GuestQueues {
+            objects: &mut self.life.objects,
+            memory,
+            send_memory: &self.send_memory.contents,
+            faults: &self.faults,
+        };
+        let mut env = Environment {
+            now,
+            memory,
+            queues,
+            link,
+        };
+        (!self.life.halted).then(|| action(&mut self.life.srd, &mut env))
+    }
+
+    fn read_register(&mut self, offset: u64) -> u32 {
+        match offset {
+            abi::REGS_VERSION_OFF => self.options.version.into(),
+            abi::REGS_CONTROLLER_VERSION_OFF => CONTROLLER_VERSION,
+            abi::REGS_CAPS_OFF => CAPABILITIES,
+            abi::REGS_DEV_STS_OFF => {
+                let control = self.life.value(abi::REGS_DEV_CTL_OFF);
+                let resetting = abi::field(control, abi::REGS_DEV_CTL_DEV_RESET_MASK);
+                abi::REGS_DEV_STS_READY_MASK
+                    | abi::with_field(abi::REGS_DEV_STS_RESET_IN_PROGRESS_MASK, resetting)
+                    | abi::with_field(abi::REGS_DEV_STS_FATAL_ERROR_MASK, self.life.halted.into())
+            }
+            _ => self.life.value(offset),
+        }
+    }
+
+    fn write_register(
+        &mut self,
+        memory: &GuestMemory,
+        offset: u64,
+        value: u32,
+    ) -> Result<(), Refusal> {
+        if offset == abi::REGS_DEV_CTL_OFF && value & abi::REGS_DEV_CTL_DEV_RESET_MASK != 0 {
+            self.reset();
+        }
+        let life = &mut self.life;
+        *life
+            .register(offset)
+            .ok_or(Refusal::Unsupported("that register"))? = value;
+        match offset {
+            abi::REGS_AQ_CAPS_OFF => {
+                let base = life.address(abi::REGS_AQ_BASE_LO_OFF, abi::REGS_AQ_BASE_HI_OFF);
+                life.admin.set_commands(self.options.version, base, value)?;
+            }
+            abi::REGS_ACQ_CAPS_OFF => {
+                let base = life.address(abi::REGS_ACQ_BASE_LO_OFF, abi::REGS_ACQ_BASE_HI_OFF);
+                life.admin.responses = Some(Outbound::new(base, value)?);
+            }
+            abi::REGS_AENQ_CAPS_OFF => {
+                let base = life.address(abi::REGS_AENQ_BASE_LO_OFF, abi::REGS_AENQ_BASE_HI_OFF);
+                life.admin.events = Some(Outbound::new(base, value)?);
+            }
+            abi::REGS_AENQ_CONS_DB_OFF => life.admin.events_consumed = value as u16,
+            abi::REGS_INTR_MASK_OFF => life.admin.masked = value & abi::REGS_INTR_MASK_EN_MASK != 0,
+            abi::REGS_EQ_DB_OFF => {
+                let queue = life
+                    .objects
+                    .eqs
+                    .get(abi::field(value, abi::REGS_EQ_DB_EQN_MASK))?;
+                queue.armed |= value & abi::REGS_EQ_DB_ARM_MASK != 0;
+            }
+            abi::REGS_AQ_PROD_DB_OFF => self.execute_commands(memory, value as u16)?,
+            abi::REGS_MMIO_REG_READ_OFF => self.answer_read(memory, value)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Drivers read a register by asking for it here, and allow 50 ms from when that write is done.
+    /// QEMU holds the write until this returns, so a busy host cannot make the answer late.
+    fn answer_read(&mut self, memory: &GuestMemory, request: u32) -> Result<(), Refusal> {
+        let offset = abi::field(request, abi::REGS_MMIO_REG_READ_REG_OFF_MASK);
+        let mut response = abi::ReadlessResponse {
+            req_id: abi::field(request, abi::REGS_MMIO_REG_READ_REQ_ID_MASK) as u16,
+            reg_off: offset as u16,
+            reg_val: self.read_register(offset.into()),
+        };
+        faults::falsify_register(&self.faults, &mut response);
+        let address = self
+            .life
+            .address(abi::REGS_MMIO_RESP_LO_OFF, abi::REGS_MMIO_RESP_HI_OFF);
+        ensure(address != 0, "there is no place for the answer")?;
+        let [id_and_offset, value]: [u32; 2] = zerocopy::transmute!(response);
+        memory.store_index(address.saturating_add(size_of::<u32>() as u64), value)?;
+        Ok(memory.store_index(address, id_and_offset)?)
+    }
+
+    fn execute_commands(&mut self, memory: &GuestMemory, producer: u16) -> Result<(), Refusal> {
+        let Life {
+            admin,
+            objects,
+            srd,
+            halted,
+            ..
+        } = &mut self.life;
+        while let Some(command) = admin.next_command(memory, producer)? {
+            let admitted = match halted {
+                true => Err(Refusal::Fault(abi::ADMIN_UNKNOWN_ERROR)),
+                false => faults::admit(&self.faults, &command),
+            };
+            if matches!(admitted, Ok(false)) {
+                continue;
+            }
+            let mut commands = Commands {
+                options: &self.options,
+                memory,
+                send_memory: &self.send_memory,
+                admin,
+                objects,
+                srd,
+            };
+            let outcome = admitted.and_then(|_| commands.execute(&command));
+            let mut response = commands::response(&command, outcome);
+            for _ in 0..faults::falsify_response(&self.faults, &command, &mut response) {
+                admin.respond(
+                    memory,
+                    response,
+                    self.options.version >= abi::CHECKSUM_VERSION,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Function for Efa {
+    const DESCRIPTION: Description = Description {
+        vendor: VENDOR_ID,
+        device: DEVICE_ID,
+        subsystem: DEVICE_ID,
+        revision: 0,
+        // Network controller, Ethernet.
+        class: 0x02_00_00,
+        bars: {
+            const fn bar(size: u64, is_64_bit: bool) -> Option<Bar> {
+                Some(Bar { size, is_64_bit })
+            }
+            let mut bars = [None; 6];
+            bars[abi::REGISTER_BAR] = bar(PAGE_SIZE, false);
+            bars[MSIX_BAR] = bar(PAGE_SIZE, false);
+            bars[abi::SEND_MEMORY_BAR] = bar(send_memory::SIZE, true);
+            bars[DOORBELL_BAR] = bar(doorbell::SIZE, true);
+            bars
+        },
+        msix_bar: MSIX_BAR,
+        // One for the admin queues, and one for each event queue.
+        msix_vectors: 1 + MAX_EQ,
+    };
+
+    fn read(&mut self, bar: usize, offset: u64) -> u32 {
+        match bar {
+            abi::REGISTER_BAR => self.read_register(offset),
+            abi::SEND_MEMORY_BAR => self.send_memory.contents.load_index(offset).unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    fn write(&mut self, bus: &mut Bus, bar: usize, offset: u64, value: u32) {
+        let result = match bar {
+            abi::REGISTER_BAR => self.write_register(&bus.memory, offset, value),
+            // Only if QEMU could not map it.
+            abi::SEND_MEMORY_BAR => {
+                let stored = self.send_memory.contents.store_index(offset, value);
+                stored.map_err(Refusal::from)
+            }
+            _ => {
+                let (doorbell, uar) = Doorbell::at(offset as u32);
+                doorbell.ring(&mut self.life.objects, &mut self.life.srd, uar, value)
+            }
+        };
+        if let Err(refusal) = result {
+            debug!("refused: a write of {value:#x} at {offset:#x} in BAR {bar}: {refusal}");
+        }
+    }
+
+    fn memory(&self, bar: usize) -> Option<&File> {
+        (bar == abi::SEND_MEMORY_BAR).then_some(&self.send_memory.file)
+    }
+
+    fn reset(&mut self) {
+        debug!("reset");
+        let Life { objects, srd, .. } = &mut self.life;
+        // An address handle would have kept its PD.
+        report_leftovers(&[
+            ("UAR", objects.uars.table.count()),
+            ("PD", objects.pds.table.count()),
+            ("MR", srd.regions_mut().count()),
+            ("EQ", objects.eqs.table.count()),
+            ("CQ", objects.cqs.table.count()),
+            ("QP", objects.qps.table.count()),
+        ]);
+        self.options.port.epoch = self.options.port.epoch.wrapping_add(1);
+        self.life = Life::new(&self.options);
+    }
+
+    fn ignores(bar: usize, offset: u64, value: u32) -> bool {
+        bar == DOORBELL_BAR && Doorbell::at(offset as u32).0.ignores(value)
+    }
+}

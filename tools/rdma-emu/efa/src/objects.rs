@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The objects that the guest has created, and the transport's view of their queues.
+
+use log::debug;
+use rdma_emu_faults::Faults;
+use rdma_emu_memory::{GuestMemory, PageBudget};
+use rdma_emu_model::{Handles, Refusal};
+use rdma_emu_srd::{Completion, Queues, ReceiveRequest, SendRequest, Side};
+
+use crate::abi;
+use crate::cq::Cq;
+use crate::events::EventQueue;
+use crate::faults;
+use crate::limits::*;
+use crate::send_memory::Allocations;
+use crate::wqe::WorkQueue;
+
+/// A user context.
+#[derive(Default)]
+pub(crate) struct Uar {
+    /// Its CQs. Each of its QPs needs one of them.
+    pub(crate) users: u32,
+    pub(crate) send_queues: Allocations,
+}
+
+#[derive(Default)]
+pub(crate) struct Pd {
+    pub(crate) users: u32,
+}
+
+pub(crate) struct Qp {
+    pub(crate) uar: u32,
+    pub(crate) pd: u32,
+    pub(crate) send: WorkQueue,
+    /// Where the send queue is in its BAR.
+    pub(crate) send_offset: u64,
+    pub(crate) receive: Option<WorkQueue>,
+    pub(crate) send_cq: u32,
+    pub(crate) receive_cq: u32,
+}
+
+pub(crate) struct Objects {
+    pub(crate) budget: PageBudget,
+    pub(crate) uars: Handles<Uar>,
+    pub(crate) pds: Handles<Pd>,
+    pub(crate) eqs: Handles<EventQueue>,
+    pub(crate) cqs: Handles<Cq>,
+    /// A QP's handle is its number.
+    pub(crate) qps: Handles<Qp>,
+}
+
+impl Objects {
+    pub(crate) fn new() -> Self {
+        Self {
+            budget: PageBudget::new(MAX_PAGES),
+            uars: Handles::new("UAR", 0..MAX_UAR),
+            pds: Handles::new("PD", 0..MAX_PD),
+            eqs: Handles::new("EQ", 0..MAX_EQ.into()),
+            cqs: Handles::new("CQ", 0..MAX_CQ),
+            qps: Handles::new("QP", 0..MAX_QP),
+        }
+    }
+
+    /// Returns a CQ's event queue. A driver that shuts down destroys those before their CQs.
+    pub(crate) fn event_queue(&mut self, cq: u32) -> Option<&mut EventQueue> {
+        self.eqs.table.get_mut(self.cqs.table.get(cq)?.eq?)
+    }
+
+    pub(crate) fn notify(&mut self, cq: u32) {
+        if let Some(queue) = self.event_queue(cq) {
+            queue.report(abi::ADMIN_EQE_EVENT_TYPE_COMPLETION, cq as u16);
+        }
+    }
+}
+
+pub(crate) struct GuestQueues<'a> {
+    pub(crate) objects: &'a mut Objects,
+    pub(crate) memory: &'a GuestMemory,
+    pub(crate) send_memory: &'a GuestMemory,
+    pub(crate) faults: &'a Faults,
+}
+
+impl GuestQueues<'_> {
+    fn try_complete(&mut self, qpn: u16, completion: &Completion) -> Result<(), Refusal> {
+        let qp = self.objects.qps.get(qpn.into())?;
+        let handle = match completion.side {
+            Side::Send => qp.send_cq,
+            Side::Receive(_) => qp.receive_cq,
+        };
+        let cq = self.objects.cqs.get(handle)?;
+        let mut entry = cq.entry(qpn, completion);
+        faults::falsify_completion(self.faults, completion.side, &mut entry);
+        if cq.push(self.memory, &entry)? {
+            self.objects.notify(handle);
+        }
+        Ok(())
+    }
+}
+
+impl Queues for GuestQueues<'_> {
+    fn next_send(&mut self, qpn: u16) -> Option<Result<SendRequest, Completion>> {
+        let qp = self.objects.qps.table.get_mut(qpn.into())?;
+        let request = qp.send.take_send(self.send_memory)?;
+        Some(request.inspect(|request| debug!("qp {qpn}: {request:x?}")))
+    }
+
+    fn next_receive(&mut self, qpn: u16) -> Option<Result<ReceiveRequest, u16>> {
+        let qp = self.objects.qps.table.get_mut(qpn.into())?;
+        let request = qp.receive.as_mut()?.take_receive(self.memory)?;
+        Some(request.inspect(|request| debug!("qp {qpn}: {request:x?}")))
+    }
+
+    fn complete(&mut self, qpn: u16, completion: Completion) {
+        debug!("qp {qpn}: {completion:x?}");
+        if let Err(refusal) = self.try_complete(qpn, &completion) {
+            debug!("lost the completion: {refusal}");
+        }
+    }
+}

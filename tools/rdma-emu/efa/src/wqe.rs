@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work queues, and their entries as the transport wants them.
+
+use log::debug;
+use rdma_emu_memory::{GuestMemory, Segment};
+use rdma_emu_model::{Refusal, ensure};
+use rdma_emu_srd::{Completion, Data, Opcode, ReceiveRequest, SendRequest, Side, Status};
+use zerocopy::{FromBytes, IntoBytes, transmute};
+
+use crate::abi;
+use crate::ring::Ring;
+
+/// A ring that the guest fills.
+pub(crate) struct WorkQueue {
+    ring: Ring,
+    /// What the last doorbell said.
+    producer: u16,
+}
+
+impl WorkQueue {
+    pub(crate) fn new(ring: Ring) -> Self {
+        Self { ring, producer: 0 }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        (self.ring.position, self.producer) = (0, 0);
+    }
+
+    pub(crate) fn ring_doorbell(&mut self, producer: u16) -> Result<(), Refusal> {
+        let fits = self.ring.announced(producer) <= self.ring.depth;
+        ensure(fits, "it announces more entries than the queue holds")?;
+        self.producer = producer;
+        Ok(())
+    }
+
+    /// Copies the next entry out. One that cannot be read comes as zeros, which no valid one is.
+    fn take<T: FromBytes + IntoBytes>(&mut self, memory: &GuestMemory) -> Option<T> {
+        (self.ring.announced(self.producer) > 0).then(|| {
+            memory
+                .read_value(self.ring.advance())
+                .unwrap_or_else(|fault| {
+                    debug!("refused: {fault}");
+                    T::new_zeroed()
+                })
+        })
+    }
+
+    pub(crate) fn take_send(
+        &mut self,
+        memory: &GuestMemory,
+    ) -> Option<Result<SendRequest, Completion>> {
+        let wqe: abi::SendWqe = self.take(memory)?;
+        let opcode = match wqe.meta.ctrl1 & abi::IO_TX_META_DESC_OP_TYPE_MASK {
+            abi::IO_SEND => Some(Opcode::Send),
+            abi::IO_RDMA_READ => Some(Opcode::Read),
+            abi::IO_RDMA_WRITE => Some(Opcode::Write),
+            _ => None,
+        };
+        let request = opcode.and_then(|opcode| decode_send(&wqe, opcode));
+        Some(request.ok_or_else(|| {
+            debug!("refused: {wqe:x?}");
+            Completion {
+                id: wqe.meta.req_id,
+                opcode: opcode.unwrap_or(Opcode::Send),
+                status: Status::Unsupported,
+                side: Side::Send,
+            }
+        }))
+    }
+
+    /// A request runs from a descriptor that is marked first to one that is marked last.
+    pub(crate) fn take_receive(
+        &mut self,
+        memory: &GuestMemory,
+    ) -> Option<Result<ReceiveRequest, u16>> {
+        let first: abi::ReceiveDescriptor = self.take(memory)?;
+        let mut request = ReceiveRequest {
+            id: first.req_id,
+            ..Default::default()
+        };
+        let valid_first = Some(first).filter(|it| it.lkey_ctrl & abi::IO_RX_DESC_FIRST_MASK != 0);
+        for index in 0..request.segments.len() {
+            let next = if index == 0 {
+                valid_first
+            } else {
+                self.take(memory)
+            };
+            let Some(descriptor) = next else { break };
+            request.segments[index] = Segment {
+                address: abi::address(descriptor.buf_addr_lo, descriptor.buf_addr_hi),
+                length: descriptor.length.into(),
+                key: descriptor.lkey_ctrl & abi::IO_RX_DESC_LKEY_MASK,
+            };
+            if descriptor.lkey_ctrl & abi::IO_RX_DESC_LAST_MASK != 0 {
+                return Some(Ok(request));
+            }
+        }
+        Some(Err(request.id))
+    }
+}
+
+fn local_segment(buffer: abi::SendBuffer) -> Segment {
+    Segment {
+        address: abi::address(buffer.buf_addr_lo, buffer.buf_addr_hi),
+        length: buffer.length,
+        key: buffer.lkey & abi::IO_TX_BUF_DESC_LKEY_MASK,
+    }
+}
+
+/// The phase bit goes unchecked: rdma-core does not restart it when a QP is reset.
+fn decode_send(&abi::SendWqe { meta, data }: &abi::SendWqe, opcode: Opcode) -> Option<SendRequest> {
+    const KIND: u8 = abi::IO_TX_META_DESC_META_DESC_MASK | abi::IO_TX_META_DESC_META_EXTENSION_MASK;
+    const WHOLE_AND_SIGNALED: u8 = abi::IO_TX_META_DESC_FIRST_MASK
+        | abi::IO_TX_META_DESC_LAST_MASK
+        | abi::IO_TX_META_DESC_COMP_REQ_MASK;
+    if meta.ctrl1 & KIND != abi::IO_TX_META_DESC_META_DESC_MASK
+        || meta.ctrl2 & WHOLE_AND_SIGNALED != WHOLE_AND_SIGNALED
+    {
+        return None;
+    }
+
+    // The length is in bytes if they are inline, and otherwise in segments.
+    let length = usize::from(meta.length);
+    let registered = |buffers: &[abi::SendBuffer]| {
+        let used = buffers.get(..length)?;
+        let segment = |index| {
+            used.get(index)
+                .copied()
+                .map(local_segment)
+                .unwrap_or_default()
+        };
+        Some(Data::Registered(std::array::from_fn(segment)))
+    };
+    let (buffers, rdma): ([abi::SendBuffer; 2], abi::RdmaBuffers) =
+        (transmute!(data), transmute!(data));
+    let mut remote = Segment::default();
+    let data = if meta.ctrl1 & abi::IO_TX_META_DESC_INLINE_MSG_MASK != 0 {
+        Data::Inline {
+            bytes: data,
+            length: data.get(..length)?.len() as u8,
+        }
+    } else if opcode == Opcode::Send {
+        registered(&buffers)?
+    } else {
+        remote = Segment {
+            address: abi::address(rdma.remote_mem.buf_addr_lo, rdma.remote_mem.buf_addr_hi),
+            length: rdma.remote_mem.length,
+            key: rdma.remote_mem.rkey,
+        };
+        registered(&[rdma.local_mem])?
+    };
+    let has_immediate = meta.ctrl1 & abi::IO_TX_META_DESC_HAS_IMM_MASK != 0;
+    Some(SendRequest {
+        id: meta.req_id,
+        opcode,
+        address_handle: meta.ah,
+        dest_qp: meta.dest_qp_num,
+        qkey: meta.qkey,
+        immediate: has_immediate.then_some(meta.immediate_data),
+        data,
+        remote,
+    })
+}
