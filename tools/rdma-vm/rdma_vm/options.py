@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .kernel import FLAVOURS
 
-DEVICES = ("pvrdma", "rxe")
+DEVICES = ("pvrdma", "efa", "rxe")
 
 _MAX_CPUS = 8
 _MIN_MEBIBYTES = 256
