@@ -39,6 +39,8 @@ pub(crate) enum Direction {
 pub struct GuestMemory {
     /// Disjoint, and keyed by first address.
     windows: BTreeMap<u64, Window>,
+    /// A copy of a large window, which saves the search. With no IOMMU it is most of the RAM.
+    favourite: Option<(u64, Window)>,
     /// Behind an IOMMU every page is a window. They share one host mapping per file, or the
     /// host's limit on mappings would limit the guest's.
     files: HashMap<(u64, u64), Weak<MmapRegion>>,
@@ -96,6 +98,10 @@ impl GuestMemory {
             file_offset,
             writable,
         };
+        let is_smaller = |(start, old): &(u64, Window)| old.end - start < range.end - range.start;
+        if self.favourite.as_ref().is_none_or(is_smaller) {
+            self.favourite = Some((range.start, window.clone()));
+        }
         self.windows.insert(range.start, window);
         Ok(())
     }
@@ -105,6 +111,8 @@ impl GuestMemory {
         if range.is_empty() {
             return;
         }
+        self.favourite
+            .take_if(|(start, window)| *start < range.end && range.start < window.end);
         self.split_at(range.start);
         self.split_at(range.end);
         while let Some((&start, _)) = self.windows.range(range.clone()).next() {
@@ -135,7 +143,24 @@ impl GuestMemory {
         DmaFault(address)
     }
 
+    /// Returns the window that holds `address`, and its first address.
+    #[inline]
+    fn window(&self, address: u64) -> Option<(u64, &Window)> {
+        match &self.favourite {
+            Some((start, window)) if (*start..window.end).contains(&address) => {
+                Some((*start, window))
+            }
+            _ => self.search(address),
+        }
+    }
+
+    fn search(&self, address: u64) -> Option<(u64, &Window)> {
+        let (&start, window) = self.windows.range(..=address).next_back()?;
+        (address < window.end).then_some((start, window))
+    }
+
     /// Returns as much of the `len` bytes at `address` as one window holds.
+    #[inline]
     pub(crate) fn slice(
         &self,
         address: u64,
@@ -143,10 +168,8 @@ impl GuestMemory {
         direction: Direction,
     ) -> Result<VolatileSlice<'_>, DmaFault> {
         let (start, window) = self
-            .windows
-            .range(..=address)
-            .next_back()
-            .filter(|(_, window)| self.bus_master && address < window.end)
+            .window(address)
+            .filter(|_| self.bus_master)
             .filter(|(_, window)| window.writable || direction == Direction::Read)
             .ok_or_else(|| self.deny(address, direction))?;
         let offset = window.file_offset + (address - start);
@@ -298,6 +321,7 @@ mod tests {
             let file = file.try_clone().unwrap();
             memory.map(start..start + 1, file, start, true).unwrap();
         }
-        assert_eq!(Arc::strong_count(&memory.windows[&0].file), 4);
+        let shared = |window: &Window| Arc::ptr_eq(&window.file, &memory.windows[&0].file);
+        assert!(memory.windows.values().all(shared));
     }
 }

@@ -55,8 +55,8 @@ impl PageList {
         (self.pages[(offset / PAGE_SIZE) as usize] & !(PAGE_SIZE - 1)) | (offset % PAGE_SIZE)
     }
 
-    /// Splits `len` bytes from `offset` on at page boundaries, giving each part's bus address
-    /// and its place among those bytes.
+    /// Splits `len` bytes from `offset` on where their pages are not adjacent, giving each part's
+    /// bus address and its place among those bytes.
     pub(crate) fn parts(
         &self,
         offset: u64,
@@ -66,8 +66,16 @@ impl PageList {
         std::iter::from_fn(move || {
             (done < len).then(|| {
                 let (start, at) = (done, offset + done as u64);
-                done = len.min(start + (PAGE_SIZE - at % PAGE_SIZE) as usize);
-                (self.address(at), start..done)
+                let address = self.address(at);
+                let follows = |place: usize| {
+                    let next = address.checked_add((place - start) as u64);
+                    next == Some(self.address(offset + place as u64))
+                };
+                done += (PAGE_SIZE - at % PAGE_SIZE) as usize;
+                while done < len && follows(done) {
+                    done += PAGE_SIZE as usize;
+                }
+                (address, start..len.min(done))
             })
         })
     }
@@ -104,5 +112,14 @@ mod tests {
         list.addresses_mut().copy_from_slice(&[0x9000, 0x2000]);
         let parts: Vec<_> = list.parts(4090, 10).collect();
         assert_eq!(parts, [(0x9ffa, 0..6), (0x2000, 6..10)]);
+    }
+
+    #[test]
+    fn adjacent_pages_are_one_part_unless_the_bus_wraps() {
+        let mut list = PageBudget::new(4).allocate(4).unwrap();
+        list.addresses_mut()
+            .copy_from_slice(&[!0xfff, 0, 0x1000, 0x2000]);
+        let parts: Vec<_> = list.parts(4095, 0x2002).collect();
+        assert_eq!(parts, [(u64::MAX, 0..1), (0, 1..0x2002)]);
     }
 }
