@@ -79,6 +79,8 @@ _RUST = Side("rust", "Rust, posted")
 _RUST_SYNCHRONOUS = Side("rust-synchronous", "Rust, synchronous", synchronous=True)
 _C = Side("c", "C, synchronous", "c")
 _RXE = Side("rxe", "rxe", "rxe")
+_EFA_RUST = Side("efa-rust", "Rust, synchronous", options=("--device=efa",))
+_EFA_C = replace(_C, name="efa-c", options=_EFA_RUST.options)
 _MEMCPY = OnHost("memcpy", host.memcpy)
 
 
@@ -119,6 +121,14 @@ _WIRE = _perftest(
     replace(_RXE, name="rxe-pair", peer="rxe"),
 )
 _IDLE = Work(host.idle_cost, (_RUST,), None, start="hold_qps", finish="release_qps")
+_EFA_QPS = Work("workload qps", (_EFA_RUST,), _EFA_C)
+_EFA_REGISTER = Work("workload register", (_EFA_RUST,), _EFA_C)
+_EFA_READ = Work(
+    f"perftest_figure here ib_read_bw {1 << 20} -c SRD -x 0",
+    (_EFA_RUST,),
+    _MEMCPY,
+    finish="workload srd-read",
+)
 
 _INSTRUCTIONS = Unit("instructions")
 _MILLISECONDS = Unit("ms", 1e-3)
@@ -140,4 +150,7 @@ ROWS = [
     Row("idle-cpu", _IDLE, "cpu", Unit("%", 0.01), _at_most(1)),
     Row("idle-memory", _IDLE, "memory", Unit("MiB", 1 << 20), _at_most(64)),
     Row("wire-write-64k", _WIRE, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(50)),
+    Row("efa-control-qps", _EFA_QPS, "seconds", _MILLISECONDS, _at_most(1)),
+    Row("efa-control-register", _EFA_REGISTER, "seconds", _MILLISECONDS, _at_most(1)),
+    Row("efa-read-1m", _EFA_READ, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.5)),
 ]

@@ -5,4 +5,4 @@ CFLAGS := -O2 -g -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror
 
 $(O)/workload: $(wildcard *.c *.h) Makefile
 	mkdir -p $(O)
-	$(CC) $(CFLAGS) -o $@.$$$$ $(filter %.c,$^) -libverbs -pthread && mv $@.$$$$ $@
+	$(CC) $(CFLAGS) -o $@.$$$$ $(filter %.c,$^) -libverbs -lefa -pthread && mv $@.$$$$ $@

@@ -17,6 +17,7 @@ static const struct workload {
 	{ "qps", time_qps, NULL, "time the creation, connection and destruction of 1,000 QPs" },
 	{ "register", time_registration, NULL, "time the registration of 256 MiB" },
 	{ "hold", hold_qps, NULL, "keep 1,000 QPs open until a signal comes" },
+	{ "srd-read", check_srd_read, NULL, "check an RDMA read of 1 MiB, on EFA" },
 	{ "wake-one", NULL, wake_one_sender, "make COUNT round trips, asleep between events" },
 	{ "wake-shared", NULL, wake_sharing_senders, "the same, by threads on one CQ and SRQ" },
 	{}

@@ -9,7 +9,7 @@
 
 #include "workload.h"
 
-#define PORT		1
+#define VENDOR_AMAZON	0x1d0f
 #define GID_IPV4	1
 #define MESSAGE_WORDS	(sizeof(struct message) / sizeof(uint64_t))
 /* Reading the clock may be a system call. */
@@ -17,8 +17,9 @@
 
 struct ibv_context *context;
 struct ibv_pd *pd;
+union ibv_gid gid;
 
-static union ibv_gid gid;
+static bool is_efa;
 
 void *created(void *object, const char *call)
 {
@@ -36,13 +37,16 @@ void succeeded(int error, const char *call)
 void open_device(void)
 {
 	struct ibv_device **devices = CREATE(ibv_get_device_list(NULL));
+	struct ibv_device_attr device;
 
 	if (!devices[0])
 		errx(EXIT_FAILURE, "there is no RDMA device");
 	context = CREATE(ibv_open_device(devices[0]));
 	ibv_free_device_list(devices);
 	pd = CREATE(ibv_alloc_pd(context));
-	MUST(ibv_query_gid(context, PORT, GID_IPV4, &gid));
+	MUST(ibv_query_device(context, &device));
+	is_efa = device.vendor_id == VENDOR_AMAZON;
+	MUST(ibv_query_gid(context, PORT, is_efa ? 0 : GID_IPV4, &gid));
 }
 
 double now(void)
@@ -86,10 +90,10 @@ struct ibv_qp *create_qp(struct ibv_cq *send_cq, struct ibv_cq *recv_cq, struct 
 		.cap = { depth, depth, 1, 1 },
 	};
 
-	return CREATE(ibv_create_qp(pd, &attr));
+	return is_efa ? create_srd_qp(&attr) : CREATE(ibv_create_qp(pd, &attr));
 }
 
-static void connect_qp(struct ibv_qp *qp, uint32_t to)
+static void connect_rc_qp(struct ibv_qp *qp, uint32_t to)
 {
 	struct ibv_qp_attr attr = {
 		.port_num = PORT,
@@ -119,6 +123,9 @@ static void connect_qp(struct ibv_qp *qp, uint32_t to)
 
 void connect_qps(struct ibv_qp *a, struct ibv_qp *b)
 {
+	void (*connect_qp)(struct ibv_qp *qp, uint32_t to) =
+		is_efa ? connect_srd_qp : connect_rc_qp;
+
 	connect_qp(a, b->qp_num);
 	connect_qp(b, a->qp_num);
 }
@@ -147,6 +154,8 @@ void post_message(struct ibv_qp *qp, struct ibv_mr *mr, struct message *message,
 
 	for (size_t i = 0; i < MESSAGE_WORDS; i++)
 		message->word[i] = number * MESSAGE_WORDS + i;
+	if (is_efa)
+		address_srd_send(qp, &wr);
 	MUST(ibv_post_send(qp, &wr, &bad));
 }
 

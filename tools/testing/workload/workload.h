@@ -6,6 +6,7 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
+#define PORT			1
 /* Only a failing run waits this long. */
 #define PATIENCE_SECONDS	20
 
@@ -16,6 +17,7 @@ struct message {
 
 extern struct ibv_context *context;
 extern struct ibv_pd *pd;
+extern union ibv_gid gid;
 
 void *created(void *object, const char *call);
 void succeeded(int error, const char *call);
@@ -45,6 +47,11 @@ struct ibv_wc busy_wait(struct ibv_cq *cq);
 uint64_t received_number(const struct ibv_wc *wc);
 void expect_number(const struct ibv_wc *wc, uint64_t number);
 
+struct ibv_qp *create_srd_qp(const struct ibv_qp_init_attr *wanted);
+void connect_srd_qp(struct ibv_qp *qp, uint32_t to);
+void address_srd_send(struct ibv_qp *qp, struct ibv_send_wr *wr);
+
+void check_srd_read(void);
 void time_round_trips(void);
 void time_qps(void);
 void time_registration(void);
