@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The suites that inject faults."""
+"""The suites that inject faults, and those that fuzz the emulator."""
+
+import re
 
 from rdma_vm import report
 
-from . import results
+from . import host, results
 from .guest import Guest
 from .results import Case, Status
 from .suite import Context, Steps, Suite
 
+_FUZZ_TARGETS = ("registers", "commands", "rings", "packets")
+_FUZZ_SECONDS = 600
 _BAD_WIRE = " ".join(
     f"--fault {fault},chance=0.003,seed=1"
     for fault in ("loss", "corrupt", "duplicate", "reorder", "delay")
@@ -53,6 +57,19 @@ def _observe_c_driver(context: Context) -> Steps:
     return cases
 
 
+def _fuzz(target: str) -> Suite:
+    def steps(context: Context) -> Steps:
+        if context.only not in "survives":
+            return []
+        ended = yield [host.IN_ROOT, "tools/rdma-emu/fuzz/run", target, str(_FUZZ_SECONDS)]
+        wanted = r"^(?:stat::)?((?:number_of_executed_units|peak_rss_mb|lines covered):) +(.*)"
+        figures = re.findall(wanted, ended.output, re.MULTILINE)
+        (context.directory / "figures").write_text("".join(f"{a} {b}\n" for a, b in figures))
+        return ended.explain([Case("survives", Status.PASSED)] if ended.status == 0 else [])
+
+    return Suite(f"soak-fuzz-{target}", steps)
+
+
 QUICK = [
     Guest("wire-faults", "wire-faults", peer="pvrdma", options=(f"--emu={_BAD_WIRE}",)).suite(),
 ]
@@ -61,4 +78,5 @@ SOAK = [
     Guest("soak-faults-rust", "one-provider device-faults", soak=True).suite(),
     Suite("soak-faults-c", _observe_c_driver, "release"),
     _on_debug_kernel("soak-random-lies", "random-lies", soak=True),
+    *map(_fuzz, _FUZZ_TARGETS),
 ]

@@ -76,7 +76,7 @@ fn run(device: Device) -> Result<()> {
         Device::Pvrdma(device) => {
             let options = device.options()?;
             emulate(&device.common, &rdma_emu_pvrdma::FAULT_KINDS, |faults| {
-                Ok(Pvrdma::with_faults(options, faults))
+                Ok(Pvrdma::new(options, faults))
             })
         }
         Device::Efa(device) => emulate(&device.common, &rdma_emu_efa::FAULT_KINDS, |faults| {

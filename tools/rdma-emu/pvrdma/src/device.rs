@@ -54,13 +54,8 @@ pub struct Pvrdma {
 }
 
 impl Pvrdma {
-    /// Returns a device in its power-on state.
-    pub fn new(options: Options) -> Self {
-        Self::with_faults(options, Faults::default())
-    }
-
-    /// Returns a device that obeys `faults`, which know [`crate::FAULT_KINDS`].
-    pub fn with_faults(options: Options, faults: Faults) -> Self {
+    /// Returns a device in its power-on state. `faults` should know [`crate::FAULT_KINDS`].
+    pub fn new(options: Options, faults: Faults) -> Self {
         Self {
             options,
             faults,
@@ -424,7 +419,7 @@ impl Function for Pvrdma {
     fn reset(&mut self) {
         debug!("reset");
         self.deactivate();
-        *self = Self::with_faults(self.options, self.faults.clone());
+        *self = Self::new(self.options, self.faults.clone());
     }
 
     /// Completions are never held back for a poll, and an SRQ is read when a message needs it.

@@ -126,7 +126,7 @@ impl Driver {
     pub(crate) fn probe(options: Options) -> Self {
         let faults = Faults::new(&FAULT_KINDS);
         let mut driver = Self {
-            device: Pvrdma::with_faults(options, faults.clone()),
+            device: Pvrdma::new(options, faults.clone()),
             faults,
             bus: Bus {
                 memory: GuestMemory::anonymous(64 << 20).unwrap(),

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Damaged commands and page directories from the guest's kernel, between bursts of traffic.
+
+use rdma_emu_memory::PAGE_SIZE;
+use rdma_emu_pvrdma::abi::*;
+use zerocopy::{Immutable, IntoBytes};
+
+use crate::Reach;
+use crate::driver::{self, DEPTH, UAR_PFN};
+use crate::guest::{Guest, intact};
+use crate::input::Input;
+
+fn bytes(body: impl Immutable + IntoBytes) -> Vec<u8> {
+    body.as_bytes().to_vec()
+}
+
+/// Returns a body that the device may well accept for `command`.
+fn plausible(guest: &Guest, input: &mut Input<'_>, command: u32) -> Vec<u8> {
+    let (pdir_dma, handle) = (guest.spare.directory, input.below(6) as u32);
+    let attrs = SrqAttr {
+        max_wr: DEPTH,
+        max_sge: 1,
+        srq_limit: handle,
+        reserved: 0,
+    };
+    match command {
+        CMD_QUERY_PORT | CMD_QUERY_PKEY => bytes([1u8, 0]),
+        CMD_CREATE_UC => bytes(UAR_PFN + u64::from(handle)),
+        CMD_CREATE_BIND => bytes(CreateBind {
+            index: handle,
+            new_gid: driver::gid(input.below(4)),
+            gid_type: GID_TYPE_FLAG_ROCE_V2,
+            ..Default::default()
+        }),
+        CMD_CREATE_MR => bytes(CreateMr {
+            start: guest.driver.buffer.addr,
+            length: 2 * PAGE_SIZE,
+            pdir_dma,
+            pd_handle: handle % 2,
+            access_flags: input.pick(&[0xf, 1]),
+            flags: input.pick(&[0, MR_FLAG_DMA, MR_FLAG_FRMR]),
+            nchunks: 2,
+        }),
+        CMD_CREATE_CQ => bytes(CreateCq {
+            pdir_dma,
+            ctx_handle: handle % 2,
+            cqe: DEPTH,
+            nchunks: 8,
+            reserved: input.pick(&[[0, 0], [128, 1]]),
+        }),
+        CMD_CREATE_SRQ => bytes(CreateSrq {
+            pdir_dma,
+            nchunks: 8,
+            attrs,
+            ..Default::default()
+        }),
+        CMD_MODIFY_SRQ => bytes(ModifySrq {
+            srq_handle: 0,
+            attr_mask: SRQ_LIMIT,
+            attrs,
+        }),
+        CMD_CREATE_QP => {
+            let kind = input.pick(&[QPT_RC, QPT_UC, QPT_UD, QPT_GSI]);
+            bytes(guest.driver.qp_command(kind, guest.spare))
+        }
+        CMD_MODIFY_QP => {
+            let state = input.below(7) as u32;
+            let mut command = Guest::modification(input.pick(&guest.qps), state);
+            command.attr_mask |= 1 << input.below(32);
+            bytes(command)
+        }
+        _ => bytes(handle),
+    }
+}
+
+pub(crate) fn run(bytes: &[u8]) -> Reach {
+    let input = &mut Input(bytes);
+    let as_user = input.flag();
+    let mut guest = Guest::new(input, as_user);
+    while !input.is_empty() {
+        match input.below(11) {
+            0 => guest.post_send(input, intact),
+            1 => guest.post_receives(input, intact),
+            2 => guest.wait(),
+            3 => guest.watch(input.flag()),
+            4 => {
+                // The directory, or its one table.
+                let address = guest.spare.directory + input.pick(&[0, PAGE_SIZE]);
+                let mut entries: [u64; 4] = guest.driver.load(address);
+                input.damage(entries.as_mut_bytes());
+                guest.driver.store(address, &entries);
+            }
+            _ => {
+                let command = match input.below(24) as u32 {
+                    21 => extension::CMD_QUERY_COUNTERS,
+                    22 => input.any(),
+                    23 => CMD_MODIFY_QP,
+                    command => command,
+                };
+                let mut body = plausible(&guest, input, command);
+                input.damage(&mut body);
+                let accepted = guest.command(command, &body);
+                guest.reach.count(accepted);
+            }
+        }
+    }
+    guest.reach
+}
