@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use rdma_emu_port::Uplink;
 use rdma_emu_pvrdma::{Features, Options, abi};
+use rdma_emu_srd::wire::MAX_PAYLOAD;
 use rdma_emu_transport::Mtu;
 use rdma_emu_transport::wire::{Mac, Version};
 
@@ -38,10 +39,6 @@ pub(crate) struct Common {
     /// The NIC's address
     #[arg(long, value_parser = parse_unicast)]
     pub(crate) mac: Mac,
-
-    /// The port's RDMA MTU; the network's must be 100 bytes more
-    #[arg(long, value_name = "BYTES", default_value = "4096", value_parser = parse_mtu)]
-    mtu: Mtu,
 
     /// Unix socket to create for the NIC's -netdev stream
     #[arg(long, value_name = "PATH")]
@@ -77,6 +74,10 @@ pub(crate) struct PvrdmaArguments {
     #[command(flatten)]
     pub(crate) common: Common,
 
+    /// The port's RDMA MTU; the network's must be 100 bytes more
+    #[arg(long, value_name = "BYTES", default_value = "4096", value_parser = parse_mtu)]
+    mtu: Mtu,
+
     /// The version of the device interface, from 17 to 20
     #[arg(long, value_name = "N", default_value_t = abi::QPHANDLE_VERSION)]
     #[arg(value_parser = value_parser!(u32).range(i64::from(abi::ROCEV1_VERSION)..=i64::from(abi::QPHANDLE_VERSION)))]
@@ -95,6 +96,11 @@ pub(crate) struct PvrdmaArguments {
 pub(crate) struct EfaArguments {
     #[command(flatten)]
     pub(crate) common: Common,
+
+    /// The longest send; the network's MTU must be 100 bytes more
+    #[arg(long, value_name = "BYTES", default_value_t = MAX_PAYLOAD)]
+    #[arg(value_parser = value_parser!(u32).range(256..=i64::from(MAX_PAYLOAD)))]
+    mtu: u32,
 
     /// The version of the admin interface
     #[arg(long, value_name = "VERSION", default_value = "0.1")]
@@ -170,7 +176,7 @@ impl PvrdmaArguments {
             } else {
                 Version::V1
             },
-            mtu: self.common.mtu,
+            mtu: self.mtu,
             features: Features::all() - disabled.collect(),
         })
     }
@@ -181,7 +187,7 @@ impl EfaArguments {
         rdma_emu_efa::Options {
             port: rdma_emu_srd::Options {
                 mac: self.common.mac,
-                mtu: self.common.mtu,
+                mtu: self.mtu,
                 // Random, so that peers do not take this emulator for an earlier one.
                 epoch: RandomState::new().hash_one(()),
                 out_of_order: self.out_of_order,

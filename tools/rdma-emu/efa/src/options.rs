@@ -58,7 +58,7 @@ impl Options {
     pub(crate) fn network_attributes(&self) -> abi::NetworkAttr {
         abi::NetworkAttr {
             addr: gid_of(self.port.mac).octets(),
-            mtu: self.port.mtu.bytes(),
+            mtu: self.port.mtu,
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use log::debug;
 use rdma_emu_memory::{GuestMemory, Regions};
 use rdma_emu_transport::wire::Mac;
-use rdma_emu_transport::{Link, ModifyError, Mtu, State};
+use rdma_emu_transport::{Link, ModifyError, State};
 
 use crate::history::History;
 use crate::operation::Operation;
@@ -28,7 +28,8 @@ pub(crate) const STEPS_PER_TURN: usize = 16;
 pub struct Options {
     pub mac: Mac,
     /// The longest send, and the size of the pieces of reads and writes on the wire.
-    pub mtu: Mtu,
+    /// From 1 to [`MAX_PAYLOAD`].
+    pub mtu: u32,
     /// Must differ from that of each earlier port with this address.
     pub epoch: u64,
     /// Holds each SRD request back for up to a millisecond, and sends its pieces last first.

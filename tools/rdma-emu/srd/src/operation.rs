@@ -57,8 +57,8 @@ impl Operation {
         work: SendRequest,
     ) -> Result<Self, Status> {
         let (kind, limit) = match (qp.service, work.opcode, work.data) {
-            (Service::Ud, Opcode::Send, _) => (Kind::Datagram, shared.options.mtu.bytes()),
-            (Service::Srd, Opcode::Send, _) => (Kind::Send, shared.options.mtu.bytes()),
+            (Service::Ud, Opcode::Send, _) => (Kind::Datagram, shared.options.mtu),
+            (Service::Srd, Opcode::Send, _) => (Kind::Send, shared.options.mtu),
             (Service::Ud, ..) | (_, _, Data::Inline { .. }) => return Err(Status::Unsupported),
             (_, Opcode::Write, _) => (Kind::Write, MAX_RDMA_SIZE),
             (_, Opcode::Read, _) if work.immediate.is_none() => (Kind::Read, MAX_RDMA_SIZE),

@@ -16,12 +16,15 @@ use crate::engine::{STEPS_PER_RUN, STEPS_PER_TURN, Shared};
 use crate::flow::{Flight, Flow, Lanes};
 use crate::operation::{Operation, OperationId, Stage, local_fault};
 use crate::responder::Bytes;
-use crate::wire::{Body, Kind, MAX_PAYLOAD, Packet};
+use crate::wire::{Body, Kind, Packet};
 use crate::work::part;
 use crate::{Environment, MAX_PEERS, Options, SendRequest, Status};
 
 /// What a read or a write that loops back copies before another QP has its turn.
 const LOOPBACK_PIECE: u32 = 256 << 10;
+
+/// Copying this much counts as a step, so a run can finish a read of 1 MiB.
+const LOOPBACK_STEP: u32 = 4 << 10;
 
 #[derive(Default)]
 pub(crate) struct Requester {
@@ -212,7 +215,7 @@ impl Requester {
         })
     }
 
-    /// Delivers a piece inside the port. Returns how many packets it stands for.
+    /// Delivers a piece inside the port. Returns how many steps that counts for.
     fn loop_back(
         &mut self,
         shared: &mut Shared,
@@ -237,7 +240,7 @@ impl Requester {
                 .payload(&shared.regions, env.memory, piece, buffer)
                 .map(Bytes::Brought),
         };
-        let packets = piece.size.div_ceil(MAX_PAYLOAD).max(1);
+        let packets = piece.size.div_ceil(shared.options.mtu).max(1);
         let result = bytes.map(|bytes| {
             let counts = &mut shared.statistics;
             counts.tx_pkts += u64::from(packets);
@@ -253,7 +256,7 @@ impl Requester {
             }
         });
         self.settle(shared, env, flight, result.unwrap_or_else(|status| status));
-        Some(packets as usize)
+        Some(1.max(flight.piece.size / LOOPBACK_STEP) as usize)
     }
 
     /// Takes a step toward `peer`. Returns `None` if there is none to take.
@@ -274,7 +277,7 @@ impl Requester {
             return Some(());
         }
         let id = flow.has_room().then(|| flow.lanes.pop())??;
-        if let Some(flight) = self.cut(&shared.options, id, shared.options.mtu.bytes()) {
+        if let Some(flight) = self.cut(&shared.options, id, shared.options.mtu) {
             let flow = self.flows.get_mut(&peer)?;
             let sequence = flow.next_sequence;
             if flight.piece.kind != Kind::Datagram {

@@ -3,7 +3,6 @@
 //! Packets and their bytes.
 
 use rdma_emu_memory::Segment;
-use rdma_emu_transport::Mtu;
 use rdma_emu_transport::wire::Mac;
 use zerocopy::network_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -17,7 +16,7 @@ const RESPONSE: u8 = 0x80;
 const HAS_IMMEDIATE: u8 = 1;
 
 /// The most bytes that a packet carries or asks for.
-pub const MAX_PAYLOAD: u32 = Mtu::Bytes4096.bytes();
+pub const MAX_PAYLOAD: u32 = 8192;
 
 /// What a request asks of its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use rdma_emu_memory::{
 };
 use rdma_emu_srd::*;
 use rdma_emu_transport::wire::Mac;
-use rdma_emu_transport::{Link, Mtu, State};
+use rdma_emu_transport::{Link, State};
 
 pub(crate) const MEMORY: u32 = 2 << 20;
 pub(crate) const PD: u32 = 1;
@@ -113,7 +113,7 @@ impl Host {
     pub(crate) fn new(number: usize, epoch: u64, out_of_order: bool) -> Self {
         let options = Options {
             mac: mac(number),
-            mtu: Mtu::Bytes4096,
+            mtu: 4096,
             epoch,
             out_of_order,
         };
