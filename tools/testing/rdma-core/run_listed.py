@@ -28,7 +28,9 @@ def _configure(directory: Path) -> None:
     package.__path__ = [str(directory / "tests")]
     sys.modules["tests"] = package
     sys.path += package.__path__
-    sys.argv[1:] = ["--gid", "1"]
+    # On RoCE that is the IPv4 address. EFA has only one GID.
+    has_second_gid = any(Path("/sys/class/infiniband").glob("*/ports/1/gids/1"))
+    sys.argv[1:] = ["--gid", "1" if has_second_gid else "0"]
     importlib.import_module("args_parser").parser.parse_args()
 
 

@@ -22,6 +22,7 @@ _MAIN = _TESTING / "guest/main"
 _PROGRAMS = checkout.BUILD / "test-programs"
 # Each has a Makefile that builds into the directory O.
 _PROGRAM_SOURCES = (
+    "efa",
     "stress",
     "verbs",
     "workload",
@@ -102,10 +103,12 @@ class Guest:
     soak: bool = False
     rig: bool = False
     timeout: int = 1200
+    device: str = "pvrdma"
 
     def command(self, context: Context) -> list[str]:
         """Returns the command line that boots the guest."""
         env = {
+            "DEVICE": self.device,
             "DRIVER": self.driver,
             "ONLY": context.only,
             "PROGRAMS": _PROGRAMS,
@@ -115,7 +118,8 @@ class Guest:
         program = "tools/testing/rig" if self.rig else "scripts/rdma-vm"
         line = ["env", f"RDMA_VM_LOGS={context.directory}", program]
         line += ["--kernel", self.kernel, "--timeout", str(self.timeout)]
-        line += ["--device", "rxe"] if self.driver == "rxe" else ["--driver", self.driver]
+        emulated = ["--device", self.device, "--driver", self.driver]
+        line += ["--device", "rxe"] if self.driver == "rxe" else emulated
         line += ["--append", f"kunit.enable=1 {self.append}", "--share", str(checkout.TOP)]
         line += self.options
         for name, value in env.items():

@@ -6,8 +6,13 @@ VICTIM=/sys/module/rdma_victim/parameters/run
 # Seconds after which the C driver counts as hung: the timeouts of four commands.
 C_PATIENCE=45
 
-# victim SECONDS: prints how a kernel consumer fares that waits this long for a completion.
+# victim SECONDS: prints how a kernel consumer fares that waits this long for a completion. EFA
+# serves only processes.
 victim() {
+	if [[ $DEVICE == efa ]]; then
+		limited efa-test --victim
+		return
+	fi
 	echo "$1" >$VICTIM
 	echo "$(<$VICTIM)"
 }
@@ -58,12 +63,13 @@ trial() {
 
 # each_fault COMMAND...: runs it with the columns of each row, until one stops the trials.
 each_fault() {
-	local when rules wanted message
+	local when rules wanted message list=device-faults.list
+	[[ $DEVICE != efa ]] || list=efa-faults.list
 	while [[ ! -e /tmp/stop-trials ]] && IFS='|' read -r when rules wanted message <&4; do
 		[[ $when == [a-z]* ]] || continue
 		rules=${rules# } wanted=${wanted# }
 		"$@" "${when%% *}" "${rules% }" "${wanted% }" "${message# }"
-	done 4<"$GUEST/device-faults.list"
+	done 4<"$GUEST/$list"
 }
 
 # One message, which is repeated no faster than the kernel's rate limit allows.
@@ -73,7 +79,7 @@ said_only() {
 		equal "${said[*]}" ''
 		return
 	fi
-	[[ ${said[0]} =~ ^vmw_pvrdma_rust\ $FUNCTION:\ .*$pattern ]]
+	[[ ${said[0]} =~ ^${STOCK_NAME}_rust\ $FUNCTION:\ .*$pattern ]]
 	for line in "${said[@]}"; do equal "$line" "${said[0]}"; done
 	((${#said[@]} <= 10 * (2 + seconds / 5)))
 }

@@ -6,5 +6,6 @@ group_rdma_core() {
 	local ours=$GUEST/../rdma-core
 	local lists=("$ours/passing.list")
 	[[ $DRIVER != rust ]] || lists+=("$ours/rust-only.list")
+	[[ $DEVICE != efa ]] || lists=("$ours/efa/passing.list")
 	subsuite rdma-core python3 -B "$ours/run_listed.py" "$PROGRAMS/rdma-core" "${lists[@]}"
 }

@@ -40,5 +40,5 @@ group_smoke() {
 
 # Has no cases. Each process otherwise loads every provider, which is slow on the debug kernel.
 group_one_provider() {
-	find /etc/libibverbs.d -type f ! -name vmw_pvrdma.driver -delete
+	find /etc/libibverbs.d -type f ! -name "$STOCK_NAME.driver" -delete
 }

@@ -2,6 +2,9 @@
 # shellcheck shell=bash
 # The guest's RDMA device and its driver.
 
+# The C driver's module, and the provider. The Rust driver's module has "_rust" after it.
+STOCK_NAME=${DEVICE/pvrdma/vmw_pvrdma}
+
 device_path() {
 	local found=(/sys/class/infiniband/*)
 	[[ -e ${found[0]} ]] && echo "${found[0]}"
@@ -38,11 +41,11 @@ configure_link() {
 }
 
 load_driver() {
-	modprobe vmw_pvrdma_rust
+	modprobe "${STOCK_NAME}_rust"
 }
 
 unload_driver() {
-	rmmod vmw_pvrdma_rust rust_rdma
+	rmmod "${STOCK_NAME}_rust" rust_rdma
 }
 
 # Gives the GID table 192.0.2.(10 + INDEX) at indexes 4 to 7, and leaves 3 empty.

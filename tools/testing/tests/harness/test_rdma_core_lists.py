@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each vendor-neutral case of rdma-core is either run, or excluded with a reason."""
+"""Each case of rdma-core that is no other vendor's is either run, or excluded with a reason."""
 
 import fnmatch
 import subprocess
@@ -11,9 +11,15 @@ from run_listed import read_list
 from runner.guest import unpack_rdma_core
 
 LISTS = Path(__file__).parents[2] / "rdma-core"
-VENDORS = ("test_mlx5_", "test_efa")
-PASSING = read_list(LISTS / "passing.list") + read_list(LISTS / "rust-only.list")
-EXCLUDED = dict(line.split(maxsplit=1) for line in read_list(LISTS / "excluded.list"))
+# For each device: the lists of cases that must pass, that of the others, and foreign vendors.
+DEVICES = {
+    "pvrdma": (["passing.list", "rust-only.list"], "excluded.list", ("test_mlx5_", "test_efa")),
+    "efa": (["efa/passing.list"], "efa/excluded.list", ("test_mlx5_",)),
+}
+
+
+def exclusions(name):
+    return dict(line.split(maxsplit=1) for line in read_list(LISTS / name))
 
 
 @pytest.fixture(scope="module")
@@ -22,14 +28,18 @@ def cases(tmp_path_factory):
     unpack_rdma_core(Path("/"), directory)
     line = [sys.executable, directory / "run_tests.py", "--list-tests"]
     lines = subprocess.run(line, stdout=subprocess.PIPE, text=True, check=False).stdout.split()
-    names = {line.removeprefix("tests.") for line in lines if line.startswith("tests.")}
-    return {name for name in names if not name.startswith(VENDORS)}
+    return {line.removeprefix("tests.") for line in lines if line.startswith("tests.")}
 
 
-def test_each_case_is_in_exactly_one_list(cases):
-    excluded = {name for pattern in EXCLUDED for name in fnmatch.filter(cases, pattern)}
-    assert sorted(PASSING) == sorted(cases - excluded)
+@pytest.mark.parametrize("device", DEVICES)
+def test_each_case_is_in_exactly_one_list(cases, device):
+    passing, excluded, vendors = DEVICES[device]
+    others = {name for pattern in exclusions(excluded) for name in fnmatch.filter(cases, pattern)}
+    wanted = [name for name in cases - others if not name.startswith(vendors)]
+    assert sorted(name for path in passing for name in read_list(LISTS / path)) == sorted(wanted)
 
 
-def test_each_exclusion_names_a_case(cases):
-    assert [pattern for pattern in EXCLUDED if not fnmatch.filter(cases, pattern)] == []
+@pytest.mark.parametrize("device", DEVICES)
+def test_each_exclusion_names_a_case(cases, device):
+    patterns = exclusions(DEVICES[device][1])
+    assert [pattern for pattern in patterns if not fnmatch.filter(cases, pattern)] == []

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef CASES_H
+#define CASES_H
+
+#include "end.h"
+
+/* Runs @body in a process of its own, if the command line selects @name. */
+void run_case(const char *name, void (*body)(int variant), int variant);
+
+void data_cases(void);
+void error_cases(void);
+void completion_cases(void);
+void command_cases(void);
+
+/* Trades every kind of SRD request with the process at the other end of the socket @fd. */
+void exchange(int fd);
+/* Uses each verb once, and prints the first that fails, or "works". */
+void victim(void);
+/* Keeps the device busy, and expects it to go away after the first rendezvous(). */
+void await_removal(void);
+
+#endif

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Commands that libibverbs does not send, straight to the driver. */
+#include <rdma/efa-abi.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "cases.h"
+
+#define CQ_DEPTH	8
+
+static struct end a;
+static union {
+	struct ib_uverbs_ioctl_hdr header;
+	char space[512];
+} command;
+
+static void begin(uint16_t object, uint16_t method)
+{
+	memset(&command, 0, sizeof(command));
+	command.header.object_id = object;
+	command.header.method_id = method;
+	command.header.driver_id = RDMA_DRIVER_EFA;
+}
+
+/* @data is an input of up to 8 bytes itself, and otherwise an address. */
+static void add(uint16_t id, uint16_t length, uint64_t data)
+{
+	command.header.attrs[command.header.num_attrs++] = (struct ib_uverbs_attr){
+		.attr_id = id,
+		.len = length,
+		.flags = UVERBS_ATTR_F_MANDATORY,
+		.data = data,
+	};
+}
+
+static int send_command(void)
+{
+	command.header.length = sizeof(command.header) +
+				command.header.num_attrs * sizeof(struct ib_uverbs_attr);
+	return ioctl(a.context->cmd_fd, RDMA_VERBS_IOCTL, &command) ? errno : 0;
+}
+
+static void begin_cq(uint32_t entry_size, uint8_t flags)
+{
+	static struct efa_ibv_create_cq_resp response;
+	static struct efa_ibv_create_cq request;
+	static uint32_t depth;
+
+	request = (struct efa_ibv_create_cq){
+		.cq_entry_size = entry_size,
+		.num_sub_cqs = 1,
+		.flags = flags,
+	};
+	begin(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE);
+	add(UVERBS_ATTR_CREATE_CQ_HANDLE, 0, 0);
+	add(UVERBS_ATTR_CREATE_CQ_CQE, sizeof(uint32_t), CQ_DEPTH);
+	add(UVERBS_ATTR_CREATE_CQ_USER_HANDLE, sizeof(uint64_t), 0);
+	add(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, sizeof(uint32_t), 0);
+	add(UVERBS_ATTR_CREATE_CQ_RESP_CQE, sizeof(depth), (uintptr_t)&depth);
+	add(UVERBS_ATTR_UHW_IN, sizeof(request), (uintptr_t)&request);
+	add(UVERBS_ATTR_UHW_OUT, sizeof(response), (uintptr_t)&response);
+}
+
+static long failed_commands(void)
+{
+	char path[IBV_SYSFS_PATH_MAX + 32];
+
+	/* The core keeps a counter's value for some milliseconds. */
+	usleep(30000);
+	snprintf(path, sizeof(path), "%s/hw_counters/cmds_err", device->ibdev_path);
+	return sum_in_file(path, "");
+}
+
+/* The device would refuse the same sizes, but the driver must not leave that to it. */
+static void entry_sizes(int unused)
+{
+	static const uint32_t sizes[] = { 0, 16, 24, 32, 64 };
+	long before = failed_commands();
+	struct efadv_device_attr offered;
+
+	open_end(&a, IBV_QPT_UD);
+	MUST(efadv_query_device(a.context, &offered, sizeof(offered)));
+	check(offered.device_caps & EFADV_DEVICE_ATTR_CAPS_CQ_WITH_SGID, "no source GIDs");
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		for (int with_gid = 0; with_gid < 2; with_gid++) {
+			bool valid = sizes[i] == 32 || (sizes[i] == 16 && !with_gid);
+			int error;
+
+			begin_cq(sizes[i], with_gid ? EFA_CREATE_CQ_WITH_SGID : 0);
+			error = send_command();
+			check(error == (valid ? 0 : EINVAL), "%u bytes with%s source GIDs: %s",
+			      sizes[i], with_gid ? "" : "out", strerror(error));
+		}
+	}
+	check(failed_commands() == before, "a bad size reached the device");
+}
+
+static void refused(int error)
+{
+	check(error == EOPNOTSUPP, "%s, not EOPNOTSUPP", strerror(error));
+}
+
+static void dma_buf(int unused)
+{
+	open_end(&a, IBV_QPT_UD);
+	errno = 0;
+	ibv_reg_dmabuf_mr(a.pd, 0, PAGE, 0, memfd_create("buffer", 0), IBV_ACCESS_LOCAL_WRITE);
+	refused(errno);
+}
+
+static void cq_buffer(int unused)
+{
+	open_end(&a, IBV_QPT_UD);
+	begin_cq(32, 0);
+	add(UVERBS_ATTR_CREATE_CQ_BUFFER_VA, sizeof(uint64_t), a.card.address);
+	add(UVERBS_ATTR_CREATE_CQ_BUFFER_LENGTH, sizeof(uint64_t), PAGE);
+	refused(send_command());
+}
+
+static void completion_counters(int unused)
+{
+	uint32_t count;
+	int error;
+
+	open_end(&a, IBV_QPT_UD);
+	begin(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_COMP_CNTR_CAPS);
+	add(UVERBS_ATTR_QUERY_COMP_CNTR_CAPS_MAX_COUNTERS, sizeof(count), (uintptr_t)&count);
+	refused(send_command());
+
+	begin(UVERBS_OBJECT_COMP_CNTR, UVERBS_METHOD_COMP_CNTR_CREATE);
+	add(UVERBS_ATTR_CREATE_COMP_CNTR_HANDLE, 0, 0);
+	error = send_command();
+	/* The core answers for a kind of object that a driver does not have. */
+	check(error == EPROTONOSUPPORT, "creating a counter: %s", strerror(error));
+}
+
+void command_cases(void)
+{
+	run_case("source-gid/entry-sizes", entry_sizes, 0);
+	run_case("unsupported/dma-buf", dma_buf, 0);
+	run_case("unsupported/cq-buffer", cq_buffer, 0);
+	run_case("unsupported/completion-counters", completion_counters, 0);
+}

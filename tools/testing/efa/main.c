@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Checks the bytes, statuses and events of an EFA device, and the commands of its driver. */
+#include <fnmatch.h>
+#include <sys/wait.h>
+
+#include "cases.h"
+
+static const char usage[] =
+	"usage: efa-test [!PATTERN] PATTERN  run the cases that match, and print TAP\n"
+	"       efa-test --exchange          trade data with the same, on standard input\n"
+	"       efa-test --victim            print the first verb that fails\n"
+	"       efa-test --removal           stay busy until the device is removed\n";
+
+static const char *wanted, *unwanted = "";
+static int ran, failed;
+
+void run_case(const char *name, void (*body)(int variant), int variant)
+{
+	int status;
+	pid_t child;
+
+	if (fnmatch(wanted, name, 0) || !fnmatch(unwanted, name, FNM_EXTMATCH))
+		return;
+	child = spawn();
+	if (!child) {
+		body(variant);
+		exit(EXIT_SUCCESS);
+	}
+	waitpid(child, &status, 0);
+	failed += !!status;
+	printf("%sok %d %s\n", status ? "not " : "", ++ran, name);
+}
+
+static int run_cases(void)
+{
+	puts("TAP version 13");
+	data_cases();
+	error_cases();
+	completion_cases();
+	command_cases();
+	printf("1..%d\n", ran);
+	return failed || !ran;
+}
+
+int main(int argc, char **argv)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	setlinebuf(stdout);
+	if (argc == 3 && argv[1][0] == '!') {
+		unwanted = argv[1] + 1;
+	} else if (argc != 2) {
+		fputs(usage, stderr);
+		return 2;
+	}
+	wanted = argv[argc - 1];
+	device = devices ? devices[0] : NULL;
+	if (!strcmp(wanted, "--victim")) {
+		victim();
+		return EXIT_SUCCESS;
+	}
+	check(device, "there is no RDMA device");
+	if (!strcmp(wanted, "--exchange"))
+		exchange(STDIN_FILENO);
+	else if (!strcmp(wanted, "--removal"))
+		await_removal();
+	else
+		return run_cases();
+	return EXIT_SUCCESS;
+}

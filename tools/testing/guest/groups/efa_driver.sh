@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2154
+# The EFA drivers coming and going, and the Rust one on a device that lies.
+
+efa_works() {
+	equal "$(efa-test --victim)" works
+}
+
+group_efa_kunit() {
+	rmmod efa_rust
+	kunit kunit/driver modprobe efa_rust
+	check kunit/driver-works-afterwards efa_works
+}
+
+# What users and their scripts see of a device that is new, and then has done the same work.
+describe_efa() {
+	local path
+	efa-test '!@(mr/@(chained|huge)*|error/@(too-many*|unreach*|*-not-ready|flush)|unsupported/*|data/exchange|channel/many*)' '*'
+	ibv_devinfo -v
+	path=$(device_path)
+	echo "$path"
+	cd "$path" || return
+	find . -printf '%p %y %m\n' | sort
+	grep . fw_ver node_desc node_guid node_type sys_image_guid \
+		ports/1/{cap_mask,lid,lid_mask_count,link_layer,phys_state,rate,state,pkeys/0,gids/0} \
+		/sys/class/infiniband_verbs/*/{abi_version,ibdev}
+	grep . ports/1/hw_counters/* hw_counters/*_err
+	rdma link show
+	rdma dev show | cut -d' ' -f2-
+}
+
+same_as_efa_driver() {
+	rmmod efa
+	modprobe efa
+	(describe_efa) >/tmp/c
+	prints '/efa_0$' cat /tmp/c
+	prints '/rdma_write_wr_err:[1-9]' cat /tmp/c
+	rmmod efa
+	load_driver
+	(describe_efa) >/tmp/rust
+	diff -u /tmp/c /tmp/rust
+}
+
+hears_keep_alives() {
+	await grep -q '^[1-9]' "$(device_path)/hw_counters/keep_alive_rcvd"
+}
+
+# The device's own answers are all zeros.
+passes_interconnects_on() {
+	rdma-fault add bad-response,on=reg-mr,count=1,validity=5,recv_ic_id=1,rdma_recv_ic_id=3 \
+		bad-response,on=reg-mr,count=1,validity=2,rdma_read_ic_id=2
+	prints 'valid 0x5, receive 1, read 0, written 3$' sh -c 'efa-test mr/query 2>&1'
+	prints 'valid 0x2, receive 0, read 2, written 0$' sh -c 'efa-test mr/query 2>&1'
+	rdma-fault clear
+}
+
+# Starts on the C driver, and ends on the Rust one.
+group_efa_drop_in() {
+	check drop-in/c/keep-alive hears_keep_alives
+	check drop-in/c/mr-query passes_interconnects_on
+	check drop-in/names-counters-and-sysfs same_as_efa_driver
+	check drop-in/rust/keep-alive hears_keep_alives
+	check drop-in/rust/mr-query passes_interconnects_on
+}
+
+# The user has reads and retries under way, a CQ armed, and a child that is in a command.
+unbind_under_srd() {
+	local user
+	locate_device
+	coproc USER { exec efa-test --removal; }
+	exec 6<&"${USER[0]}" 7>&"${USER[1]}"
+	user=$!
+	trial_says ready
+	resume_trial
+	unbind_device
+	trial_says told
+	resume_trial
+	wait "$user"
+	bind_device
+	efa_works
+}
+
+group_efa_removal() {
+	group_removal
+	check removal/under-srd tidily unbind_under_srd
+}
+
+group_efa_lies() {
+	locate_device
+	FUNCTION=$function BINDING=$driver_path
+	unbind_device
+	dmesg -C
+	each_fault check_fault
+	[[ ! -e /tmp/stop-trials ]] || echo "Bail out! The driver hangs"
+	bind_device
+	check device-faults/works-afterwards efa_works
+}
+
+# The C driver reads ten registers as it comes and goes, and gives up on one after 50 ms.
+meets_register_deadline() {
+	local round rounds=500
+	locate_device
+	dmesg -C
+	for ((round = 0; round < rounds; round++)); do
+		unbind_device
+		bind_device
+	done
+	efa_works
+	equal "$(dmesg | grep -c 'IB device registered')" $rounds
+	not prints 'Reading register' dmesg
+	figure "$rounds probes and removals, and no register read timed out"
+}
+
+group_efa_deadline() {
+	check register-deadline meets_register_deadline
+}

@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The suites of the EFA device and its drivers."""
+
+from functools import partial
+
+from .guest import Guest
+from .load import on_busy_host
+
+_efa = partial(Guest, device="efa")
+_ON_BOTH_DRIVERS = "one-provider efa-verbs rdma-core efa-tools"
+
+
+def _version(number: str, groups: str = "") -> Guest:
+    """Both drivers on a newer admin interface, which also delivers out of order."""
+    emulator = f"--emu=--device-version {number} --out-of-order"
+    groups = f"one-provider efa-out-of-order {groups}"
+    return _efa(f"efa-version-{number}", groups, driver="c", options=(emulator,))
+
+
+_GUESTS = [
+    _efa(
+        "efa-debug",
+        "one-provider efa-kunit efa-short-verbs efa-lies efa-removal unload",
+        kernel="debug",
+        append="kmemleak=on",
+    ),
+    _efa("efa-rust", f"efa-kunit {_ON_BOTH_DRIVERS}"),
+    _efa("efa-c", f"{_ON_BOTH_DRIVERS} efa-drop-in", driver="c"),
+    _efa("efa-wire-rust", "peer-efa", peer="efa"),
+    _efa("efa-wire-c", "peer-efa", driver="c", peer="efa"),
+    _version("0.2"),
+    _version("0.3", "efa-rdm"),
+]
+
+QUICK = [guest.suite() for guest in _GUESTS]
+
+SOAK = [
+    on_busy_host(_efa("soak-efa-deadline", "efa-deadline", driver="c", soak=True).suite()),
+    _efa(
+        "soak-efa-allocations",
+        "one-provider failing-user-allocations unload",
+        kernel="debug",
+        append="kmemleak=on",
+        soak=True,
+    ).suite(),
+]
