@@ -8,6 +8,7 @@
 #define DEPTH		16
 #define MANY_QPS	1000
 #define LARGE_REGION	(256 << 20)
+#define REGISTRATIONS	16
 #define TRIPS_PER_LOOK	64
 
 /* Two connected QPs, and a CQ for their sends and one for their receives. */
@@ -108,18 +109,23 @@ void hold_qps(void)
 	pause();
 }
 
+/* The mean of several, as one is short enough for a timer's tick to show. */
 void time_registration(void)
 {
 	const size_t count = LARGE_REGION / sizeof(struct message);
 	struct pair pair = create_pair(create_cqs());
 	struct message *messages = allocate(LARGE_REGION);
-	double seconds = -now();
-	struct ibv_mr *mr = register_memory(messages, LARGE_REGION);
+	double seconds = 0;
 
-	seconds += now();
-	/* A sample of the pages, from both ends. */
-	for (size_t at = 0; at < count; at += count / 128 + 1)
-		pass(&pair, at, mr, messages + at, messages + count - 1 - at);
-	MUST(ibv_dereg_mr(mr));
-	print_seconds(seconds);
+	for (int i = 0; i < REGISTRATIONS; i++) {
+		double start = now();
+		struct ibv_mr *mr = register_memory(messages, LARGE_REGION);
+
+		seconds += now() - start;
+		/* A sample of the pages, from both ends. */
+		for (size_t at = i; at < count; at += count / 32 + 1)
+			pass(&pair, at, mr, messages + at, messages + count - 1 - at);
+		MUST(ibv_dereg_mr(mr));
+	}
+	print_seconds(seconds / REGISTRATIONS);
 }
