@@ -3,8 +3,8 @@
 //! The loop that drives a device.
 //!
 //! One thread serves QEMU, the port and the timers. The device takes a turn after each of QEMU's
-//! requests, so a short message is done when its doorbell returns. While the thread is awake
-//! nobody has to wake it, which makes doorbells cheaper and lets the device do without some.
+//! requests. While the thread is awake nobody has to wake it, which makes doorbells cheaper and
+//! lets the device do without some.
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -74,6 +74,7 @@ impl<A: Adapter> Machine<A> {
             self.receive(now);
         }
         let Slot { function, bus, .. } = &mut self.slot;
+        bus.reply_first = false;
         let mut wire = Wire {
             port: &mut self.port,
             impairment: &mut self.impairment,
@@ -95,11 +96,13 @@ impl<A: Adapter> Machine<A> {
     fn obey(&mut self, action: &mut dyn FnMut(&mut Slot<A>)) {
         self.patience.reward();
         // What the guest posted without a doorbell comes first, as it would have with one.
-        if self.slot.function.watch(&self.slot.bus) {
+        if self.slot.function.watch(&self.slot.bus) || self.slot.bus.reply_first {
             self.take_turn(Instant::now());
         }
         action(&mut self.slot);
-        self.take_turn(Instant::now());
+        if !self.slot.bus.reply_first {
+            self.take_turn(Instant::now());
+        }
     }
 
     /// Returns how long to wait for the files, or `None` for no limit.

@@ -324,6 +324,7 @@ impl Function for Efa {
             }
             _ => {
                 let (doorbell, uar) = Doorbell::at(offset as u32);
+                bus.reply_first = matches!(doorbell, Doorbell::Send(_));
                 doorbell.ring(&mut self.life.objects, &mut self.life.srd, uar, value)
             }
         };

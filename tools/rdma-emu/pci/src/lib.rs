@@ -23,6 +23,9 @@ pub use slot::Slot;
 pub struct Bus {
     pub memory: GuestMemory,
     pub interrupts: Interrupts,
+    /// Set by a write to let the guest go on while the device takes its turn, as if the write had
+    /// been posted. The turn still comes before the next access.
+    pub reply_first: bool,
 }
 
 /// MSI-X vectors that were raised and are not yet delivered.
@@ -54,7 +57,7 @@ pub trait Function {
 
     /// Returns the file behind a BAR that is plain memory, which the guest then maps.
     ///
-    /// QEMU posts no write to a function that has such a BAR: each returns after the device's turn.
+    /// QEMU posts no write to a function that has such a BAR: each waits for a reply.
     fn memory(&self, _bar: usize) -> Option<&File> {
         None
     }
