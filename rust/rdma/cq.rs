@@ -6,7 +6,10 @@ mod flusher;
 mod members;
 
 pub(crate) use self::{
-    flusher::Flusher,
+    flusher::{
+        Flusher,
+        Halt, //
+    },
     members::{
         Member,
         Members,
@@ -33,6 +36,7 @@ use crate::{
         self,
         Details, //
     },
+    support::sync::IrqSaveLock,
     wc::Completions,
     wr::Cookie,
     Caller, //
@@ -50,8 +54,7 @@ use kernel::{
             Atomic,
             Relaxed, //
         },
-        Arc,
-        SpinLockIrq, //
+        Arc, //
     }, //
 };
 
@@ -105,30 +108,30 @@ pub trait KernelOperations<T: Provider>: Operations<T> {
     fn purge(&self, qp_handle: u32, removed: &mut dyn FnMut(Cookie));
 }
 
+type PollWithGids =
+    unsafe fn(*mut bindings::ib_cq, c_int, *mut bindings::ib_wc, *mut bindings::ib_gid) -> c_int;
+
 /// Lets code that does not know the driver reach its [`KernelOperations`].
 ///
 /// Each function requires a live queue of the driver that the value was made for.
 #[derive(Clone, Copy)]
 pub(crate) struct KernelCalls {
-    poll: unsafe fn(*mut bindings::ib_cq, &mut Completions<'_>),
     purge: unsafe fn(*mut bindings::ib_cq, u32, &mut dyn FnMut(Cookie)),
-    pub(crate) source_gids: bool,
+    /// There if the queue reports source GIDs. It has the requirements of [`poll`].
+    pub(crate) poll_with_gids: Option<PollWithGids>,
 }
 
 impl KernelCalls {
-    pub(crate) fn new<T: Provider<Cq: KernelOperations<T>>>(source_gids: bool) -> Self {
+    pub(crate) fn new<T: Provider<Cq: KernelOperations<T>>>(
+        poll_with_gids: Option<PollWithGids>,
+    ) -> Self {
         Self {
-            poll: |cq, completions| {
-                // SAFETY: The caller passes a live queue of `T`.
-                let object = unsafe { Object::<T>::from_raw(cq) };
-                object.data.poll(completions);
-            },
             purge: |cq, qp_handle, removed| {
                 // SAFETY: The caller passes a live queue of `T`.
                 let object = unsafe { Object::<T>::from_raw(cq) };
                 object.data.purge(qp_handle, removed);
             },
-            source_gids,
+            poll_with_gids,
         }
     }
 }
@@ -142,11 +145,13 @@ pub(crate) struct Header {
     pub(crate) kernel: Option<KernelCalls>,
     /// The lock also serialises the driver's [`KernelOperations`].
     #[pin]
-    members: SpinLockIrq<Members>,
+    members: IrqSaveLock<Members>,
     /// Whether a queue pair has used the queue. By then the core has finished setting it up.
     used: Atomic<bool>,
     /// Whether the queue was ever armed. The handler of a directly polled one must not run.
     armed: Atomic<bool>,
+    /// Whether it has been armed since its handler last ran.
+    expecting: Atomic<bool>,
 }
 
 pub(crate) type Object<T> = object::Object<bindings::ib_cq, Header, <T as Provider>::Cq>;
@@ -171,6 +176,7 @@ pub(crate) unsafe fn notify(cq: *mut bindings::ib_cq) {
     // SAFETY: The queue lives while its gate is open.
     let header = unsafe { header(cq) };
     if header.kernel.is_none() || (header.used.load(Acquire) && header.armed.load(Relaxed)) {
+        header.expecting.store(false, Relaxed);
         // SAFETY: The handler is in place: a process's before the queue was created, a kernel
         // consumer's before the queue was used. The gate's lock serialises the calls.
         unsafe {
@@ -194,7 +200,7 @@ pub(crate) fn install_kernel<T: Provider<Cq: KernelOperations<T>>>(
 ) {
     // Source GIDs bring a callback that does this one's work too.
     ops.create_cq.get_or_insert(create_for_kernel::<T>);
-    ops.poll_cq = Some(poll_without_gids);
+    ops.poll_cq = Some(poll_without_gids::<T>);
     ops.req_notify_cq = Some(arm::<T>);
 }
 
@@ -252,9 +258,10 @@ pub(crate) unsafe fn create<'a, T: Provider + 'a, I: PinInit<T::Cq, Error>>(
         Ok(try_pin_init!(Header {
             gate,
             kernel,
-            members <- SpinLockIrq::new(Members::default(), name, key),
+            members <- IrqSaveLock::new(Members::default(), name, key),
             used: Atomic::new(false),
             armed: Atomic::new(false),
+            expecting: Atomic::new(false),
         }))
     };
     // SAFETY: The device is registered.
@@ -310,7 +317,7 @@ pub(crate) unsafe extern "C" fn create_for_kernel<T: Provider<Cq: KernelOperatio
     attr: *const bindings::ib_cq_init_attr,
     _: *mut bindings::uverbs_attr_bundle,
 ) -> c_int {
-    let calls = KernelCalls::new::<T>(false);
+    let calls = KernelCalls::new::<T>(None);
     let caller = Caller::Kernel(crate::Sleepable::claim());
     // SAFETY: The arguments are this callback's, and processes go to `create_user_cq`.
     status(|| unsafe {
@@ -324,51 +331,49 @@ pub(crate) unsafe extern "C" fn create_for_kernel<T: Provider<Cq: KernelOperatio
 ///
 /// # Safety
 ///
-/// `cq` must be a live queue on one of our devices. `wcs`, and `gids` unless it is null, must have
+/// `cq` must be a live queue on a device of `T`. `wcs`, and `gids` unless it is null, must have
 /// room for `count` elements that nothing else uses during the call.
-#[inline]
-pub(crate) unsafe fn poll(
+#[inline(always)]
+pub(crate) unsafe fn poll<T: Provider<Cq: KernelOperations<T>>>(
     cq: *mut bindings::ib_cq,
     count: c_int,
     wcs: *mut bindings::ib_wc,
     gids: *mut bindings::ib_gid,
 ) -> c_int {
-    /// # Safety
-    ///
-    /// `first` must be null, or have room for `count` elements that are ours for `'a`.
-    unsafe fn room<'a, E>(first: *mut E, count: c_int) -> &'a mut [MaybeUninit<E>] {
-        match usize::try_from(count) {
-            // SAFETY: The caller vouches for the room, which need not be initialised.
-            Ok(count) if !first.is_null() => unsafe {
-                slice::from_raw_parts_mut(first.cast(), count)
-            },
-            _ => &mut [],
-        }
-    }
-
-    // SAFETY: The caller vouches for all three.
-    let (header, wcs, gids) = unsafe { (header(cq), room(wcs, count), room(gids, count)) };
-    let Some(calls) = header.kernel else {
+    // SAFETY: The queue is live.
+    let Object::<T> { header, data, .. } = unsafe { Object::<T>::from_raw(cq) };
+    if header.kernel.is_none() {
         return EINVAL.to_errno();
+    }
+    if count < 1 {
+        return 0;
+    }
+    let count = count as usize;
+    // SAFETY: The caller vouches for the room, which need not be initialised.
+    let (wcs, gids): (_, &mut [MaybeUninit<_>]) = unsafe {
+        let gids = if gids.is_null() {
+            &mut []
+        } else {
+            slice::from_raw_parts_mut(gids.cast(), count)
+        };
+        (slice::from_raw_parts_mut(wcs.cast(), count), gids)
     };
     let members = header.members.lock();
     let mut completions = Completions::new(&members, wcs, gids);
-    // SAFETY: The queue is live, and the calls were made for its driver, by the type invariant.
-    unsafe { (calls.poll)(cq, &mut completions) };
-    completions.add_flushed();
-    completions.count() as c_int
+    data.poll(&mut completions);
+    completions.finish() as c_int
 }
 
 /// # Safety
 ///
-/// Only the core may call this, as `poll_cq` of one of our devices.
-unsafe extern "C" fn poll_without_gids(
+/// Only the core may call this, as `poll_cq` of a device of `T`.
+unsafe extern "C" fn poll_without_gids<T: Provider<Cq: KernelOperations<T>>>(
     cq: *mut bindings::ib_cq,
     count: c_int,
     wcs: *mut bindings::ib_wc,
 ) -> c_int {
     // SAFETY: The consumer keeps the queue alive, and gives room for `count` completions.
-    unsafe { poll(cq, count, wcs, ptr::null_mut()) }
+    unsafe { poll::<T>(cq, count, wcs, ptr::null_mut()) }
 }
 
 /// # Safety
@@ -388,6 +393,7 @@ unsafe extern "C" fn arm<T: Provider<Cq: KernelOperations<T>>>(
         _ => Notify::Next,
     };
     header.armed.store(true, Relaxed);
+    header.expecting.store(true, Relaxed);
     let members = header.members.lock();
     let waiting = data.arm(notify) || members.flush_due.get();
     (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()

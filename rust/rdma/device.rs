@@ -103,6 +103,12 @@ pub trait Provider: Send + Sync + Sized {
     fn query_gid(&self, _sleepable: Sleepable, _port: u32, _index: u16) -> Result<Gid> {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
+
+    /// Gives up on a device whose removal has waited ten seconds for kernel consumers' sends.
+    ///
+    /// Stop the device and report [`DeviceEvents::fatal`], or the removal may never end. This must
+    /// not sleep, or report another event.
+    fn halt(&self) {}
 }
 
 c_enum! {
@@ -182,6 +188,8 @@ pub(crate) struct Fixed {
     pub(crate) flusher: cq::Flusher,
     #[pin]
     pub(crate) port_events: RateLimit,
+    #[pin]
+    pub(crate) warnings: RateLimit,
     firmware: CString,
     methods: ioctl::Methods,
     files: sysfs::Group,
@@ -439,12 +447,17 @@ impl<T: Provider> Unregistered<T> {
 
         let (roce, names) = (self.roce.map(|(version, _)| version), self.counters);
         let methods = self.methods;
+        // SAFETY: The caller passes a registered device of `T`.
+        let halt: cq::Halt = |device| unsafe { self::provider::<T>(device) }.halt();
+        // SAFETY: The function is for `T`, as the device is.
+        let flusher = unsafe { cq::Flusher::new(halt) };
         let fixed = try_pin_init!(Fixed {
             gid_table_len: config.gid_table_len,
             pkey_table_len: config.pkey_table_len,
             roce,
             counters: counters::Descriptions::new(names)?,
-            flusher <- cq::Flusher::new(),
+            flusher <- flusher,
+            warnings <- RateLimit::new(c"rust_rdma"),
             port_events <- RateLimit::with_burst(c"rust_rdma port events", 100),
             firmware: config.firmware.try_into()?,
             methods,
@@ -514,7 +527,10 @@ struct Registered(Reference);
 impl Drop for Registered {
     fn drop(&mut self) {
         // SAFETY: The device is registered, and stays allocated until the scope drops it, later.
-        unsafe { bindings::ib_unregister_device(self.0.as_raw()) }
+        unsafe {
+            fixed(self.0.as_raw()).flusher.watch_removal();
+            bindings::ib_unregister_device(self.0.as_raw());
+        }
     }
 }
 

@@ -12,7 +12,10 @@ pub use self::attributes::{
     State, //
 };
 
-use self::tracking::Tracking;
+use self::tracking::{
+    Ledgers,
+    Tracking, //
+};
 use crate::{
     bindings,
     cq::{
@@ -25,7 +28,10 @@ use crate::{
         Gate,
         QpEvents, //
     },
-    ledger::Ledger,
+    ledger::{
+        Ledger,
+        Side, //
+    },
     object::{
         self,
         status, //
@@ -48,8 +54,7 @@ use kernel::{
             Atomic,
             Relaxed, //
         },
-        Arc,
-        SpinLockIrq, //
+        Arc, //
     }, //
 };
 
@@ -184,33 +189,26 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
 }
 
 pub(crate) struct Header {
-    pub(crate) kind: Type,
+    kind: Type,
+    pub(crate) datagram: bool,
     pub(crate) granted: Capacity,
     pub(crate) signal_all: bool,
     /// The state that the consumer last asked for, whatever the driver made of that.
     wanted: Atomic<u32>,
     gate: Arc<Gate<bindings::ib_qp>>,
+    ledgers: Ledgers,
     tracking: Option<Tracking>,
 }
 
 impl Header {
-    #[inline]
-    pub(crate) fn send_ledger(&self) -> Option<&SpinLockIrq<Ledger>> {
-        Some(&self.tracking.as_ref()?.send)
-    }
-
-    #[inline]
-    pub(crate) fn receive_ledger(&self) -> Option<&SpinLockIrq<Ledger>> {
-        self.tracking.as_ref()?.receive.as_deref()
+    #[inline(always)]
+    pub(crate) fn ledger(&self, side: Side) -> Option<&Ledger> {
+        self.ledgers[side as usize].as_deref()
     }
 
     pub(crate) fn is_connecting(&self) -> bool {
         let wanted = State::from_raw(self.wanted.load(Relaxed));
         matches!(wanted, Some(State::ReadyToReceive | State::ReadyToSend))
-    }
-
-    pub(crate) fn is_failing(&self) -> bool {
-        self.wanted.load(Relaxed) == State::Error.as_raw()
     }
 
     /// Completes a kernel consumer's requests as flushed, without the driver, until the next reset.
@@ -325,25 +323,27 @@ unsafe extern "C" fn create<T: Provider>(
             if !fits || !granted.covers(capacity) {
                 return Err(EINVAL);
             }
-            let mut tracking = None;
+            let (mut tracking, mut ledgers) = (None, Ledgers::default());
             if let Caller::Kernel(_) = caller {
                 granted.max_inline_data = 0;
                 let shared = srq
-                    .map(|srq| srq.header.ledger.clone().ok_or(EINVAL))
+                    .map(|srq| srq.header.pool.clone().ok_or(EINVAL))
                     .transpose()?;
                 // SAFETY: This is the create callback, and the header is dropped by `destroy`.
-                let new = unsafe { Tracking::new(qp, kind, data.handle(), granted, shared) };
-                tracking = Some(new?);
+                let new = unsafe { Tracking::new(qp, kind, data.handle(), granted, shared) }?;
+                (tracking, ledgers) = (Some(new.0), new.1);
             }
             granted.store(&mut init.cap);
             // SAFETY: This field is the driver's to set, and nobody else has the queue pair yet.
             unsafe { (*qp).qp_num = number };
             Ok(Ok(Header {
                 kind,
+                datagram: kind.is_datagram(),
                 granted,
                 signal_all,
                 wanted: Atomic::new(State::Reset.as_raw()),
                 gate,
+                ledgers,
                 tracking,
             }))
         };
@@ -388,19 +388,18 @@ unsafe extern "C" fn modify<T: Provider>(
         unsafe { header.enter(Stage::Live(NonNull::new(qp).ok_or(EINVAL)?)) };
 
         let starts_drain = state == Some(State::Error) && mask as u32 == bindings::IB_QP_STATE;
-        match data.modify(caller, &change) {
-            Ok(()) if state == Some(State::Reset) => {
-                header.memberships().for_each(Membership::purge)
-            }
-            Err(_) if starts_drain && header.tracking.is_some() => {
-                header.flush();
-                // A drain with a shared receive queue waits for this in place of a completion.
-                // SAFETY: The queue pair is valid, and the core has initialised the completion.
-                unsafe { bindings::complete(&raw mut (*qp).srq_completion) };
-            }
-            result => result?,
+        let result = data.modify(caller, &change);
+        let (Some(tracking), Some(state)) = (&header.tracking, state) else {
+            return result;
+        };
+        if result.is_err() && starts_drain {
+            tracking.flush();
+            // A drain with a shared receive queue waits for this in place of a completion.
+            // SAFETY: The queue pair is valid, and the core has initialised the completion.
+            unsafe { bindings::complete(&raw mut (*qp).srq_completion) };
+            return Ok(());
         }
-        Ok(())
+        result.map(|()| tracking.follow(&header.ledgers, state))
     })
 }
 

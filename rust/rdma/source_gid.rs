@@ -59,7 +59,7 @@ unsafe extern "C" fn create<T: Provider<Cq: Operations<T>>>(
     }
     plain.flags &= !FLAG;
 
-    let calls = KernelCalls::new::<T>(true);
+    let calls = KernelCalls::new::<T>(Some(cq::poll::<T>));
     // SAFETY: The arguments are this callback's, and processes go to `create_user_cq`.
     status(|| unsafe {
         cq::create::<T, _>(cq, &plain, Some(calls), |provider, request| {
@@ -114,12 +114,10 @@ unsafe extern "C" fn ib_poll_source_gid_cq(
     gids: *mut bindings::ib_gid,
 ) -> c_int {
     // SAFETY: A live queue has a registered device, and has our header if that device is ours.
-    let has_gids = unsafe {
-        device::is_ours((*cq).device) && cq::header(cq).kernel.is_some_and(|it| it.source_gids)
-    };
-    if !has_gids {
+    let calls = unsafe { device::is_ours((*cq).device).then(|| cq::header(cq).kernel) };
+    let Some(poll) = calls.flatten().and_then(|it| it.poll_with_gids) else {
         return EOPNOTSUPP.to_errno();
-    }
-    // SAFETY: The queue is ours, and the caller vouches for the room.
-    unsafe { cq::poll(cq, count, wcs, gids) }
+    };
+    // SAFETY: The function was made for the queue's driver, and the caller vouches for the room.
+    unsafe { poll(cq, count, wcs, gids) }
 }

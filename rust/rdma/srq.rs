@@ -10,8 +10,8 @@ use crate::{
         SrqEvents, //
     },
     ledger::{
-        Ledger,
-        SharedLedger, //
+        Pool,
+        SharedPool, //
     },
     object::{
         self,
@@ -84,7 +84,14 @@ pub(crate) struct Header {
     gate: Arc<Gate<bindings::ib_srq>>,
     granted: Capacity,
     /// Only a kernel consumer's queue has one.
-    pub(crate) ledger: Option<SharedLedger>,
+    pub(crate) pool: Option<SharedPool>,
+}
+
+impl wr::Receiving for Header {
+    #[inline(always)]
+    fn max_sge(&self) -> u32 {
+        self.granted.max_sge
+    }
 }
 
 pub(crate) type Object<T> = object::Object<bindings::ib_srq, Header, <T as Provider>::Srq>;
@@ -142,15 +149,15 @@ unsafe extern "C" fn create<T: Provider<Srq: Operations<T>>>(
             {
                 return Err(EINVAL);
             }
-            let ledger = match caller {
-                Caller::Kernel(_) => Some(Ledger::any_order(granted.max_wr)?.share()?),
+            let pool = match caller {
+                Caller::Kernel(_) => Some(Pool::share(granted.max_wr)?),
                 Caller::User(..) => None,
             };
             (attr.max_wr, attr.max_sge) = (granted.max_wr, granted.max_sge);
             Ok(Ok(Header {
                 gate: gate.clone(),
                 granted,
-                ledger,
+                pool,
             }))
         };
         let data = T::Srq::create(provider, caller, request);
@@ -219,14 +226,9 @@ unsafe extern "C" fn post<T: Provider<Srq: ReceiveQueue>>(
     failed: *mut *const bindings::ib_recv_wr,
 ) -> c_int {
     // SAFETY: The queue lives for the call.
-    let Object::<T> { header, data, .. } = unsafe { Object::<T>::from_raw(srq) };
-    let queue = wr::Queue {
-        ledger: header.ledger.as_deref(),
-        max_sge: header.granted.max_sge,
-        qp: None,
-    };
+    let srq = unsafe { Object::<T>::from_raw(srq) };
     // SAFETY: The list is this callback's.
-    unsafe { wr::post_receives(data, &queue, first, failed) }
+    unsafe { wr::post_shared(srq, srq.header.pool.as_ref(), first, failed) }
 }
 
 /// # Safety

@@ -109,6 +109,8 @@ mod verbs {
             assert_eq!(qp.post_receives(&[1], 1), Ok(()));
             let before_reset = consumer.state().last_cookie;
             qp.enter(bindings::IB_QPS_RESET)?;
+            assert_eq!(qp.post_receives(&[2], 1), Err((EINVAL, 0)));
+            qp.enter(bindings::IB_QPS_INIT)?;
             assert_eq!(qp.post_receives(&[2], 1), Ok(()));
             let before_destroy = consumer.state().last_cookie;
             assert_eq!(report(consumer, success(before_reset)).0, Err(EINVAL));
@@ -161,11 +163,28 @@ mod verbs {
                 assert_eq!(qp.enter(bindings::IB_QPS_ERR), Ok(()));
                 assert_eq!(qp.post_receives(&[2], 1), Ok(()));
                 assert_eq!(flushed_once_announced(consumer)?, [1, 2]);
-                assert_eq!(report(consumer, success(withheld)).0, Err(EINVAL));
+                assert!(matches!(
+                    report(consumer, success(withheld)),
+                    (Ok(()), None)
+                ));
                 Ok(())
             })?;
         }
         Ok(())
+    }
+
+    #[test]
+    fn a_drain_ends_though_the_device_keeps_silent() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(2)?;
+            consumer.arm();
+            assert_eq!(qp.post_receives(&[1], 1), Ok(()));
+            qp.enter(bindings::IB_QPS_ERR)?;
+            assert_eq!(qp.post_receives(&[2], 1), Ok(()));
+            assert_eq!(consumer.state().doorbells, 2);
+            assert_eq!(flushed_once_announced(consumer)?, [1, 2]);
+            Ok(())
+        })
     }
 
     #[test]

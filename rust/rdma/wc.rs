@@ -9,7 +9,10 @@ use crate::{
         Members,
         Stage, //
     },
-    ledger::Entry,
+    ledger::{
+        Entry,
+        Side, //
+    },
     port::Gid,
     support::net::MacAddress,
     wr::{
@@ -115,12 +118,48 @@ pub struct Completion {
     pub service_level: u8,
 }
 
+/// A [`Completion`] that is a success, and has nothing but a length to report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plain {
+    /// The [`handle`](crate::qp::Operations::handle) of the queue pair.
+    pub qp_handle: u32,
+    /// The request's cookie.
+    pub cookie: Cookie,
+    /// The bytes that were received or read.
+    pub byte_len: u32,
+}
+
 /// The room for a network header at the start of a datagram.
 const GRH_LEN: u32 = size_of::<bindings::ib_grh>() as u32;
 
+/// Returns a completion of `request` that has nothing else in it.
+#[inline(always)]
+fn success(request: Entry) -> bindings::ib_wc {
+    // With `Default`, the compiler would clear it on the stack and then copy it.
+    bindings::ib_wc {
+        __bindgen_anon_1: bindings::ib_wc__bindgen_ty_1 { wr_id: request.id },
+        status: bindings::IB_WC_SUCCESS,
+        opcode: request.opcode.into(),
+        vendor_err: 0,
+        byte_len: 0,
+        qp: core::ptr::null_mut(),
+        ex: bindings::ib_wc__bindgen_ty_2 { imm_data: 0 },
+        src_qp: 0,
+        slid: 0,
+        wc_flags: 0,
+        pkey_index: 0,
+        sl: 0,
+        dlid_path_bits: 0,
+        port_num: 0,
+        smac: [0; 6],
+        vlan_id: 0,
+        network_hdr_type: 0,
+    }
+}
+
 impl Completion {
     /// Describes a completion with nothing more to say.
-    #[inline]
+    #[inline(always)]
     pub fn new(qp_handle: u32, cookie: Cookie, status: Status) -> Self {
         Self {
             qp_handle,
@@ -141,28 +180,25 @@ impl Completion {
     }
 
     /// Joins this to the request that it is for. Returns the source GID too.
-    #[inline]
+    #[inline(always)]
     fn to_raw(self, request: Entry, datagram: bool) -> (bindings::ib_wc, Gid) {
         let mut wc = bindings::ib_wc {
-            __bindgen_anon_1: bindings::ib_wc__bindgen_ty_1 { wr_id: request.id },
             status: self.status.as_raw(),
-            opcode: request.opcode,
             vendor_err: self.vendor_error,
-            ..Default::default()
+            ..success(request)
         };
         if self.status != Status::Success {
             return (wc, Gid::default());
         }
-        if request.opcode != bindings::IB_WC_RECV {
+        if wc.opcode != bindings::IB_WC_RECV {
             wc.byte_len = self.byte_len.min(request.len);
             return (wc, Gid::default());
         }
 
         // Consumers read as much of their buffer as the completion says.
-        let shortest = if datagram { GRH_LEN } else { 0 };
         if self.by_write && !datagram {
             wc.opcode = bindings::IB_WC_RECV_RDMA_WITH_IMM;
-        } else if !(shortest..=request.len).contains(&self.byte_len) {
+        } else if self.byte_len > request.len || (datagram && self.byte_len < GRH_LEN) {
             wc.status = Status::LocalLength.as_raw();
             return (wc, Gid::default());
         }
@@ -227,52 +263,89 @@ impl<'a> Completions<'a> {
         }
     }
 
-    #[inline]
-    pub(crate) fn count(&self) -> usize {
-        self.len
+    /// Returns how many more completions the consumer takes.
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        // By the type invariant, this does not wrap.
+        self.wcs.len().wrapping_sub(self.len)
     }
 
-    /// Returns whether there is no more room.
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        self.len == self.wcs.len()
+    fn is_full(&self) -> bool {
+        self.room() == 0
     }
 
     /// Hands `completion` to the consumer.
     ///
-    /// One for a queue pair that is being destroyed is dropped. A message that claims more bytes than
-    /// were posted is delivered as [`Status::LocalLength`].
+    /// One for a queue pair that is being destroyed, or that comes after its request was flushed
+    /// without the driver, is dropped.
     ///
     /// # Errors
     ///
     /// - [`ENOSPC`] if there is no room. Nothing has changed.
+    /// - [`EMSGSIZE`] if a message claims more bytes than were posted, or a datagram has no room for
+    ///   its header. It has been delivered as [`Status::LocalLength`].
     /// - [`ENOENT`] if no such queue pair uses this completion queue.
     /// - [`EINVAL`] if the cookie is not outstanding, or is that of an unsignalled success.
     /// - [`EPROTO`] if an earlier request has not had the completion that it is owed. The queue pair's
     ///   requests are now flushed without the driver, which must stop its device from using them.
-    #[inline]
     pub fn push(&mut self, completion: &Completion) -> Result {
         if self.is_full() {
             return Err(ENOSPC);
         }
-        let member = self.members.qps.get(&completion.qp_handle).ok_or(ENOENT)?;
-        match member.redeem(completion.cookie, completion.status == Status::Success) {
-            Ok(request) => self.deliver(member, completion, request),
-            Err(_) if member.stage == Stage::Dying => {}
-            Err(error) => {
-                if error == EPROTO {
-                    self.members.flush(member);
-                }
-                return Err(error);
-            }
+        let member = self.members.find(completion.qp_handle).ok_or(ENOENT)?;
+        match self.members.redeem(
+            member,
+            completion.cookie,
+            completion.status == Status::Success,
+        )? {
+            Some(request) => self.deliver(member, completion, request),
+            None => Ok(()),
         }
-        Ok(())
     }
 
-    #[inline]
-    fn deliver(&mut self, member: &Member, completion: &Completion, request: Entry) {
+    /// Hands over the first of `completions` by a short cut that makes no call. Returns how many.
+    ///
+    /// That works for the next requests of the connection that [`Self::push`] last saw. The first
+    /// that it does not work for, if there is room left, needs that method.
+    #[inline(always)]
+    #[must_use]
+    pub fn push_plain(&mut self, completions: impl Iterator<Item = Plain>) -> usize {
+        let (Some(room), true) = (self.wcs.get_mut(self.len..), self.gids.is_empty()) else {
+            return 0;
+        };
+        let (members, mut count) = (self.members, 0usize);
+        for (
+            slot,
+            Plain {
+                qp_handle,
+                cookie,
+                byte_len,
+            },
+        ) in room.iter_mut().zip(completions)
+        {
+            let Some((member, qp)) = members.recent(qp_handle) else {
+                break;
+            };
+            let ledger = member.ledger(Side::of(cookie));
+            let Some(request) = ledger.and_then(|it| it.redeem_oldest(cookie, byte_len)) else {
+                break;
+            };
+            slot.write(bindings::ib_wc {
+                byte_len,
+                qp,
+                port_num: member.port,
+                ..success(request)
+            });
+            count = count.wrapping_add(1);
+        }
+        // INVARIANT: That many more elements were written. Neither sum can exceed their number.
+        self.len = self.len.wrapping_add(count);
+        count
+    }
+
+    fn deliver(&mut self, member: &Member, completion: &Completion, request: Entry) -> Result {
         let (Stage::Live(qp), Some(slot)) = (member.stage, self.wcs.get_mut(self.len)) else {
-            return;
+            return Ok(());
         };
         let (mut wc, gid) = completion.to_raw(request, member.datagram);
         wc.qp = qp.as_ptr();
@@ -283,22 +356,32 @@ impl<'a> Completions<'a> {
         }
         // INVARIANT: The element was just written.
         self.len += 1;
+        (wc.status == completion.status.as_raw())
+            .then_some(())
+            .ok_or(EMSGSIZE)
+    }
+
+    /// Ends the poll, and returns the number of completions.
+    #[inline(always)]
+    pub(crate) fn finish(&mut self) -> usize {
+        if self.members.flush_due.get() {
+            self.add_flushed();
+        }
+        self.len
     }
 
     /// Fills the room that the driver left with the requests that are ours to flush.
-    #[inline]
-    pub(crate) fn add_flushed(&mut self) {
+    #[cold]
+    fn add_flushed(&mut self) {
         let members = self.members;
-        if !members.flush_due.get() {
-            return;
-        }
-        for (&handle, member) in &members.qps {
+        for (&handle, member) in members.iter().filter(|(_, it)| it.flushing.get()) {
             let flushed = Completion::new(handle, Cookie::default(), Status::Flushed);
-            for ledger in member.ledgers.iter().flatten() {
-                let mut ledger = ledger.lock();
+            for ledger in member.ledgers() {
                 while let Some(request) = (!self.is_full()).then(|| ledger.next_flushed()).flatten()
                 {
-                    self.deliver(member, &flushed, request);
+                    member.report_overdue();
+                    // Only a success can be too long.
+                    let _ = self.deliver(member, &flushed, request);
                 }
             }
         }
@@ -324,7 +407,7 @@ mod tests {
                 Entry {
                     id: 1,
                     len: 100,
-                    opcode,
+                    opcode: opcode as u8,
                     signalled: true,
                 },
                 datagram,

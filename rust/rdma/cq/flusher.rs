@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Announces the completions that this crate makes in a driver's place.
+//! Announces the completions that this crate makes in a driver's place, and watches for missing ones.
 //!
-//! Consumers free their requests once a drain returns, even if it failed. So when a driver cannot
-//! flush a queue pair, or its device has died, polls complete the requests from the ledgers. The
-//! completion handlers run from a work item, as they must not run from inside a verb.
+//! Consumers free their requests once a drain returns, even if it failed, and they wait for ever. So
+//! when a driver cannot flush a queue pair, or its device has died or keeps silent, polls complete the
+//! requests from the ledgers. The completion handlers run from a work item, as they must not run from
+//! inside a verb.
 
 use super::{
     header,
@@ -12,7 +13,8 @@ use super::{
 };
 use crate::{
     bindings,
-    event::Gate, //
+    event::Gate,
+    ledger::Side, //
 };
 use kernel::{
     prelude::*,
@@ -25,21 +27,47 @@ use kernel::{
         Arc,
         Mutex, //
     },
+    time::{
+        msecs_to_jiffies,
+        Delta,
+        Instant,
+        Monotonic, //
+    },
     types::Opaque, //
 };
 
+/// How long a device has to flush a queue pair that has failed.
+pub(super) const DRAIN_TIME: Delta = Delta::from_secs(5);
+
+/// How long consumers may wait for their sends once a removal has begun.
+const REMOVAL_TIME: Delta = Delta::from_secs(10);
+
+/// How often deadlines are looked at, while there are any.
+const TICK_MS: u32 = 1000;
+
+/// Calls [`Provider::halt`](crate::device::Provider::halt). It requires a registered device of the
+/// driver that it was made for.
+pub(crate) type Halt = unsafe fn(*mut bindings::ib_device);
+
+#[derive(Default)]
+struct State {
+    /// The device's kernel queues, by address.
+    queues: RBTree<usize, Arc<Gate<bindings::ib_cq>>>,
+    removal_began: Option<Instant<Monotonic>>,
+}
+
 /// # Invariants
 ///
-/// `work` is initialised, and runs [`Flusher::run`].
+/// `work` is initialised, and runs [`Flusher::run`]. `halt` was made for the driver of the queues.
 #[pin_data(PinnedDrop)]
 #[repr(C)]
 pub(crate) struct Flusher {
     #[pin]
-    work: Opaque<kernel::bindings::work_struct>,
-    /// The device's kernel queues, by address.
+    work: Opaque<bindings::delayed_work>,
     #[pin]
-    queues: Mutex<RBTree<usize, Arc<Gate<bindings::ib_cq>>>>,
+    state: Mutex<State>,
     device_failed: Atomic<bool>,
+    halt: Halt,
 }
 
 // SAFETY: A work item can be cancelled from any thread.
@@ -49,37 +77,49 @@ unsafe impl Send for Flusher {}
 unsafe impl Sync for Flusher {}
 
 impl Flusher {
-    pub(crate) fn new() -> impl PinInit<Self> {
-        let (work_name, work_key) = lock_class!(c"rdma::Flusher");
-        let (name, key) = lock_class!(c"rdma::Flusher::queues");
-        // INVARIANT: `init_work_with_key` initialises `work`.
+    /// # Safety
+    ///
+    /// `halt` must be made for the driver of the device that the flusher is for.
+    pub(crate) unsafe fn new(halt: Halt) -> impl PinInit<Self> {
+        let (name, key) = lock_class!(c"rdma::Flusher");
+        // INVARIANT: `init_delayed_work` initialises `work`, and the caller vouches for `halt`.
         pin_init!(Self {
-            work <- Opaque::ffi_init(|work| {
-                let (name, key) = (work_name.as_char_ptr(), work_key.as_ptr());
-                // SAFETY: `work` is valid for writes and pinned. The name and the key are static.
-                unsafe { bindings::init_work_with_key(work, Some(Self::run), false, name, key) }
-            }),
-            queues <- Mutex::new(RBTree::new(), name, key),
+            // SAFETY: `work` is valid for writes, and pinned.
+            work <- Opaque::ffi_init(|work| unsafe { bindings::init_delayed_work(work, Some(Self::run)) }),
+            state <- Mutex::new(State::default(), name, key),
             device_failed: Atomic::new(false),
+            halt,
         })
     }
 
     pub(super) fn add(&self, cq: *mut bindings::ib_cq, gate: Arc<Gate<bindings::ib_cq>>) -> Result {
-        self.queues
+        self.state
             .lock()
+            .queues
             .try_create_and_insert(cq.addr(), gate, GFP_KERNEL)?;
         Ok(())
     }
 
     pub(super) fn remove(&self, cq: *mut bindings::ib_cq) {
-        self.queues.lock().remove(&cq.addr());
+        self.state.lock().queues.remove(&cq.addr());
     }
 
     /// Soon notifies each queue that has something to flush. This does not sleep.
     pub(crate) fn wake(&self) {
-        let any_cpu = bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int;
         // SAFETY: The work item is initialised, and is cancelled before it is freed.
-        unsafe { bindings::queue_work_on(any_cpu, bindings::system_dfl_wq, self.work.get()) };
+        unsafe { bindings::mod_system_delayed_work(self.work.get(), 0) };
+    }
+
+    /// Keeps an eye on the deadlines, until none is left. This does not sleep.
+    pub(crate) fn watch(&self) {
+        // SAFETY: The work item is initialised, and is cancelled before it is freed.
+        unsafe { bindings::queue_system_delayed_work(self.work.get(), msecs_to_jiffies(TICK_MS)) };
+    }
+
+    /// Sets the deadline for the sends that consumers wait for before they let go of the device.
+    pub(crate) fn watch_removal(&self) {
+        self.state.lock().removal_began = Some(Instant::now());
+        self.watch();
     }
 
     /// Soon flushes every queue pair. This does not sleep, and takes no queue's lock.
@@ -88,37 +128,75 @@ impl Flusher {
         self.wake();
     }
 
+    /// Does what is due on `cq`. Returns whether it has a deadline left.
+    ///
+    /// # Safety
+    ///
+    /// `cq` must be one of the flusher's queues, with its gate open and locked.
+    unsafe fn serve(&self, cq: *mut bindings::ib_cq, removal_is_late: bool) -> bool {
+        // SAFETY: The queue lives while its gate is open.
+        let header = unsafe { header(cq) };
+        let (failed, now) = (self.device_failed.load(Relaxed), Instant::now());
+        let (mut waiting, mut sending) = (false, false);
+
+        let members = header.members.lock();
+        for (_, member) in members.iter() {
+            match member.deadline.get() {
+                _ if failed => members.flush(member),
+                Some(deadline) if now - deadline >= Delta::ZERO => {
+                    member.deadline.set(None);
+                    member.overdue.set(member.has_requests());
+                    members.flush(member);
+                    // The completions may all be there, with nobody told.
+                    if header.expecting.load(Relaxed) {
+                        member.report_overdue();
+                    }
+                }
+                deadline => waiting |= deadline.is_some(),
+            }
+            sending |= member.ledger(Side::Send).is_some_and(|it| !it.is_empty());
+        }
+        let due = members.flush_due.get();
+        drop(members);
+
+        if due {
+            // SAFETY: The gate is open and locked.
+            unsafe { notify(cq) };
+        } else if removal_is_late && sending && !failed {
+            // SAFETY: A device is registered while it has a queue, and the function is for its driver.
+            unsafe { (self.halt)((*cq).device) };
+        }
+        waiting
+    }
+
     /// # Safety
     ///
     /// Only the work queue may call this, with the work item of a [`Flusher`].
-    unsafe extern "C" fn run(work: *mut kernel::bindings::work_struct) {
-        // SAFETY: `work` is the first field of a `Flusher`, whose destructor waits for us.
+    unsafe extern "C" fn run(work: *mut bindings::work_struct) {
+        // SAFETY: `work` starts the first field of a `Flusher`, whose destructor waits for us.
         let this = unsafe { &*work.cast::<Self>() };
-        for gate in this.queues.lock().values() {
-            gate.pass(|cq| {
-                // SAFETY: The queue lives while its gate is open.
-                let members = unsafe { header(cq) }.members.lock();
-                if this.device_failed.load(Relaxed) {
-                    members
-                        .qps
-                        .values()
-                        .for_each(|member| members.flush(member));
-                }
-                let due = members.flush_due.get();
-                drop(members);
-                if due {
-                    // SAFETY: The gate is open and locked.
-                    unsafe { notify(cq) };
-                }
-            });
+        let state = this.state.lock();
+        let removal_is_late = state
+            .removal_began
+            .is_some_and(|it| it.elapsed() >= REMOVAL_TIME);
+        let mut waiting = state.removal_began.is_some();
+        for gate in state.queues.values() {
+            // SAFETY: The queue is one of ours, and its gate is open and locked.
+            gate.pass(|cq| waiting |= unsafe { this.serve(cq, removal_is_late) });
+        }
+        if waiting {
+            this.watch();
         }
     }
 }
 
+static_assert!(core::mem::offset_of!(bindings::delayed_work, work) == 0);
+
 #[pinned_drop]
 impl PinnedDrop for Flusher {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: The work item is initialised, by the type invariant.
-        unsafe { bindings::cancel_work_sync(self.work.get()) };
+        // SAFETY: The work item is initialised, by the type invariant. This also works on one that
+        // queues itself.
+        unsafe { bindings::cancel_delayed_work_sync(self.work.get().cast()) };
     }
 }

@@ -3,20 +3,27 @@
 //! The kernel queue pairs that complete to a queue.
 
 use super::{
+    flusher::DRAIN_TIME,
     header,
     Header, //
 };
 use crate::{
     bindings,
+    device,
     ledger::{
         Entry,
-        SharedLedger, //
+        Redeemer,
+        SharedPool,
+        Side, //
     },
     wr::Cookie, //
 };
 use core::{
     cell::Cell,
-    ptr::NonNull, //
+    ptr::{
+        self,
+        NonNull, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -24,24 +31,107 @@ use kernel::{
         RBTree,
         RBTreeNode, //
     },
-    sync::atomic::Release, //
+    sync::atomic::Release,
+    time::{
+        Instant,
+        Monotonic, //
+    }, //
 };
 
+/// A live member that is not for datagrams, with its handle and its queue pair.
+#[derive(Clone, Copy)]
+struct Recent {
+    handle: u64,
+    member: *const Member,
+    qp: *mut bindings::ib_qp,
+}
+
+impl Default for Recent {
+    /// No queue pair has this handle.
+    fn default() -> Self {
+        Self {
+            handle: u64::MAX,
+            member: ptr::null(),
+            qp: ptr::null_mut(),
+        }
+    }
+}
+
+/// # Invariants
+///
+/// `recent` is the default, or names one of `qps` as it now is.
 #[derive(Default)]
 pub(crate) struct Members {
     /// By their driver's handle.
-    pub(crate) qps: RBTree<u32, Member>,
+    qps: RBTree<u32, Member>,
+    /// The one that was last looked up, as the next completion is probably its too.
+    recent: Cell<Recent>,
     /// Whether a member can have requests that are ours to flush.
     pub(crate) flush_due: Cell<bool>,
 }
 
+// SAFETY: `recent` points into `qps`, which is `Send`.
+unsafe impl Send for Members {}
+
 impl Members {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&u32, &Member)> {
+        self.qps.iter()
+    }
+
+    fn change(&mut self) -> &mut RBTree<u32, Member> {
+        // INVARIANT: Any member may now change.
+        self.recent.take();
+        &mut self.qps
+    }
+
+    pub(crate) fn find(&self, handle: u32) -> Option<&Member> {
+        let member = self.qps.get(&handle)?;
+        if let (Stage::Live(qp), false) = (member.stage, member.datagram) {
+            // INVARIANT: Only `change` can move the member, or alter its stage.
+            self.recent.set(Recent {
+                handle: handle.into(),
+                member,
+                qp: qp.as_ptr(),
+            });
+        }
+        Some(member)
+    }
+
+    /// Returns the connected, live member `handle` and its queue pair, if that was the last found.
+    #[inline(always)]
+    pub(crate) fn recent(&self, handle: u32) -> Option<(&Member, *mut bindings::ib_qp)> {
+        let recent = self.recent.get();
+        // SAFETY: The default has no such handle, so this is one of ours, by the type invariant.
+        (recent.handle == u64::from(handle)).then(|| (unsafe { &*recent.member }, recent.qp))
+    }
+
     /// Takes over the completion of all requests of `member`, which is one of these.
     pub(crate) fn flush(&self, member: &Member) {
-        for ledger in member.ledgers.iter().flatten() {
-            ledger.lock().start_flushing();
+        member.ledgers().for_each(Redeemer::start_flushing);
+        member.flushing.set(true);
+        self.flush_due
+            .set(self.flush_due.get() || member.has_requests());
+    }
+
+    /// Redeems `cookie` for `member`, which is one of these. [`None`] is a completion to be dropped.
+    ///
+    /// The errors are those of [`Completions::push`](crate::wc::Completions::push).
+    pub(crate) fn redeem(
+        &self,
+        member: &Member,
+        cookie: Cookie,
+        succeeded: bool,
+    ) -> Result<Option<Entry>> {
+        match member.redeem(cookie, succeeded) {
+            Ok(entry) => Ok(Some(entry)),
+            Err(_) if member.stage == Stage::Dying || member.flushing.get() => Ok(None),
+            Err(error) => {
+                if error == EPROTO {
+                    self.flush(member);
+                }
+                Err(error)
+            }
         }
-        self.flush_due.set(true);
     }
 }
 
@@ -60,25 +150,85 @@ pub(crate) enum Stage {
 pub(crate) struct Member {
     pub(crate) stage: Stage,
     /// Tells this queue pair from a later one with the same handle.
-    pub(crate) owner: usize,
+    owner: usize,
     pub(crate) port: u32,
     pub(crate) datagram: bool,
-    /// Those of its send and receive ledgers whose requests complete here.
-    pub(crate) ledgers: [Option<SharedLedger>; 2],
+    /// By [`Side`], those of its own queues whose requests complete here.
+    ledgers: [Option<Redeemer>; 2],
+    /// Its shared receive queue, if receives complete here.
+    pool: Option<SharedPool>,
+    /// Whether its requests are completed from the ledgers.
+    pub(crate) flushing: Cell<bool>,
+    /// When that starts, if it has failed.
+    pub(super) deadline: Cell<Option<Instant<Monotonic>>>,
+    /// Whether it had requests left at its deadline, and nothing has been said about that.
+    pub(super) overdue: Cell<bool>,
 }
 
-// SAFETY: The pointer is only ever copied into completions.
+// SAFETY: Any thread may read the fixed fields of a queue pair, and the other fields are `Send`.
 unsafe impl Send for Member {}
 
 impl Member {
-    /// Redeems `cookie` at the ledger that issued it.
-    #[inline]
-    pub(crate) fn redeem(&self, cookie: Cookie, succeeded: bool) -> Result<Entry> {
-        let ledgers = self.ledgers.iter().flatten();
-        let mut outcomes = ledgers.map(|ledger| ledger.lock().redeem(cookie, succeeded));
-        outcomes
-            .find(|outcome| *outcome != Err(EINVAL))
-            .unwrap_or(Err(EINVAL))
+    pub(crate) fn new(
+        owner: usize,
+        port: u32,
+        datagram: bool,
+        ledgers: [Option<Redeemer>; 2],
+        pool: Option<SharedPool>,
+    ) -> Self {
+        Self {
+            stage: Stage::New,
+            owner,
+            port,
+            datagram,
+            ledgers,
+            pool,
+            flushing: Cell::new(false),
+            deadline: Cell::new(None),
+            overdue: Cell::new(false),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn ledger(&self, side: Side) -> Option<&Redeemer> {
+        self.ledgers[side as usize].as_ref()
+    }
+
+    pub(crate) fn ledgers(&self) -> impl Iterator<Item = &Redeemer> {
+        self.ledgers.iter().flatten()
+    }
+
+    pub(super) fn has_requests(&self) -> bool {
+        self.ledgers().any(|ledger| !ledger.is_empty())
+    }
+
+    /// Redeems `cookie` where it was issued.
+    fn redeem(&self, cookie: Cookie, succeeded: bool) -> Result<Entry> {
+        match (self.ledger(Side::of(cookie)), &self.pool) {
+            (Some(ledger), _) => ledger.redeem(cookie, succeeded),
+            (None, Some(pool)) => pool.lock().redeem(cookie),
+            (None, None) => Err(EINVAL),
+        }
+    }
+
+    /// Says that the device has kept a consumer waiting, if the member is overdue.
+    pub(crate) fn report_overdue(&self) {
+        if let (true, Stage::Live(qp)) = (self.overdue.take(), self.stage) {
+            // SAFETY: A live queue pair is valid and has a registered device, with a bound parent.
+            let (number, fixed, parent) = unsafe {
+                let bindings::ib_qp { qp_num, device, .. } = *qp.as_ptr();
+                (
+                    qp_num,
+                    device::fixed(device),
+                    kernel::device::Device::<kernel::device::Normal>::from_raw(
+                        (*device).dma_device,
+                    ),
+                )
+            };
+            if fixed.warnings.allow() {
+                dev_warn!(parent, "the device did not flush QP {number} in time\n");
+            }
+        }
     }
 
     /// Forgets the member's requests, and removes its entries from `cq`.
@@ -87,9 +237,10 @@ impl Member {
     ///
     /// `cq` must be the member's queue, and be locked.
     unsafe fn purge(&self, cq: *mut bindings::ib_cq, handle: u32) {
-        for ledger in self.ledgers.iter().flatten() {
-            ledger.lock().reset();
-        }
+        self.ledgers().for_each(Redeemer::reset);
+        self.flushing.set(false);
+        self.deadline.set(None);
+        self.overdue.set(false);
         // Only the cookies of a shared receive queue are still good.
         let mut release = |cookie| {
             let _ = self.redeem(cookie, false);
@@ -138,7 +289,7 @@ impl Membership {
             Some(_) => return Err(EEXIST),
             None => {}
         }
-        let _replaced = members.qps.insert(node);
+        let _replaced = members.change().insert(node);
         // Freeing a ledger may sleep.
         drop(members);
         header.used.store(true, Release);
@@ -165,7 +316,7 @@ impl Membership {
     pub(crate) unsafe fn enter(&self, stage: Stage) {
         let mut members = self.header().members.lock();
         if let Some(member) = members
-            .qps
+            .change()
             .get_mut(&self.handle)
             .filter(|it| it.owner == self.owner)
         {
@@ -178,6 +329,14 @@ impl Membership {
         let members = self.header().members.lock();
         if let Some(member) = self.find(&members) {
             members.flush(member);
+        }
+    }
+
+    /// Gives the device a while to flush the queue pair, which has failed. Then [`Self::flush`] is due.
+    pub(crate) fn expect_flush(&self) {
+        let members = self.header().members.lock();
+        if let Some(member) = self.find(&members).filter(|it| it.deadline.get().is_none()) {
+            member.deadline.set(Some(Instant::now() + DRAIN_TIME));
         }
     }
 
@@ -196,7 +355,7 @@ impl Drop for Membership {
         self.purge();
         let mut members = self.header().members.lock();
         let ours = self.find(&members).is_some();
-        let _removed = ours.then(|| members.qps.remove_node(&self.handle));
+        let _removed = ours.then(|| members.change().remove_node(&self.handle));
         // Freeing a ledger may sleep.
         drop(members);
     }

@@ -4,93 +4,118 @@
 
 use super::{
     Capacity,
+    State,
     Type, //
 };
 use crate::{
     bindings,
     cq::{
+        Flusher,
         Member,
-        Membership,
-        Stage, //
+        Membership, //
     },
     device,
     ledger::{
         Ledger,
-        SharedLedger, //
+        Mode,
+        SharedPool,
+        Side, //
     }, //
 };
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
 /// # Invariants
 ///
 /// This is dropped with its queue pair, which is on `device`.
 pub(super) struct Tracking {
     device: *mut bindings::ib_device,
-    pub(super) send: SharedLedger,
-    /// Missing with a shared receive queue.
-    pub(super) receive: Option<SharedLedger>,
     /// The second is there if receives complete to a queue of their own.
     memberships: [Option<Membership>; 2],
 }
 
+/// By [`Side`]. A process's queue pair has neither, and one with a shared receive queue the first.
+pub(super) type Ledgers = [Option<Arc<Ledger>>; 2];
+
 impl Tracking {
     /// # Safety
     ///
-    /// `qp` must be in its create callback, with both completion queues. `shared` must be the ledger
-    /// of its shared receive queue, if it has one. The result must be dropped with the queue pair.
+    /// `qp` must be in its create callback, with both completion queues. `pool` must be that of its
+    /// shared receive queue, if it has one. The result must be dropped with the queue pair.
     pub(super) unsafe fn new(
         qp: *mut bindings::ib_qp,
         kind: Type,
         handle: u32,
         granted: Capacity,
-        shared: Option<SharedLedger>,
-    ) -> Result<Self> {
+        pool: Option<SharedPool>,
+    ) -> Result<(Self, Ledgers)> {
         // SAFETY: The core has set these, and nobody else has the queue pair yet.
         let (device, send_cq, recv_cq, port) =
             unsafe { ((*qp).device, (*qp).send_cq, (*qp).recv_cq, (*qp).port) };
-        let join = |cq, ledgers| {
-            let member = Member {
-                stage: Stage::New,
-                owner: qp.addr(),
-                port,
-                datagram: kind.is_datagram(),
-                ledgers,
-            };
+        let join = |cq, ledgers, pool| {
+            let member = Member::new(qp.addr(), port, kind.is_datagram(), ledgers, pool);
             // SAFETY: The queue is on the same device, and the core counts the queue pair as a user.
             unsafe { Membership::new(cq, handle, member) }.map(Some)
         };
 
-        let send = Ledger::in_order(granted.max_send_wr)?.share()?;
-        let receive = match shared {
-            Some(_) => None,
-            None => Some(Ledger::in_order(granted.max_recv_wr)?.share()?),
-        };
-        let (sends, receives) = (Some(send.clone()), shared.or(receive.clone()));
+        let (send, sends) = Ledger::new(Side::Send, granted.max_send_wr)?;
+        let own = pool
+            .is_none()
+            .then(|| Ledger::new(Side::Receive, granted.max_recv_wr));
+        let (receive, receives) = own.transpose()?.unzip();
         let memberships = if send_cq == recv_cq {
-            [join(send_cq, [sends, receives])?, None]
+            [join(send_cq, [Some(sends), receives], pool)?, None]
         } else {
             [
-                join(send_cq, [sends, None])?,
-                join(recv_cq, [receives, None])?,
+                join(send_cq, [Some(sends), None], None)?,
+                join(recv_cq, [None, receives], pool)?,
             ]
         };
         // INVARIANT: The caller drops this in time.
-        Ok(Self {
-            device,
-            send,
-            receive,
-            memberships,
-        })
+        Ok((
+            Self {
+                device,
+                memberships,
+            },
+            [Some(send), receive],
+        ))
     }
 
     pub(super) fn memberships(&self) -> impl Iterator<Item = &Membership> {
         self.memberships.iter().flatten()
     }
 
+    fn flusher(&self) -> &Flusher {
+        // SAFETY: A device is registered while it has a queue pair.
+        &unsafe { device::fixed(self.device) }.flusher
+    }
+
     /// Completes all requests as flushed, without the driver, until the queue pair is reset.
     pub(super) fn flush(&self) {
         self.memberships().for_each(Membership::flush);
-        // SAFETY: A device is registered while it has a queue pair.
-        unsafe { device::fixed(self.device) }.flusher.wake();
+        self.flusher().wake();
+    }
+
+    /// Follows the queue pair into `state`, which its driver has accepted.
+    pub(super) fn follow(&self, ledgers: &Ledgers, state: State) {
+        let enter = |ledgers: &[Option<Arc<Ledger>>], mode| {
+            ledgers.iter().flatten().for_each(|it| it.enter(mode))
+        };
+        match state {
+            State::Reset => self.memberships().for_each(Membership::purge),
+            State::Init | State::ReadyToReceive => {
+                enter(&ledgers[Side::Receive as usize..], Mode::Open)
+            }
+            State::ReadyToSend | State::SendQueueDrain | State::SendQueueError => {
+                enter(ledgers, Mode::Open)
+            }
+            State::Error => {
+                enter(ledgers, Mode::Failing);
+                self.memberships().for_each(Membership::expect_flush);
+                self.flusher().watch();
+            }
+        }
     }
 }

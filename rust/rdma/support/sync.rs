@@ -1,8 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sleeping.
+//! Sleeping, and locks.
 //!
 //! C header: [`include/linux/completion.h`](srctree/include/linux/completion.h)
+
+mod fast;
+
+pub(crate) use self::fast::{
+    IrqSaveGuard,
+    IrqSaveLock,
+    Position, //
+};
 
 use crate::bindings;
 use kernel::{

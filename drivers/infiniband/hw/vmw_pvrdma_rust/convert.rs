@@ -148,7 +148,7 @@ codes! {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn encode_flags<F: Coded<Code = u32>>(is_set: impl Fn(F) -> bool) -> u32 {
     F::CODES
         .iter()
@@ -165,7 +165,7 @@ pub(crate) fn decode_access(bits: u32) -> AccessFlags {
     set.fold(AccessFlags::empty(), |flags, pair| flags | pair.0)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn encode_send_flags(flags: SendFlags) -> u32 {
     encode_flags(|flag| flags.contains(flag))
 }

@@ -21,7 +21,10 @@ use crate::{
         Caller,
         Pvrdma, //
     },
-    ring::Ring, //
+    ring::{
+        Ring,
+        Shape, //
+    }, //
 };
 use kernel::prelude::*;
 use rdma::{
@@ -32,7 +35,11 @@ use rdma::{
     port::Gid,
     restrack::Details,
     source_gid,
-    wc::Completions,
+    support::dma::View,
+    wc::{
+        Completions,
+        Status, //
+    },
     wr::Cookie,
     Sleepable, //
 };
@@ -40,7 +47,9 @@ use rdma::{
 pub(crate) struct Cq<'bound> {
     pub(crate) handle: Handle<'bound>,
     memory: Memory<'bound>,
-    ring: Ring,
+    /// Missing for a process.
+    ring: Option<Ring<'bound, Cqe>>,
+    shape: Shape,
     source_gids: bool,
 }
 
@@ -59,16 +68,16 @@ impl<'bound> Cq<'bound> {
             ),
             false => (size_of::<Cqe>(), [0; 2]),
         };
-        let ring = Ring::new(
+        let shape = Shape::new(
             limits::round_up(request.entries, hardware.limits.max_cqe)?,
             entry_size,
         )?;
-        let memory = Memory::of_caller(hardware.dev(), caller, ring.end_page())?;
+        let (memory, ring) = Memory::of_caller(hardware, caller, shape)?;
 
         let command = abi::CreateCq {
             pdir_dma: memory.directory.dma_address(),
             ctx_handle: context::handle_of(caller),
-            cqe: ring.depth(),
+            cqe: shape.depth,
             nchunks: memory.directory.page_count(),
             reserved: options,
         };
@@ -76,10 +85,10 @@ impl<'bound> Cq<'bound> {
             Handle::create(hardware, caller.sleepable(), Kind::Cq, command, |it| {
                 it.cq_handle
             })?;
-        if created.cqe != ring.depth() {
+        if created.cqe != shape.depth {
             hardware.complain(fmt!(
                 "a CQ of {} entries was given {}",
-                ring.depth(),
+                shape.depth,
                 created.cqe
             ));
             return Err(EIO);
@@ -94,44 +103,80 @@ impl<'bound> Cq<'bound> {
             handle,
             memory,
             ring,
+            shape,
             source_gids,
         })
     }
 
-    /// Hands entries over until there is no more room. Returns how many left the ring.
-    #[inline]
-    fn deliver(&self, completions: &mut Completions<'_>) -> Result<u32> {
-        self.ring.consume(&self.memory, |offset| {
-            if completions.is_full() {
-                return Ok(false);
-            }
-            let cqe: Cqe = self.memory.read(offset)?;
-            let gid = self
-                .source_gids
-                .then(|| self.memory.read(offset + size_of::<Cqe>()));
-            let completion = cqe::decode(&cqe, gid.transpose()?.map(Gid));
-            let (hardware, qp) = (&self.handle.hardware, completion.qp_handle);
-            match completions.push(&completion) {
-                Ok(()) => {}
-                Err(EPROTO) => {
-                    hardware.fail(fmt!("a completion for QP {qp} went missing"));
-                }
-                // A bad entry is passed over, or it would hold up all that follow.
-                Err(error) => hardware.complain(fmt!("bad completion for QP {qp}: {error:?}")),
-            }
-            Ok(true)
-        })
+    /// Hands `entry` to the consumer.
+    fn deliver(&self, entry: &View<'_, Cqe>, completions: &mut Completions<'_>) -> Result {
+        if completions.push_plain(cqe::decode_plain(entry).into_iter()) > 0 {
+            return Ok(());
+        }
+        let gid = self.source_gids.then(|| entry.read(size_of::<Cqe>()));
+        let completion = cqe::decode(&entry.read(0)?, gid.transpose()?.map(Gid));
+        if completion.status == Status::General {
+            self.handle.hardware.complain(fmt!(
+                "a completion on CQ {} has an unknown error",
+                self.handle.id
+            ));
+        }
+        if let Err(error) = completions.push(&completion) {
+            self.reject(error);
+        }
+        Ok(())
     }
 
-    /// Unwraps the outcome of an operation on the ring, which has no caller to fail to.
-    #[inline]
-    fn checked<T: Default>(&self, result: Result<T>) -> T {
-        result.unwrap_or_else(|_| {
-            self.handle
-                .hardware
-                .complain(fmt!("CQ {} has bad indices", self.handle.id));
-            T::default()
-        })
+    /// Does all that a poll may have to, after the entries that had a short cut.
+    #[inline(never)]
+    fn poll_rest(&self, completions: &mut Completions<'_>) {
+        self.with_ring(|ring| {
+            for asked in [ring.quiet, true] {
+                ring.consume(completions.room(), |entry| {
+                    self.deliver(&entry, completions)
+                })?;
+                if asked || completions.room() == 0 {
+                    break;
+                }
+                // VMware's device may hold completions back until it is asked.
+                self.ring(Doorbell::Poll);
+            }
+            Ok(())
+        });
+    }
+
+    /// Deals with an entry that the abstractions found fault with.
+    #[cold]
+    fn reject(&self, error: Error) {
+        let (hardware, cq) = (&self.handle.hardware, self.handle.id);
+        match error {
+            EMSGSIZE => {
+                return hardware.complain(fmt!("a message on CQ {cq} does not fit its buffer"))
+            }
+            EPROTO => hardware.fail(fmt!("a completion on CQ {cq} went missing")),
+            // Some request has probably lost its completion to this one.
+            _ => hardware.fail(fmt!("bad completion on CQ {cq}: {error:?}")),
+        };
+    }
+
+    /// Runs an operation on the ring, which has no caller to fail to.
+    #[inline(always)]
+    fn with_ring<T: Default>(&self, operation: impl FnOnce(&Ring<'bound, Cqe>) -> Result<T>) -> T {
+        self.ring
+            .as_ref()
+            .ok_or(EINVAL)
+            .and_then(operation)
+            .unwrap_or_else(|_| {
+                self.give_up();
+                T::default()
+            })
+    }
+
+    #[cold]
+    fn give_up(&self) {
+        self.handle
+            .hardware
+            .fail(fmt!("CQ {} has bad indices", self.handle.id));
     }
 
     #[inline]
@@ -150,12 +195,12 @@ impl<'bound> cq::Operations<Pvrdma<'bound>> for Cq<'bound> {
     }
 
     fn entries(&self) -> u32 {
-        self.ring.depth()
+        self.shape.depth
     }
 
     fn describe(&self, details: &Details) -> Result {
         details.add(c"handle", self.handle.id)?;
-        details.add(c"cqe_size", self.ring.stride())?;
+        details.add(c"cqe_size", self.shape.stride)?;
         details.add(c"pages", self.memory.directory.page_count())
     }
 }
@@ -171,15 +216,21 @@ impl<'bound> source_gid::Operations<Pvrdma<'bound>> for Cq<'bound> {
 }
 
 impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
+    #[inline(always)]
     fn poll(&self, completions: &mut Completions<'_>) {
-        self.checked(self.deliver(completions).and_then(|_| {
-            if completions.is_full() {
-                return Ok(0);
+        if let Some((ring, Ok(waiting))) = self.ring.as_ref().map(|it| (it, it.waiting())) {
+            let plain = waiting.clone().map_while(
+                #[inline(always)]
+                |index| cqe::decode_plain(&ring.entry(index)),
+            );
+            let count = completions.push_plain(plain);
+            let done =
+                ring.release_first(&waiting, count).is_ok() && ring.quiet && count == waiting.len();
+            if completions.room() == 0 || done {
+                return;
             }
-            // VMware's device may hold completions back until it is asked.
-            self.ring(Doorbell::Poll);
-            self.deliver(completions)
-        }));
+        }
+        self.poll_rest(completions);
     }
 
     fn arm(&self, notify: Notify) -> bool {
@@ -189,17 +240,18 @@ impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
         });
         // If the write is posted, an entry can slip in between this check and its arrival. A device
         // that posts writes then sends the notification when the write arrives.
-        self.checked(self.ring.is_empty(&self.memory).map(|empty| !empty))
+        self.with_ring(|ring| ring.is_empty().map(|empty| !empty))
     }
 
     fn purge(&self, qp_handle: u32, removed: &mut dyn FnMut(Cookie)) {
-        self.checked(self.ring.retain::<Cqe>(&self.memory, |offset| {
-            let cqe: Cqe = self.memory.read(offset)?;
-            let keep = cqe::qp_handle(&cqe) != qp_handle;
-            if !keep {
-                removed(Cookie(cqe.wr_id));
-            }
-            Ok(keep)
-        }));
+        self.with_ring(|ring| {
+            ring.retain(|cqe| {
+                let keep = cqe::qp_handle(cqe) != qp_handle;
+                if !keep {
+                    removed(Cookie(cqe.wr_id));
+                }
+                keep
+            })
+        });
     }
 }

@@ -203,8 +203,8 @@ impl<'bound> Handle<'bound> {
             listening: false,
         };
         if handle.id > kind.max_handle() {
-            hardware.complain(fmt!("{kind:?} handle {:#x} is out of range", handle.id));
-            return Err(EIO);
+            // No command could name the object.
+            return Err(hardware.fail(fmt!("{kind:?} handle {:#x} is out of range", handle.id)));
         }
         Ok((handle, response))
     }

@@ -42,7 +42,8 @@ const EXTENSIONS: u32 = abi::EXT_COUNTERS
     | abi::EXT_LARGE_FAST_REG
     | abi::EXT_SOURCE_GID
     | abi::EXT_LOOPBACK
-    | abi::EXT_UC;
+    | abi::EXT_UC
+    | abi::EXT_QUIET_DOORBELLS;
 
 /// No MAC address packs to this.
 const NO_MAC: u64 = u64::MAX;
@@ -86,6 +87,10 @@ impl<'bound> Hardware<'bound> {
             (extensions & abi::EXT_LARGE_FAST_REG != 0).then(|| link.fast_registration_pages());
         let limits = limits::attributes(version, &caps, large_fast_registration);
         let contexts = link.doorbell_pages().min(caps.max_uar as usize);
+        if let Some(what) = limits::lack(&limits, &caps, contexts) {
+            dev_err!(pdev, "unsupported device: it has no {what}\n");
+            return Err(ENODEV);
+        }
         dev_info!(
             pdev,
             "device version {version}, extensions {extensions:#x}\n"
@@ -153,7 +158,17 @@ impl<'bound> Hardware<'bound> {
         sleepable: Sleepable,
         command: C,
     ) -> Result<C::Response> {
-        self.run(sleepable, (C::OPCODE, command), C::ANSWERED)
+        self.run(sleepable, (C::OPCODE, command), C::ANSWERED, None)
+    }
+
+    /// Moves a kernel consumer's queue pair to the error state, or else stops the device.
+    pub(crate) fn stop_qp(&self, sleepable: Sleepable, command: abi::ModifyQp) -> Result {
+        self.run(
+            sleepable,
+            (abi::CMD_MODIFY_QP, command),
+            true,
+            Some("stop its QP"),
+        )
     }
 
     /// Destroys an object. Afterwards the device does not use its memory, whatever it answered.
@@ -162,19 +177,21 @@ impl<'bound> Hardware<'bound> {
             pd_handle: handle,
             ..Default::default()
         };
-        match self.run::<_, ()>(sleepable, (opcode, command), false) {
-            Err(error) if error != EIO => {
-                self.fail(fmt!("command {opcode} did not destroy object {handle}"));
-            }
-            _ => {}
-        }
+        let _: Result = self.run(
+            sleepable,
+            (opcode, command),
+            false,
+            Some("destroy its object"),
+        );
     }
 
+    /// Runs a command. If it has a `vital` task, the device has failed unless it does that.
     fn run<B: FromBytes + IntoBytes, R: FromBytes + IntoBytes + Default>(
         &self,
         sleepable: Sleepable,
         command: (u32, B),
         answered: bool,
+        vital: Option<&str>,
     ) -> Result<R> {
         let opcode = command.0;
         // The device must count as dead before the next command starts.
@@ -183,10 +200,13 @@ impl<'bound> Hardware<'bound> {
                 self.channel
                     .run((&self.link, &self.health), sleepable, command, answered);
             outcome.map_err(|failure| match failure {
-                Failure::Refused(error) => {
-                    self.complain(fmt!("command {opcode} was refused"));
-                    error
-                }
+                Failure::Refused(error) => match vital {
+                    Some(task) => self.fail(fmt!("command {opcode} did not {task}")),
+                    None => {
+                        self.complain(fmt!("command {opcode} was refused"));
+                        error
+                    }
+                },
                 Failure::Lost => self.fail(fmt!("no valid response to command {opcode}")),
             })
         })

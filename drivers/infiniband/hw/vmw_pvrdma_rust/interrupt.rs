@@ -72,23 +72,22 @@ pub(crate) fn request<'bound>(
     })
 }
 
-fn drain<E: FromBytes + IntoBytes>(
+fn drain<E: FromBytes>(
     hardware: &Hardware<'_>,
-    EventRing { ring, memory }: &EventRing<'_>,
+    EventRing { ring, .. }: &EventRing<'_, E>,
     deliver: fn(&Hardware<'_>, E),
 ) {
-    let take = |offset| {
-        deliver(hardware, memory.read(offset)?);
-        Ok(true)
-    };
     for _ in 0..MAX_ROUNDS {
-        match ring.consume(memory, take) {
+        let taken = ring.consume(usize::MAX, |entry| {
+            entry.read(0).map(|event| deliver(hardware, event))
+        });
+        match taken {
             Ok(0) => return,
             Ok(_) => {}
             Err(_) => {
                 hardware.complain(fmt!("an event ring has overrun or has bad indices"));
                 // The header page exists, so this cannot fail.
-                let _ = ring.skip_all(memory);
+                let _ = ring.skip_all();
                 return;
             }
         }

@@ -7,7 +7,7 @@ use crate::{
         self,
         DeviceCaps, //
     },
-    ring::Ring, //
+    ring::Shape, //
 };
 use kernel::prelude::*;
 use rdma::{
@@ -81,7 +81,7 @@ pub(crate) fn attributes(
     limits.max_mr = caps.max_mr;
     limits.max_ah = caps.max_ah;
     limits.max_cq = caps.max_cq;
-    limits.max_cqe = caps.max_cqe.min(Ring::MAX_DEPTH);
+    limits.max_cqe = caps.max_cqe.min(Shape::MAX_DEPTH);
     limits.max_qp = caps.max_qp.min(abi::CQE_QP_MASK);
     limits.max_qp_wr = caps.max_qp_wr.min(MAX_WR);
     limits.max_send_sge = caps.max_sge.min(MAX_SGE);
@@ -94,6 +94,28 @@ pub(crate) fn attributes(
     limits.max_srq_sge = caps.max_srq_sge.min(MAX_SGE);
     limits.ack_delay = caps.local_ca_ack_delay;
     limits
+}
+
+/// Names something that a device with room for `contexts` cannot be used without.
+pub(crate) fn lack(
+    limits: &Attributes,
+    caps: &DeviceCaps,
+    contexts: usize,
+) -> Option<&'static str> {
+    [
+        (
+            "queue pairs",
+            limits.max_qp.min(limits.max_qp_wr).min(limits.max_send_sge),
+        ),
+        ("completion queues", limits.max_cq.min(limits.max_cqe)),
+        ("protection domains", limits.max_pd),
+        ("memory regions", limits.max_mr),
+        ("doorbell pages", (contexts > 0).into()),
+        ("GIDs", caps.gid_tbl_len),
+        ("P_Keys", caps.max_pkeys.into()),
+    ]
+    .into_iter()
+    .find_map(|(what, count)| (count == 0).then_some(what))
 }
 
 fn capabilities(flags: u32) -> Capabilities {

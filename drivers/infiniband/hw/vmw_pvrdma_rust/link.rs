@@ -10,7 +10,11 @@ use crate::{
         PAGE_SIZE, //
     },
     memory::Memory,
-    ring::Ring, //
+    ring::{
+        Header,
+        Ring,
+        Shape, //
+    }, //
 };
 use core::mem::offset_of;
 use kernel::{
@@ -21,7 +25,10 @@ use kernel::{
 };
 use rdma::{
     support::{
-        dma::Buffer,
+        dma::{
+            Buffer,
+            Pages, //
+        },
         net::MacAddress, //
     },
     Sleepable, //
@@ -41,18 +48,29 @@ pub(crate) enum Doorbell {
 }
 
 /// A ring on which the device reports events.
-pub(crate) struct EventRing<'bound> {
-    pub(crate) ring: Ring,
-    pub(crate) memory: Memory<'bound>,
+pub(crate) struct EventRing<'bound, E> {
+    pub(crate) ring: Ring<'bound, E>,
+    memory: Memory<'bound>,
+    _unused: Pages<'bound>,
 }
 
-impl<'bound> EventRing<'bound> {
-    fn new<E>(pdev: &'bound pci::Device<Bound>, sleepable: Sleepable) -> Result<Self> {
+impl<'bound, E> EventRing<'bound, E> {
+    fn new(pdev: &'bound pci::Device<Bound>, sleepable: Sleepable) -> Result<Self> {
         // Three pages are offered for entries. The masks that the interface applies to indices
         // assume a power of two, and leave just the first page in use.
+        const OFFERED: usize = abi::NUM_RING_PAGES - 1;
+
+        let dev = pdev.as_ref();
+        let header = Header::new(dev, sleepable)?;
+        let shape = Shape::new((PAGE_SIZE / size_of::<E>()) as u32, size_of::<E>())?;
+        let ring = Ring::new(dev, sleepable, &header, shape, false)?;
+        let unused = Pages::new(dev, sleepable, (OFFERED - 1) * PAGE_SIZE)?;
+        let entries = Iterator::chain(ring.pages(), unused.dma_addresses());
+        let memory = Memory::of_rings(dev, sleepable, &header, OFFERED, entries)?;
         Ok(Self {
-            ring: Ring::new((PAGE_SIZE / size_of::<E>()) as u32, size_of::<E>())?,
-            memory: Memory::allocate(pdev.as_ref(), sleepable, abi::NUM_RING_PAGES)?,
+            ring,
+            memory,
+            _unused: unused,
         })
     }
 
@@ -74,8 +92,8 @@ pub(crate) struct Link<'bound> {
     shared: Buffer<'bound>,
     pub(crate) command: Buffer<'bound>,
     pub(crate) response: Buffer<'bound>,
-    pub(crate) events: EventRing<'bound>,
-    pub(crate) notifications: EventRing<'bound>,
+    pub(crate) events: EventRing<'bound, abi::Event>,
+    pub(crate) notifications: EventRing<'bound, abi::Notification>,
 }
 
 impl<'bound> Link<'bound> {
@@ -90,8 +108,8 @@ impl<'bound> Link<'bound> {
             shared: page()?,
             command: page()?,
             response: page()?,
-            events: EventRing::new::<abi::Event>(pdev, sleepable)?,
-            notifications: EventRing::new::<abi::Notification>(pdev, sleepable)?,
+            events: EventRing::new(pdev, sleepable)?,
+            notifications: EventRing::new(pdev, sleepable)?,
         })
     }
 
@@ -203,7 +221,7 @@ impl<'bound> Link<'bound> {
         self.error();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ring(&self, doorbell: Doorbell, handle: u32) {
         let page = &self.doorbells;
         match doorbell {

@@ -7,8 +7,14 @@ use crate::{
         self,
         PAGE_SIZE, //
     },
+    hardware::Hardware,
     page_dir::PageDirectory,
-    provider::Caller, //
+    provider::Caller,
+    ring::{
+        Header,
+        Ring,
+        Shape, //
+    }, //
 };
 use kernel::{
     device::{
@@ -19,10 +25,6 @@ use kernel::{
 };
 use rdma::{
     mr::Access,
-    support::dma::{
-        Buffer,
-        Pages, //
-    },
     umem::Umem,
     Sleepable,
     Udata, //
@@ -37,26 +39,24 @@ pub(crate) struct UserPart {
     pub(crate) pages: usize,
 }
 
-/// A queue's pages. They are either the kernel's or a process's, and only the kernel's are accessed.
+/// How the device finds a queue's pages: those of the kernel's rings, or a process's.
 pub(crate) struct Memory<'bound> {
     pub(crate) directory: PageDirectory<'bound>,
-    kernel: Pages<'bound>,
     _pinned: KVec<Umem<'bound>>,
 }
 
 impl<'bound> Memory<'bound> {
-    /// Allocates `count` zeroed pages.
-    pub(crate) fn allocate(
+    /// Lists `header`, and then the `count` pages at `entries`.
+    pub(crate) fn of_rings(
         dev: &'bound Device<Bound>,
         sleepable: Sleepable,
+        header: &Header<'_>,
         count: usize,
+        entries: impl Iterator<Item = u64>,
     ) -> Result<Self> {
-        PageDirectory::check_len(count)?;
-        let pages = Pages::new(dev, sleepable, count * PAGE_SIZE)?;
-        let addresses = pages.iter().map(Buffer::dma_address);
+        let addresses = Iterator::chain(core::iter::once(header.dma_address()), entries);
         Ok(Self {
-            directory: PageDirectory::of(dev, sleepable, count, addresses)?,
-            kernel: pages,
+            directory: PageDirectory::of(dev, sleepable, 1 + count, addresses)?,
             _pinned: KVec::new(),
         })
     }
@@ -83,48 +83,47 @@ impl<'bound> Memory<'bound> {
         let addresses = pinned.iter().flat_map(Umem::pages);
         Ok(Self {
             directory: PageDirectory::of(dev, udata.sleepable(), count, addresses)?,
-            kernel: Pages::default(),
             _pinned: pinned,
         })
     }
 
-    /// Gets the `pages` of a queue with one ring from whoever is calling.
-    pub(crate) fn of_caller(
-        dev: &'bound Device<Bound>,
+    /// Gets the pages of a queue with one ring from whoever is calling. A process keeps its own ring.
+    pub(crate) fn of_caller<E>(
+        hardware: &Hardware<'bound>,
         caller: Caller<'_, 'bound>,
-        pages: usize,
-    ) -> Result<Self> {
+        shape: Shape,
+    ) -> Result<(Self, Option<Ring<'bound, E>>)> {
+        let (dev, pages) = (hardware.dev(), 1 + shape.pages());
+        PageDirectory::check_len(pages)?;
         match caller {
-            Caller::Kernel(sleepable) => Self::allocate(dev, sleepable, pages),
+            Caller::Kernel(sleepable) => {
+                let header = Header::new(dev, sleepable)?;
+                let ring = Ring::new(
+                    dev,
+                    sleepable,
+                    &header,
+                    shape,
+                    hardware.has(abi::EXT_QUIET_DOORBELLS),
+                )?;
+                let memory = Self::of_rings(dev, sleepable, &header, shape.pages(), ring.pages())?;
+                Ok((memory, Some(ring)))
+            }
             Caller::User(udata, _) => {
                 let request: abi::QueueRequest = udata.request(size_of::<abi::QueueRequest>())?;
                 let (address, size) = (request.buf_addr, request.buf_size);
-                Self::pin(
-                    dev,
-                    udata,
-                    &[UserPart {
-                        address,
-                        size,
-                        pages,
-                    }],
-                )
+                Ok((
+                    Self::pin(
+                        dev,
+                        udata,
+                        &[UserPart {
+                            address,
+                            size,
+                            pages,
+                        }],
+                    )?,
+                    None,
+                ))
             }
         }
-    }
-
-    pub(crate) fn is_kernel(&self) -> bool {
-        self.kernel.iter().len() > 0
-    }
-
-    /// Copies out the value at `offset`, which must not cross a page.
-    #[inline]
-    pub(crate) fn read<T: FromBytes + IntoBytes>(&self, offset: usize) -> Result<T> {
-        self.kernel.read(offset)
-    }
-
-    /// Copies `value` in at `offset`. It must not cross a page.
-    #[inline]
-    pub(crate) fn write<T: FromBytes + IntoBytes>(&self, offset: usize, value: T) -> Result {
-        self.kernel.write(offset, value)
     }
 }

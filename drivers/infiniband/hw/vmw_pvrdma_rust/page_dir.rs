@@ -45,8 +45,8 @@ impl<'bound> PageDirectory<'bound> {
         Self::check_len(len)?;
         let root = Buffer::new(dev, sleepable, PAGE_SIZE)?;
         let tables = Pages::new(dev, sleepable, len * ADDRESS_SIZE)?;
-        for (index, table) in tables.iter().enumerate() {
-            root.write(index * ADDRESS_SIZE, table.dma_address())?;
+        for (index, table) in tables.dma_addresses().enumerate() {
+            root.write(index * ADDRESS_SIZE, table)?;
         }
         Ok(Self { root, tables, len })
     }
@@ -100,7 +100,7 @@ mod tests {
             let addresses = (0..513).map(|page| 0x1_0000_0000 + page * 4096);
             let directory = PageDirectory::of(scope.device(), Sleepable::claim(), 513, addresses)?;
 
-            assert_eq!(directory.tables.iter().len(), 2);
+            assert_eq!(directory.tables.dma_addresses().len(), 2);
             assert_eq!(directory.root.read(8), directory.tables.dma_address(4096));
             assert_eq!(directory.root.read(16), Ok(0u64));
             assert_eq!(directory.tables.read(511 * 8), Ok(0x1_001f_f000u64));

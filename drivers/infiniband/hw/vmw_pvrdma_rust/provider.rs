@@ -165,9 +165,17 @@ impl<'bound> device::Provider for Pvrdma<'bound> {
     fn query_port(&self, sleepable: Sleepable, _port: u32) -> Result<port::Attributes> {
         let raw = query_port(&self.hardware, sleepable)?;
         let mut port = port::Attributes::default();
-        port.state = Coded::decode(raw.state).unwrap_or_default();
-        port.max_mtu = Coded::decode(raw.max_mtu).unwrap_or_default();
-        port.active_mtu = Coded::decode(raw.active_mtu).unwrap_or_default();
+        let known = (
+            Coded::decode(raw.state),
+            Coded::decode(raw.max_mtu),
+            Coded::decode(raw.active_mtu),
+        );
+        let (Some(state), Some(max_mtu), Some(active_mtu)) = known else {
+            self.hardware
+                .complain(fmt!("the port has an impossible state or MTU"));
+            return Err(EIO);
+        };
+        (port.state, port.max_mtu, port.active_mtu) = (state, max_mtu, active_mtu);
         port.width = Coded::decode(raw.active_width).unwrap_or_default();
         port.speed = Coded::decode(raw.active_speed).unwrap_or_default();
         port.max_message_size = raw.max_msg_sz;
@@ -184,6 +192,10 @@ impl<'bound> device::Provider for Pvrdma<'bound> {
             reserved: [0; 6],
         };
         Ok(self.hardware.execute(sleepable, command)?.pkey)
+    }
+
+    fn halt(&self) {
+        self.hardware.fail(fmt!("its sends hold up its removal"));
     }
 }
 

@@ -16,15 +16,22 @@ use crate::{
         Memory,
         UserPart, //
     },
+    page_dir::PageDirectory,
     pd::Pd,
     provider::{
         Caller,
         Pvrdma, //
     },
     qp_attr,
+    ring::{
+        Header,
+        Ring, //
+    },
     wqe::{
         self,
-        WorkQueue, //
+        Layout,
+        ReceiveRing,
+        SendRing, //
     }, //
 };
 use kernel::{
@@ -54,32 +61,36 @@ use rdma::{
         SendQueue,
         SendRequest, //
     },
-    Sleepable, //
+    Sleepable,
+    Udata, //
 };
 
-/// Packets have 24 bits for the number of a queue pair.
-const MAX_NUMBER: u32 = 0xff_ffff;
+/// Packets have 24 bits for the number of a queue pair, and the lowest two are for management.
+fn is_number_of(kind: Type, number: u32) -> bool {
+    match kind {
+        Type::Gsi => number == 1,
+        _ => (2..1 << 24).contains(&number),
+    }
+}
 
 /// A header page, the send queue, and then the receive queue unless that is shared.
 #[derive(Clone, Copy)]
 struct Queues {
-    send: WorkQueue,
-    receive: Option<WorkQueue>,
+    send: Layout,
+    receive: Option<Layout>,
 }
 
 impl Queues {
     fn new(hardware: &Hardware<'_>, wanted: Capacity, shared: bool) -> Result<Self> {
         let limits = &hardware.limits;
-        let mut send = WorkQueue::new::<abi::SendWqe>(
+        let send = Layout::new::<abi::SendWqe>(
             (wanted.max_send_wr, limits.max_qp_wr),
             (wanted.max_send_sge, limits.max_send_sge),
         )?;
-        let mut receive = WorkQueue::new::<abi::ReceiveWqe>(
+        let receive = Layout::new::<abi::ReceiveWqe>(
             (wanted.max_recv_wr, limits.max_qp_wr),
             (wanted.max_recv_sge, limits.max_recv_sge),
         )?;
-        send.ring = send.ring.for_sending();
-        receive.ring = receive.ring.after(&send.ring);
         Ok(Self {
             send,
             receive: (!shared).then_some(receive),
@@ -88,26 +99,43 @@ impl Queues {
 
     fn capacity(&self) -> Capacity {
         Capacity {
-            max_send_wr: self.send.ring.depth(),
+            max_send_wr: self.send.shape.depth,
             max_send_sge: self.send.max_sge,
-            max_recv_wr: self.receive.map_or(0, |queue| queue.ring.depth()),
+            max_recv_wr: self.receive.map_or(0, |queue| queue.shape.depth),
             max_recv_sge: self.receive.map_or(0, |queue| queue.max_sge),
             max_inline_data: 0,
         }
     }
 
     fn pages(&self) -> usize {
-        self.receive.unwrap_or(self.send).ring.end_page()
+        1 + self.send.shape.pages() + self.receive.map_or(0, |queue| queue.shape.pages())
     }
 
-    fn memory<'bound>(
+    fn allocate<'bound>(
         &self,
         hardware: &Hardware<'bound>,
-        caller: Caller<'_, 'bound>,
-    ) -> Result<Memory<'bound>> {
-        let Caller::User(udata, _) = caller else {
-            return Memory::allocate(hardware.dev(), caller.sleepable(), self.pages());
-        };
+        sleepable: Sleepable,
+    ) -> Result<(Memory<'bound>, Rings<'bound>)> {
+        let (dev, quiet) = (hardware.dev(), hardware.has(abi::EXT_QUIET_DOORBELLS));
+        PageDirectory::check_len(self.pages())?;
+        let header = Header::new(dev, sleepable)?;
+        let send = Ring::new(dev, sleepable, &header, self.send.shape, quiet)?;
+        let receive = self
+            .receive
+            .map(|it| Ring::new(dev, sleepable, &header, it.shape, quiet))
+            .transpose()?;
+        let entries = Iterator::chain(send.pages(), receive.iter().flat_map(Ring::pages));
+        let memory = Memory::of_rings(dev, sleepable, &header, self.pages() - 1, entries)?;
+        Ok((
+            memory,
+            Rings {
+                send: Some(send),
+                receive,
+            },
+        ))
+    }
+
+    fn pin<'bound>(&self, hardware: &Hardware<'bound>, udata: Udata<'_>) -> Result<Memory<'bound>> {
         // An old provider would ring doorbells with the number, and not with the handle.
         if hardware.link.version >= abi::QPHANDLE_VERSION
             && udata.response_len() < size_of::<abi::QpResponse>()
@@ -115,7 +143,7 @@ impl Queues {
             return Err(EOPNOTSUPP);
         }
         let request: abi::QpRequest = udata.request(size_of::<abi::QpRequest>())?;
-        let send_pages = self.send.ring.end_page();
+        let send_pages = 1 + self.send.shape.pages();
         let parts = [
             UserPart {
                 address: request.sbuf_addr,
@@ -132,18 +160,26 @@ impl Queues {
     }
 }
 
+/// A process keeps its own.
+#[derive(Default)]
+struct Rings<'bound> {
+    send: Option<SendRing<'bound>>,
+    receive: Option<ReceiveRing<'bound>>,
+}
+
 #[pin_data]
 pub(crate) struct Qp<'bound> {
     handle: Handle<'bound>,
-    memory: Memory<'bound>,
+    _memory: Memory<'bound>,
+    rings: Rings<'bound>,
     queues: Queues,
     kind: Type,
     number: u32,
     /// What the device last accepted or reported.
     #[pin]
     state: Mutex<State>,
-    /// A copy of the state, and the Q_Key, for posting, which cannot take the mutex.
-    posting_state: Atomic<u32>,
+    /// Whether that is the error state, and the Q_Key, for posting, which cannot take the mutex.
+    failed: Atomic<bool>,
     qkey: Atomic<u32>,
     _pd: Pd<'bound>,
 }
@@ -151,17 +187,7 @@ pub(crate) struct Qp<'bound> {
 impl Qp<'_> {
     fn enter(&self, state: &mut State, next: State) {
         *state = next;
-        self.posting_state.store(next as u32, Relaxed);
-    }
-
-    #[inline]
-    fn has_reached(&self, state: State) -> bool {
-        self.posting_state.load(Relaxed) >= state as u32
-    }
-
-    #[inline]
-    fn ring(&self, doorbell: Doorbell) {
-        self.handle.hardware.link.ring(doorbell, self.handle.id);
+        self.failed.store(next == State::Error, Relaxed);
     }
 }
 
@@ -180,7 +206,10 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
             let qp_type = kind.encode().ok_or(EOPNOTSUPP)?;
             let queues = Queues::new(hardware, request.capacity, request.srq.is_some())?;
             let total_chunks = queues.pages().try_into()?;
-            let memory = queues.memory(hardware, caller)?;
+            let (memory, rings) = match caller {
+                Caller::Kernel(sleepable) => queues.allocate(hardware, sleepable)?,
+                Caller::User(udata, _) => (queues.pin(hardware, udata)?, Rings::default()),
+            };
 
             let capacity = queues.capacity();
             let command = abi::CreateQp {
@@ -195,7 +224,7 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
                 max_recv_sge: capacity.max_recv_sge,
                 access_flags: abi::ACCESS_LOCAL_WRITE,
                 total_chunks,
-                send_chunks: queues.send.ring.pages().try_into()?,
+                send_chunks: queues.send.shape.pages().try_into()?,
                 sq_sig_all: request.signal_all.into(),
                 qp_type,
                 is_srq: request.srq.is_some().into(),
@@ -205,7 +234,7 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
             let id = |it: &abi::CreatedQp| if has_handles { it.qp_handle } else { it.qpn };
             let (mut handle, created) =
                 Handle::create(hardware, caller.sleepable(), Kind::Qp, command, id)?;
-            if created.qpn > MAX_NUMBER || (kind == Type::Gsi && created.qpn != 1) {
+            if !is_number_of(kind, created.qpn) {
                 hardware.complain(fmt!("a new QP was given the number {:#x}", created.qpn));
                 return Err(EIO);
             }
@@ -217,12 +246,13 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
 
             Ok(try_pin_init!(Self {
                 handle,
-                memory,
+                _memory: memory,
+                rings,
                 queues,
                 kind,
                 number: created.qpn,
                 state <- new_mutex!(State::Reset, "vmw_pvrdma_rust::Qp"),
-                posting_state: Atomic::new(State::Reset as u32),
+                failed: Atomic::new(false),
                 qkey: Atomic::new(0),
                 _pd: request.pd.clone(),
             }))
@@ -258,27 +288,21 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
             attr_mask,
             attrs,
         };
-        let result = hardware.execute(caller.sleepable(), command);
-        if result.is_err()
-            && attr_mask == abi::QP_STATE
-            && next == State::Error
-            && self.memory.is_kernel()
-        {
+        if attr_mask == abi::QP_STATE && next == State::Error && self.rings.send.is_some() {
             // The consumer is about to free the memory of its requests.
-            return Err(hardware.fail(fmt!("QP {} did not stop", self.handle.id)));
+            hardware.stop_qp(caller.sleepable(), command)?;
+        } else {
+            hardware.execute(caller.sleepable(), command)?;
         }
-        result?;
 
         if let Some(qkey) = attributes.qkey {
             self.qkey.store(qkey, Relaxed);
         }
         self.enter(&mut state, next);
         // The provider empties the rings of a process.
-        if next == State::Reset && self.memory.is_kernel() {
-            let Queues { send, receive } = self.queues;
-            for queue in [Some(send), receive].iter().flatten() {
-                queue.ring.reset(&self.memory)?;
-            }
+        if next == State::Reset {
+            self.rings.send.iter().try_for_each(Ring::reset)?;
+            self.rings.receive.iter().try_for_each(Ring::reset)?;
         }
         Ok(())
     }
@@ -306,44 +330,41 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
 
     fn describe(&self, details: &Details) -> Result {
         details.add(c"handle", self.handle.id)?;
-        details.add(c"sq_depth", self.queues.send.ring.depth())?;
-        details.add(c"sq_stride", self.queues.send.ring.stride())?;
+        details.add(c"sq_depth", self.queues.send.shape.depth)?;
+        details.add(c"sq_stride", self.queues.send.shape.stride)?;
         self.queues.receive.map_or(Ok(()), |queue| {
-            details.add(c"rq_depth", queue.ring.depth())?;
-            details.add(c"rq_stride", queue.ring.stride())
+            details.add(c"rq_depth", queue.shape.depth)?;
+            details.add(c"rq_stride", queue.shape.stride)
         })
     }
 }
 
 impl<'bound> SendQueue<Pvrdma<'bound>> for Qp<'bound> {
+    #[inline(always)]
     fn write_send(&self, request: &SendRequest<'_, Pvrdma<'bound>>) -> Result {
         // A failed queue pair flushes whatever it is given, which is how queues are drained.
-        let possible =
-            wqe::supports(self.kind, &request.operation) || self.has_reached(State::Error);
-        if !possible || !self.has_reached(State::ReadyToSend) {
+        if !wqe::supports(self.kind, &request.operation) && !self.failed.load(Relaxed) {
             return Err(EINVAL);
         }
-        self.queues
-            .send
-            .post_send(&self.memory, request, self.qkey.load(Relaxed))
+        wqe::post_send(&self.handle, self.rings.send.as_ref(), request, || {
+            self.qkey.load(Relaxed)
+        })
     }
 
+    #[inline(always)]
     fn ring_send(&self) {
-        self.ring(Doorbell::Send);
+        wqe::announce(&self.handle, self.rings.send.as_ref(), Doorbell::Send);
     }
 }
 
 impl ReceiveQueue for Qp<'_> {
+    #[inline(always)]
     fn write_receive(&self, request: &ReceiveRequest<'_>) -> Result {
-        match &self.queues.receive {
-            Some(queue) if self.has_reached(State::Init) => {
-                queue.post_receive(&self.memory, request)
-            }
-            _ => Err(EINVAL),
-        }
+        wqe::post_receive(&self.handle, self.rings.receive.as_ref(), request)
     }
 
+    #[inline(always)]
     fn ring_receive(&self) {
-        self.ring(Doorbell::Receive);
+        wqe::announce(&self.handle, self.rings.receive.as_ref(), Doorbell::Receive);
     }
 }

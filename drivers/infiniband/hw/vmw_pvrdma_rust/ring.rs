@@ -5,39 +5,48 @@
 //! Both indices of a ring are in shared memory. Each operation reads them once and checks them, and
 //! gives [`EIO`] if they make no sense. Callers serialise the operations on one ring.
 
-use crate::{
-    abi::{
-        RingIndices,
-        RingState,
-        PAGE_SIZE, //
-    },
-    memory::Memory, //
+use crate::abi::{
+    self,
+    RingIndices,
+    RingState,
+    PAGE_SIZE, //
 };
-use core::mem::offset_of;
+use core::{
+    mem::offset_of,
+    ops::Range, //
+};
 use kernel::{
+    device::{
+        Bound,
+        Device, //
+    },
     prelude::*,
     sync::barrier::{
-        dma_mb,
-        Full,
-        Read,
-        Write, //
+        mb,
+        Full, //
     }, //
 };
+use rdma::{
+    support::dma::{
+        Shared,
+        Slots,
+        View, //
+    },
+    Sleepable, //
+};
 
-/// Where a ring is in a queue's [`Memory`], and how large.
+/// How large a ring is, be it the kernel's or a process's.
 #[derive(Clone, Copy)]
-pub(crate) struct Ring {
-    indices: usize,
-    first_page: usize,
-    depth: u32,
-    stride: usize,
+pub(crate) struct Shape {
+    pub(crate) depth: u32,
+    pub(crate) stride: u32,
 }
 
-impl Ring {
+impl Shape {
     /// The most entries, which keeps indices and sizes far from overflowing.
     pub(crate) const MAX_DEPTH: u32 = 1 << 22;
 
-    /// Lays out a ring after the header page, for at least `depth` entries of `entry_size` bytes.
+    /// Makes room for at least `depth` entries of `entry_size` bytes.
     ///
     /// Both are rounded up to powers of two, as the device does.
     pub(crate) fn new(depth: u32, entry_size: usize) -> Result<Self> {
@@ -47,163 +56,194 @@ impl Ring {
         let (depth, stride) = (depth.next_power_of_two(), entry_size.next_power_of_two());
         stride.checked_mul(depth as usize).ok_or(EINVAL)?;
         Ok(Self {
-            indices: offset_of!(RingState, rx),
-            first_page: 1,
             depth,
-            stride,
+            stride: stride.try_into()?,
         })
-    }
-
-    /// Makes this a send queue, which has a pair of indices of its own.
-    pub(crate) fn for_sending(self) -> Self {
-        Self {
-            indices: offset_of!(RingState, tx),
-            ..self
-        }
-    }
-
-    /// Moves the entries behind those of `other`.
-    pub(crate) fn after(self, other: &Self) -> Self {
-        Self {
-            first_page: other.end_page(),
-            ..self
-        }
-    }
-
-    pub(crate) fn depth(&self) -> u32 {
-        self.depth
-    }
-
-    pub(crate) fn stride(&self) -> u32 {
-        // CAST: It is at most a page.
-        self.stride as u32
     }
 
     /// Returns the number of pages that the entries take.
     pub(crate) fn pages(&self) -> usize {
-        (self.depth as usize * self.stride).div_ceil(PAGE_SIZE)
+        (self.depth as usize * self.stride as usize).div_ceil(PAGE_SIZE)
+    }
+}
+
+/// The first page of a queue, which has the indices of its rings.
+pub(crate) type Header<'bound> = Shared<'bound, [u32; PAGE_SIZE / size_of::<u32>()]>;
+
+/// A ring of the kernel's, whose entries start with an `E`. A send queue has indices of its own.
+pub(crate) struct Ring<'bound, E, const SEND: bool = false> {
+    header: Header<'bound>,
+    slots: Slots<'bound, E>,
+    depth: u32,
+    /// Indices count to twice the depth.
+    index_mask: u32,
+    /// Whether the device has quiet doorbells.
+    pub(crate) quiet: bool,
+}
+
+impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
+    const INDICES: usize = if SEND {
+        offset_of!(RingState, tx)
+    } else {
+        offset_of!(RingState, rx)
+    };
+    const HEAD: usize = Self::INDICES + offset_of!(RingIndices, cons_head);
+    const TAIL: usize = Self::INDICES + offset_of!(RingIndices, prod_tail);
+    const QUIET: usize = if SEND {
+        abi::QUIET_SEND_OFFSET
+    } else {
+        abi::QUIET_RECEIVE_OFFSET
+    };
+
+    pub(crate) fn new(
+        dev: &'bound Device<Bound>,
+        sleepable: Sleepable,
+        header: &Header<'bound>,
+        shape: Shape,
+        quiet: bool,
+    ) -> Result<Self> {
+        Ok(Self {
+            header: header.clone(),
+            slots: Slots::new(dev, sleepable, shape.depth, shape.stride as usize)?,
+            depth: shape.depth,
+            index_mask: 2 * shape.depth - 1,
+            quiet,
+        })
     }
 
-    /// Returns the number of pages up to the end of the entries.
-    pub(crate) fn end_page(&self) -> usize {
-        self.first_page + self.pages()
-    }
-
-    #[inline]
-    fn head_offset(&self) -> usize {
-        self.indices + offset_of!(RingIndices, cons_head)
-    }
-
-    #[inline]
-    fn tail_offset(&self) -> usize {
-        self.indices + offset_of!(RingIndices, prod_tail)
-    }
-
-    #[inline]
-    fn wrap(&self, index: u32) -> u32 {
-        index & (2 * self.depth - 1)
-    }
-
-    #[inline]
-    fn entry_offset(&self, index: u32) -> usize {
-        self.first_page * PAGE_SIZE + (index & (self.depth - 1)) as usize * self.stride
+    /// Returns the DMA addresses of the pages of the entries.
+    pub(crate) fn pages(&self) -> impl Iterator<Item = u64> + use<'_, 'bound, E, SEND> {
+        self.slots.pages().dma_addresses()
     }
 
     /// Returns the index of the oldest entry, and how many there are.
-    #[inline]
-    fn occupancy(&self, memory: &Memory<'_>) -> Result<(u32, u32)> {
-        let head: u32 = memory.read(self.head_offset())?;
-        let tail: u32 = memory.read(self.tail_offset())?;
-        let count = self.wrap(tail.wrapping_sub(head));
-        if (head | tail) >= 2 * self.depth || count > self.depth {
+    #[inline(always)]
+    fn occupancy(&self) -> Result<(u32, u32)> {
+        let header = self.header.view();
+        let (head, tail) = (header.acquire(Self::HEAD)?, header.acquire(Self::TAIL)?);
+        let count = tail.wrapping_sub(head) & self.index_mask;
+        if (head | tail) > self.index_mask || count > self.depth {
             return Err(EIO);
         }
         Ok((head, count))
     }
 
     #[inline]
-    pub(crate) fn is_empty(&self, memory: &Memory<'_>) -> Result<bool> {
-        Ok(self.occupancy(memory)?.1 == 0)
+    pub(crate) fn is_empty(&self) -> Result<bool> {
+        Ok(self.occupancy()?.1 == 0)
     }
 
-    /// Has `write` fill the entry at the offset that it gets, and hands that to the device.
-    ///
-    /// A full ring gives [`ENOMEM`].
-    #[inline]
-    pub(crate) fn produce(
-        &self,
-        memory: &Memory<'_>,
-        write: impl FnOnce(usize) -> Result,
-    ) -> Result {
-        let (head, count) = self.occupancy(memory)?;
-        if count == self.depth {
-            return Err(ENOMEM);
+    /// Has `write` fill the next entry, and hands that to the device. A full ring gives [`ENOMEM`].
+    #[inline(always)]
+    pub(crate) fn produce(&self, write: impl FnOnce(View<'_, E>) -> Result) -> Result {
+        let header = self.header.view();
+        let (head, tail) = (header.acquire(Self::HEAD)?, header.acquire(Self::TAIL)?);
+        if (head | tail) > self.index_mask
+            || tail.wrapping_sub(head) & self.index_mask >= self.depth
+        {
+            return Err(self.why_no_room());
         }
-        write(self.entry_offset(head + count))?;
-        dma_mb(Write);
-        memory.write(self.tail_offset(), self.wrap(head + count + 1))
+        write(self.slots.get(tail))?;
+        header.release(Self::TAIL, tail.wrapping_add(1) & self.index_mask)
     }
 
-    /// Shows `take` the offset of each entry, oldest first, for as long as it returns that it took it.
+    #[cold]
+    fn why_no_room(&self) -> Error {
+        self.occupancy().err().unwrap_or(ENOMEM)
+    }
+
+    /// Returns whether the device will see the new entries without a doorbell.
+    #[inline(always)]
+    pub(crate) fn is_watched(&self) -> bool {
+        if !self.quiet {
+            return false;
+        }
+        // The device clears the word and then reads the index, with a barrier of its own between.
+        mb(Full);
+        self.header
+            .view()
+            .read(Self::QUIET)
+            .is_ok_and(|word: u32| word != 0)
+    }
+
+    /// Returns the indices of the entries that are waiting, oldest first.
+    #[inline(always)]
+    pub(crate) fn waiting(&self) -> Result<Range<u32>> {
+        let (head, count) = self.occupancy()?;
+        Ok(head..head.wrapping_add(count))
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry(&self, index: u32) -> View<'_, E> {
+        self.slots.get(index)
+    }
+
+    /// Shows `take` at most `most` entries, oldest first. Returns how many that was.
     ///
-    /// Entries that arrive meanwhile wait for the next call. Returns how many were taken.
-    #[inline]
+    /// Entries that arrive meanwhile wait for the next call.
     pub(crate) fn consume(
         &self,
-        memory: &Memory<'_>,
-        mut take: impl FnMut(usize) -> Result<bool>,
-    ) -> Result<u32> {
-        let (head, count) = self.occupancy(memory)?;
-        dma_mb(Read);
-        let mut taken = 0;
-        while taken < count && take(self.entry_offset(head + taken))? {
-            taken += 1;
-        }
-        if taken > 0 {
-            self.release(memory, head + taken)?;
-        }
-        Ok(taken)
+        most: usize,
+        mut take: impl FnMut(View<'_, E>) -> Result,
+    ) -> Result<usize> {
+        let waiting = self.waiting()?;
+        let count = waiting.len().min(most);
+        waiting
+            .clone()
+            .take(count)
+            .try_for_each(|index| take(self.entry(index)))?;
+        self.release_first(&waiting, count).map(|()| count)
     }
 
-    /// Removes the entries for whose offset `keep` says no. The others stay in order.
+    /// Lets the device reuse the first `count` of the `waiting` entries.
+    #[inline(always)]
+    pub(crate) fn release_first(&self, waiting: &Range<u32>, count: usize) -> Result {
+        match count {
+            0 => Ok(()),
+            _ => self.release(waiting.start.wrapping_add(count as u32) & self.index_mask),
+        }
+    }
+
+    /// Removes the entries for which `keep` says no. The others stay in order.
     ///
-    /// The device may be adding entries, so the survivors move toward the tail, in pieces of a `Piece`.
-    pub(crate) fn retain<Piece: FromBytes + IntoBytes>(
-        &self,
-        memory: &Memory<'_>,
-        mut keep: impl FnMut(usize) -> Result<bool>,
-    ) -> Result {
-        let (head, count) = self.occupancy(memory)?;
-        dma_mb(Read);
+    /// The device may be adding entries, so the survivors move toward the tail, an `E` at a time.
+    pub(crate) fn retain(&self, mut keep: impl FnMut(&E) -> bool) -> Result
+    where
+        E: FromBytes + IntoBytes,
+    {
+        let (head, count) = self.occupancy()?;
         let mut removed = 0;
         for index in (head..head + count).rev() {
-            let (from, to) = (self.entry_offset(index), self.entry_offset(index + removed));
-            if !keep(from)? {
+            let (from, to) = (self.slots.get(index), self.slots.get(index + removed));
+            if !keep(&from.read(0)?) {
                 removed += 1;
             } else if removed > 0 {
-                for piece in (0..self.stride).step_by(size_of::<Piece>()) {
-                    memory.write(to + piece, memory.read::<Piece>(from + piece)?)?;
+                let offsets = (0..PAGE_SIZE).step_by(size_of::<E>());
+                for (offset, piece) in offsets.map_while(|at| Some((at, from.read::<E>(at).ok()?)))
+                {
+                    to.write(offset, piece)?;
                 }
             }
         }
-        self.release(memory, head + removed)
+        self.release((head + removed) & self.index_mask)
     }
 
     /// Gives up on the entries of a ring whose indices made no sense.
-    pub(crate) fn skip_all(&self, memory: &Memory<'_>) -> Result {
-        self.release(memory, memory.read(self.tail_offset())?)
+    pub(crate) fn skip_all(&self) -> Result {
+        self.release(self.header.view().read::<u32>(Self::TAIL)? & self.index_mask)
     }
 
     /// Lets the device reuse the entries before `head`.
-    #[inline]
-    fn release(&self, memory: &Memory<'_>, head: u32) -> Result {
-        dma_mb(Full);
-        memory.write(self.head_offset(), self.wrap(head))
+    #[inline(always)]
+    fn release(&self, head: u32) -> Result {
+        self.header.view().release(Self::HEAD, head)
     }
 
     /// Empties a ring that the device has stopped using.
-    pub(crate) fn reset(&self, memory: &Memory<'_>) -> Result {
-        memory.write(self.indices, RingIndices::default())
+    pub(crate) fn reset(&self) -> Result {
+        self.header
+            .view()
+            .write(Self::INDICES, RingIndices::default())
     }
 }
 
@@ -211,67 +251,58 @@ impl Ring {
 #[kunit_tests(vmw_pvrdma_rust_ring)]
 mod tests {
     use super::*;
-    use rdma::{
-        support::kunit::with_device,
-        Sleepable, //
-    };
+    use rdma::support::kunit::with_device;
+
+    type Numbers<'bound> = Ring<'bound, u64>;
 
     /// Runs `test` on a ring of four entries that span two pages.
-    fn with_ring(test: impl FnOnce(&Ring, &Memory<'_>) -> Result) -> Result {
+    fn with_ring(test: impl FnOnce(&Numbers<'_>) -> Result) -> Result {
         with_device(|scope| {
-            let ring = Ring::new(4, 2048)?;
-            test(
-                &ring,
-                &Memory::allocate(scope.device(), Sleepable::claim(), ring.end_page())?,
-            )
+            let (dev, sleepable) = (scope.device(), Sleepable::claim());
+            test(&Ring::new(
+                dev,
+                sleepable,
+                &Header::new(dev, sleepable)?,
+                Shape::new(4, 2048)?,
+                true,
+            )?)
         })
     }
 
-    fn push(ring: &Ring, memory: &Memory<'_>, value: u64) -> Result {
-        ring.produce(memory, |offset| memory.write(offset + 1024, value))
+    fn push(ring: &Numbers<'_>, value: u64) -> Result {
+        ring.produce(|entry| entry.write(0, value).and(entry.write(2040, value)))
     }
 
-    fn pop(ring: &Ring, memory: &Memory<'_>, most: usize) -> Result<KVec<u64>> {
+    fn pop(ring: &Numbers<'_>, most: usize) -> Result<KVec<u64>> {
         let mut values = KVec::new();
-        ring.consume(memory, |offset| {
-            let room = values.len() < most;
-            if room {
-                values.push(memory.read(offset + 1024)?, GFP_KERNEL)?;
-            }
-            Ok(room)
-        })?;
+        ring.consume(
+            most,
+            |entry| Ok(values.push(entry.read(2040)?, GFP_KERNEL)?),
+        )?;
         Ok(values)
     }
 
     #[test]
     fn sizes_round_up_to_powers_of_two() -> Result {
-        let send = Ring::new(100, 96)?.for_sending();
-        let receive = Ring::new(0, 32)?.after(&send);
-        assert_eq!((send.depth(), send.stride(), send.pages()), (128, 128, 4));
+        let (large, small) = (Shape::new(100, 96)?, Shape::new(0, 32)?);
+        assert_eq!((large.depth, large.stride, large.pages()), (128, 128, 4));
+        assert_eq!((small.depth, small.pages()), (1, 1));
         assert_eq!(
-            (receive.depth(), receive.entry_offset(0), receive.end_page()),
-            (1, 5 * 4096, 6)
-        );
-        assert_eq!(
-            (
-                send.tail_offset(),
-                receive.tail_offset(),
-                receive.head_offset()
-            ),
+            (Ring::<u64, true>::TAIL, Numbers::TAIL, Numbers::HEAD),
             (0, 8, 12)
         );
-        assert!(Ring::new(u32::MAX, 64).is_err() && Ring::new(1, 4097).is_err());
+        assert!(Shape::new(u32::MAX, 64).is_err() && Shape::new(1, 4097).is_err());
         Ok(())
     }
 
     #[test]
     fn entries_stay_in_order_over_many_laps() -> Result {
-        with_ring(|ring, memory| {
+        with_ring(|ring| {
             for first in (0..30).step_by(3) {
-                (first..first + 3).try_for_each(|value| push(ring, memory, value))?;
-                assert_eq!(pop(ring, memory, 1)?, [first]);
-                assert_eq!(pop(ring, memory, 9)?, [first + 1, first + 2]);
-                assert_eq!(ring.is_empty(memory), Ok(true));
+                (first..first + 3).try_for_each(|value| push(ring, value))?;
+                assert_eq!(pop(ring, 1)?, [first]);
+                assert_eq!(pop(ring, 9)?, [first + 1, first + 2]);
+                assert_eq!(ring.is_empty(), Ok(true));
             }
             Ok(())
         })
@@ -279,53 +310,50 @@ mod tests {
 
     #[test]
     fn a_full_ring_refuses() -> Result {
-        with_ring(|ring, memory| {
-            assert_eq!(ring.produce(memory, |_| Err(EINVAL)), Err(EINVAL));
-            (0..4).try_for_each(|value| push(ring, memory, value))?;
-            assert_eq!(push(ring, memory, 4), Err(ENOMEM));
-            assert_eq!(memory.read(ring.tail_offset()), Ok(4u32));
-            assert_eq!(pop(ring, memory, 9)?, [0, 1, 2, 3]);
+        with_ring(|ring| {
+            assert_eq!(ring.produce(|_| Err(EINVAL)), Err(EINVAL));
+            (0..4).try_for_each(|value| push(ring, value))?;
+            assert_eq!(push(ring, 4), Err(ENOMEM));
+            assert_eq!(ring.header.view().read(Numbers::TAIL), Ok(4u32));
+            assert_eq!(pop(ring, 9)?, [0, 1, 2, 3]);
             Ok(())
         })
     }
 
     #[test]
     fn bad_indices_are_errors() -> Result {
-        with_ring(|ring, memory| {
-            for (prod_tail, cons_head) in [(8, 0), (0, 8), (u32::MAX, 0), (0, u32::MAX), (5, 0)] {
-                memory.write(
-                    ring.indices,
-                    RingIndices {
-                        prod_tail,
-                        cons_head,
-                    },
-                )?;
-                assert_eq!(push(ring, memory, 1), Err(EIO));
-                assert_eq!(pop(ring, memory, 1).err(), Some(EIO));
-                assert_eq!(ring.retain::<u64>(memory, |_| Ok(false)), Err(EIO));
+        with_ring(|ring| {
+            for indices in [[8, 0], [0, 8], [u32::MAX, 0], [0, u32::MAX], [5, 0]] {
+                ring.header.view().write(Numbers::INDICES, indices)?;
+                assert_eq!(push(ring, 1), Err(EIO));
+                assert_eq!(pop(ring, 1).err(), Some(EIO));
+                assert_eq!(ring.retain(|_| false), Err(EIO));
             }
-            ring.skip_all(memory)?;
-            assert_eq!(ring.is_empty(memory), Ok(true));
+            ring.skip_all()?;
+            assert_eq!(ring.is_empty(), Ok(true));
             Ok(())
         })
     }
 
     #[test]
     fn retain_keeps_order_across_the_wrap() -> Result {
-        with_ring(|ring, memory| {
-            memory.write(
-                ring.indices,
-                RingIndices {
-                    prod_tail: 6,
-                    cons_head: 6,
-                },
-            )?;
-            (1..=4).try_for_each(|value| push(ring, memory, value))?;
-            ring.retain::<u64>(memory, |offset| {
-                Ok(memory.read::<u64>(offset + 1024)? % 2 == 1)
-            })?;
-            push(ring, memory, 5)?;
-            assert_eq!(pop(ring, memory, 9)?, [1, 3, 5]);
+        with_ring(|ring| {
+            ring.header.view().write(Numbers::INDICES, [6u32, 6])?;
+            (1..=4).try_for_each(|value| push(ring, value))?;
+            ring.retain(|value| value % 2 == 1)?;
+            push(ring, 5)?;
+            assert_eq!(pop(ring, 9)?, [1, 3, 5]);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn each_ring_has_its_own_quiet_word() -> Result {
+        with_ring(|ring| {
+            ring.header.view().write(64, 1u32)?;
+            assert!(!ring.is_watched());
+            ring.header.view().write(128, 1u32)?;
+            assert!(ring.is_watched());
             Ok(())
         })
     }

@@ -16,7 +16,11 @@ use crate::{
         Caller,
         Pvrdma, //
     },
-    wqe::WorkQueue, //
+    wqe::{
+        self,
+        Layout,
+        ReceiveRing, //
+    }, //
 };
 use kernel::prelude::*;
 use rdma::{
@@ -34,8 +38,10 @@ use rdma::{
 
 pub(crate) struct Srq<'bound> {
     pub(crate) handle: Handle<'bound>,
-    memory: Memory<'bound>,
-    queue: WorkQueue,
+    _memory: Memory<'bound>,
+    /// Missing for a process.
+    ring: Option<ReceiveRing<'bound>>,
+    layout: Layout,
     _pd: Pd<'bound>,
 }
 
@@ -46,19 +52,19 @@ impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
         request: srq::Request<'_, Pvrdma<'bound>>,
     ) -> impl PinInit<Self, Error> {
         let (hardware, limits) = (&provider.hardware, &provider.hardware.limits);
-        let queue = WorkQueue::new::<abi::ReceiveWqe>(
+        let layout = Layout::new::<abi::ReceiveWqe>(
             (request.capacity.max_wr, limits.max_srq_wr),
             (request.capacity.max_sge, limits.max_srq_sge),
         )?;
-        let memory = Memory::of_caller(hardware.dev(), caller, queue.ring.end_page())?;
+        let (memory, ring) = Memory::of_caller(hardware, caller, layout.shape)?;
 
         let command = abi::CreateSrq {
             pdir_dma: memory.directory.dma_address(),
             pd_handle: request.pd.id(),
             nchunks: memory.directory.page_count(),
             attrs: abi::SrqAttr {
-                max_wr: queue.ring.depth(),
-                max_sge: queue.max_sge,
+                max_wr: layout.shape.depth,
+                max_sge: layout.max_sge,
                 srq_limit: request.limit,
                 reserved: 0,
             },
@@ -76,16 +82,17 @@ impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
         })?;
         Ok(Self {
             handle,
-            memory,
-            queue,
+            _memory: memory,
+            ring,
+            layout,
             _pd: request.pd.clone(),
         })
     }
 
     fn capacity(&self) -> Capacity {
         Capacity {
-            max_wr: self.queue.ring.depth(),
-            max_sge: self.queue.max_sge,
+            max_wr: self.layout.shape.depth,
+            max_sge: self.layout.max_sge,
         }
     }
 
@@ -111,20 +118,19 @@ impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
 
     fn describe(&self, details: &Details) -> Result {
         details.add(c"handle", self.handle.id)?;
-        details.add(c"depth", self.queue.ring.depth())?;
-        details.add(c"stride", self.queue.ring.stride())
+        details.add(c"depth", self.layout.shape.depth)?;
+        details.add(c"stride", self.layout.shape.stride)
     }
 }
 
 impl ReceiveQueue for Srq<'_> {
+    #[inline(always)]
     fn write_receive(&self, request: &ReceiveRequest<'_>) -> Result {
-        self.queue.post_receive(&self.memory, request)
+        wqe::post_receive(&self.handle, self.ring.as_ref(), request)
     }
 
+    #[inline(always)]
     fn ring_receive(&self) {
-        self.handle
-            .hardware
-            .link
-            .ring(Doorbell::SharedReceive, self.handle.id);
+        wqe::announce(&self.handle, self.ring.as_ref(), Doorbell::SharedReceive);
     }
 }

@@ -12,14 +12,20 @@ use crate::{
         encode_access,
         encode_send_flags, //
     },
+    handle::Handle,
     limits,
-    memory::Memory,
+    link::Doorbell,
     provider::Pvrdma,
-    ring::Ring, //
+    ring::{
+        Ring,
+        Shape, //
+    }, //
 };
+use core::mem::offset_of;
 use kernel::prelude::*;
 use rdma::{
     qp::Type,
+    support::dma::View,
     wr::{
         Extra,
         Operation,
@@ -29,19 +35,18 @@ use rdma::{
         Sge, //
     }, //
 };
-use zerocopy::Immutable;
 
 /// In the Q_Key of a request, asks for the queue pair's own.
 const OWN_QKEY: u32 = 1 << 31;
 
-/// A ring of work requests, each a header and a scatter list.
+/// The size of a ring of work requests, each a header and a scatter list.
 #[derive(Clone, Copy)]
-pub(crate) struct WorkQueue {
-    pub(crate) ring: Ring,
+pub(crate) struct Layout {
+    pub(crate) shape: Shape,
     pub(crate) max_sge: u32,
 }
 
-impl WorkQueue {
+impl Layout {
     /// Lays out a queue of `Header`s. Each pair is what is wanted, and the device's limit.
     pub(crate) fn new<Header>(requests: (u32, u32), sges: (u32, u32)) -> Result<Self> {
         let depth = limits::round_up(requests.0, requests.1)?;
@@ -52,93 +57,146 @@ impl WorkQueue {
         }
         let entry_size = size_of::<Header>() + max_sge as usize * size_of::<abi::Sge>();
         Ok(Self {
-            ring: Ring::new(depth, entry_size)?,
+            shape: Shape::new(depth, entry_size)?,
             max_sge,
         })
     }
+}
 
-    #[inline]
-    fn post<H: FromBytes + IntoBytes>(
-        &self,
-        memory: &Memory<'_>,
-        header: H,
-        sges: &[Sge],
-    ) -> Result {
-        self.ring.produce(memory, |start| {
-            memory.write(start, header)?;
-            let offsets = (start + size_of::<H>()..).step_by(size_of::<abi::Sge>());
-            offsets.zip(sges).try_for_each(|(offset, sge)| {
-                memory.write(
-                    offset,
-                    abi::Sge {
-                        addr: sge.address,
-                        length: sge.len,
-                        lkey: sge.key,
-                    },
-                )
-            })
-        })
-    }
+/// A request has room for one element at least.
+#[repr(C)]
+pub(crate) struct Wqe<H>(H, abi::Sge);
 
-    #[inline]
-    pub(crate) fn post_receive(&self, memory: &Memory<'_>, request: &ReceiveRequest<'_>) -> Result {
-        let num_sge = request.sges.len().try_into()?;
-        self.post(
-            memory,
-            ReceiveWqe {
-                wr_id: request.cookie.0,
-                num_sge,
-                total_len: 0,
-            },
-            request.sges,
-        )
-    }
+pub(crate) type SendRing<'bound> = Ring<'bound, Wqe<SendWqe>, true>;
+pub(crate) type ReceiveRing<'bound> = Ring<'bound, Wqe<ReceiveWqe>>;
 
-    /// Posts `request` for a queue pair whose own Q_Key is `qkey`.
-    #[inline]
-    pub(crate) fn post_send(
-        &self,
-        memory: &Memory<'_>,
-        request: &SendRequest<'_, Pvrdma<'_>>,
-        qkey: u32,
-    ) -> Result {
-        let header = SendWqe {
-            wr_id: request.cookie.0,
-            num_sge: request.sges.len().try_into()?,
-            send_flags: encode_send_flags(request.flags),
-            ..encode(&request.operation, qkey)?
-        };
-        self.post(memory, header, request.sges)
+/// Has `header` fill the start of the next entry in the ring of `owner`, and adds `sges`.
+#[inline(always)]
+fn post<H, const SEND: bool>(
+    owner: &Handle<'_>,
+    ring: Option<&Ring<'_, Wqe<H>, SEND>>,
+    sges: &[Sge],
+    header: impl FnOnce(&View<'_, Wqe<H>>) -> Result,
+) -> Result {
+    let element = |sge: &Sge| abi::Sge {
+        addr: sge.address,
+        length: sge.len,
+        lkey: sge.key,
+    };
+    let posted = ring.ok_or(EINVAL)?.produce(
+        #[inline(always)]
+        |entry| {
+            header(&entry)?;
+            match sges {
+                [only] => entry.write(size_of::<H>(), element(only)),
+                _ => entry.write_list(size_of::<H>(), sges, element),
+            }
+        },
+    );
+    posted.map_err(|error| refuse(owner, error))
+}
+
+#[cold]
+fn refuse(owner: &Handle<'_>, error: Error) -> Error {
+    match error {
+        // The consumer's requests in that ring will never complete.
+        EIO => owner
+            .hardware
+            .fail(fmt!("queue {} has bad indices", owner.id)),
+        _ => error,
     }
 }
 
+/// Tells the device of new entries in the ring of `owner`, unless it is watching that.
+#[inline(always)]
+pub(crate) fn announce<H, const SEND: bool>(
+    owner: &Handle<'_>,
+    ring: Option<&Ring<'_, H, SEND>>,
+    doorbell: Doorbell,
+) {
+    if !ring.is_some_and(Ring::is_watched) {
+        owner.hardware.link.ring(doorbell, owner.id);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn post_receive(
+    owner: &Handle<'_>,
+    ring: Option<&ReceiveRing<'_>>,
+    request: &ReceiveRequest<'_>,
+) -> Result {
+    let header = ReceiveWqe {
+        wr_id: request.cookie.0,
+        num_sge: request.sges.len().try_into()?,
+        total_len: 0,
+    };
+    post(
+        owner,
+        ring,
+        request.sges,
+        #[inline(always)]
+        |entry| entry.write(0, header),
+    )
+}
+
+/// Posts `request` for a queue pair whose own Q_Key `own_qkey` gives.
+#[inline(always)]
+pub(crate) fn post_send(
+    owner: &Handle<'_>,
+    ring: Option<&SendRing<'_>>,
+    request: &SendRequest<'_, Pvrdma<'_>>,
+    own_qkey: impl FnOnce() -> u32,
+) -> Result {
+    post(
+        owner,
+        ring,
+        request.sges,
+        #[inline(always)]
+        |entry| {
+            let (opcode, ex) = write_operands(entry, &request.operation, own_qkey)?;
+            entry.write(offset_of!(SendWqe, wr_id), request.cookie.0)?;
+            entry.write(
+                offset_of!(SendWqe, num_sge),
+                u32::try_from(request.sges.len())?,
+            )?;
+            entry.write(offset_of!(SendWqe, opcode), opcode)?;
+            entry.write(
+                offset_of!(SendWqe, send_flags),
+                encode_send_flags(request.flags),
+            )?;
+            entry.write(offset_of!(SendWqe, ex), ex)
+        },
+    )
+}
+
 /// Returns whether a queue pair of type `kind` can carry out `operation`.
-#[inline]
+#[inline(always)]
 pub(crate) fn supports(kind: Type, operation: &Operation<'_, Pvrdma<'_>>) -> bool {
     match operation {
-        Operation::SendTo { .. } => kind.is_datagram(),
-        Operation::Send(Extra::None | Extra::Immediate(_))
-        | Operation::Write { .. }
-        | Operation::Invalidate(_)
-        | Operation::Register(_) => !kind.is_datagram(),
+        // These two come only on the right type.
+        Operation::SendTo { .. } | Operation::Send(Extra::None | Extra::Immediate(_)) => true,
+        Operation::Write { .. } | Operation::Invalidate(_) | Operation::Register(_) => {
+            !kind.is_datagram()
+        }
         _ => kind == Type::Rc,
     }
 }
 
-/// Returns a header with the opcode and the operands of `operation`.
-#[inline]
-fn encode(operation: &Operation<'_, Pvrdma<'_>>, own_qkey: u32) -> Result<SendWqe> {
-    #[inline]
-    fn wqe<O: IntoBytes + Immutable>((opcode, ex): (u32, u32), operands: O) -> Result<SendWqe> {
-        let mut wqe = SendWqe {
-            opcode,
-            ex,
-            ..Default::default()
+/// Writes the operands of `operation`, and returns its opcode and the value beside that.
+///
+/// The rest of their field keeps what an earlier request left there, which the device does not read.
+#[inline(always)]
+fn write_operands(
+    entry: &View<'_, Wqe<SendWqe>>,
+    operation: &Operation<'_, Pvrdma<'_>>,
+    own_qkey: impl FnOnce() -> u32,
+) -> Result<(u32, u32)> {
+    macro_rules! wqe {
+        ($opcode:expr, $operands:expr $(,)?) => {
+            entry
+                .write(offset_of!(SendWqe, wr), $operands)
+                .map(|()| $opcode)
         };
-        operands
-            .write_to_prefix(wqe.wr.as_mut_bytes())
-            .or(Err(EINVAL))?;
-        Ok(wqe)
     }
     let either = |immediate: Option<[u8; 4]>, plain, with_immediate| {
         immediate.map_or((plain, 0), |data| {
@@ -160,35 +218,39 @@ fn encode(operation: &Operation<'_, Pvrdma<'_>>, own_qkey: u32) -> Result<SendWq
     };
 
     match *operation {
-        Operation::Send(Extra::None) => wqe(send(None), ()),
-        Operation::Send(Extra::Immediate(data)) => wqe(send(Some(data)), ()),
-        Operation::Send(Extra::Invalidate(key)) => wqe((abi::WR_SEND_WITH_INV, key), ()),
+        Operation::Send(Extra::None) => wqe!(send(None), ()),
+        Operation::Send(Extra::Immediate(data)) => wqe!(send(Some(data)), ()),
+        Operation::Send(Extra::Invalidate(key)) => wqe!((abi::WR_SEND_WITH_INV, key), ()),
         Operation::SendTo {
             ah,
             qp_number,
             qkey,
             immediate,
         } => {
-            let remote_qkey = if qkey & OWN_QKEY != 0 { own_qkey } else { qkey };
+            let remote_qkey = if qkey & OWN_QKEY != 0 {
+                own_qkey()
+            } else {
+                qkey
+            };
             let operands = abi::DatagramOperands {
                 remote_qpn: qp_number,
                 remote_qkey,
                 av: ah.vector(),
             };
-            wqe(send(immediate), operands)
+            wqe!(send(immediate), operands)
         }
-        Operation::Write { to, immediate } => wqe(
+        Operation::Write { to, immediate } => wqe!(
             either(immediate, abi::WR_RDMA_WRITE, abi::WR_RDMA_WRITE_WITH_IMM),
             rdma(to),
         ),
-        Operation::Read(from) => wqe((abi::WR_RDMA_READ, 0), rdma(from)),
+        Operation::Read(from) => wqe!((abi::WR_RDMA_READ, 0), rdma(from)),
         Operation::CompareSwap { at, compare, swap } => {
-            wqe((abi::WR_ATOMIC_CMP_AND_SWP, 0), atomic(at, compare, swap))
+            wqe!((abi::WR_ATOMIC_CMP_AND_SWP, 0), atomic(at, compare, swap))
         }
         Operation::FetchAdd { at, add } => {
-            wqe((abi::WR_ATOMIC_FETCH_AND_ADD, 0), atomic(at, add, 0))
+            wqe!((abi::WR_ATOMIC_FETCH_AND_ADD, 0), atomic(at, add, 0))
         }
-        Operation::Invalidate(key) => wqe((abi::WR_LOCAL_INV, key), ()),
+        Operation::Invalidate(key) => wqe!((abi::WR_LOCAL_INV, key), ()),
         Operation::Register(ref registration) => {
             let operands = abi::FastRegOperands {
                 iova_start: registration.iova,
@@ -200,7 +262,7 @@ fn encode(operation: &Operation<'_, Pvrdma<'_>>, own_qkey: u32) -> Result<SendWq
                 rkey: registration.key,
                 reserved: 0,
             };
-            wqe((abi::WR_FAST_REG_MR, 0), operands)
+            wqe!((abi::WR_FAST_REG_MR, 0), operands)
         }
         _ => Err(EINVAL),
     }
@@ -210,6 +272,13 @@ fn encode(operation: &Operation<'_, Pvrdma<'_>>, own_qkey: u32) -> Result<SendWq
 #[kunit_tests(vmw_pvrdma_rust_wqe)]
 mod tests {
     use super::*;
+    use rdma::{
+        support::{
+            dma::Buffer,
+            kunit::with_device, //
+        },
+        Sleepable, //
+    };
 
     const AT: Remote = Remote {
         address: 0x1000,
@@ -217,21 +286,25 @@ mod tests {
     };
 
     fn encoded(operation: Operation<'_, Pvrdma<'_>>) -> Result<(u32, u32, [u64; 6])> {
-        encode(&operation, 0).map(|wqe| (wqe.opcode, wqe.ex, wqe.wr))
+        let mut result = Err(ENODATA);
+        with_device(|scope| {
+            let memory = Buffer::<Wqe<SendWqe>>::new(scope.device(), Sleepable::claim(), 128)?;
+            let (opcode, ex) = write_operands(&memory.view(), &operation, || 0)?;
+            result = memory.read(0).map(|wqe: SendWqe| (opcode, ex, wqe.wr));
+            Ok(())
+        })?;
+        result
     }
 
     #[test]
     fn strides_are_those_of_the_device() -> Result {
-        let send = |sges| WorkQueue::new::<SendWqe>((1, 1), (sges, 128)).map(|it| it.ring.stride());
+        let send = |sges| Layout::new::<SendWqe>((1, 1), (sges, 128)).map(|it| it.shape.stride);
         assert_eq!(
             [0, 3, 4, 11, 128].map(send),
             [128, 128, 256, 256, 4096].map(Ok)
         );
         assert_eq!(send(129), Err(EINVAL));
-        assert_eq!(
-            WorkQueue::new::<ReceiveWqe>((1, 1), (1, 1))?.ring.stride(),
-            32
-        );
+        assert_eq!(Layout::new::<ReceiveWqe>((1, 1), (1, 1))?.shape.stride, 32);
         Ok(())
     }
 

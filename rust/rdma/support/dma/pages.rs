@@ -28,14 +28,18 @@ impl<'bound> Pages<'bound> {
         Ok(Self(pages))
     }
 
-    /// Returns the pages, in order.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Buffer<'bound>> {
+    /// Returns the address at which the device sees each page, in order.
+    pub fn dma_addresses(&self) -> impl ExactSizeIterator<Item = u64> + use<'_, 'bound> {
+        self.iter().map(Buffer::dma_address)
+    }
+
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &Buffer<'bound>> {
         self.0.iter()
     }
 
     /// Returns the page that holds the byte at `offset`, and the byte's place in it.
     #[inline]
-    pub fn locate(&self, offset: usize) -> Result<(&Buffer<'bound>, usize)> {
+    fn locate(&self, offset: usize) -> Result<(&Buffer<'bound>, usize)> {
         Ok((
             self.0.get(offset / PAGE_SIZE).ok_or(EINVAL)?,
             offset % PAGE_SIZE,
@@ -50,14 +54,14 @@ impl<'bound> Pages<'bound> {
 
     /// Copies out the value at `offset`, as [`Buffer::read`] does. It must not cross a page.
     #[inline]
-    pub fn read<T: FromBytes + IntoBytes>(&self, offset: usize) -> Result<T> {
+    pub fn read<T: FromBytes>(&self, offset: usize) -> Result<T> {
         self.locate(offset)
             .and_then(|(page, offset)| page.read(offset))
     }
 
     /// Copies `value` in at `offset`, as [`Buffer::write`] does. It must not cross a page.
     #[inline]
-    pub fn write<T: FromBytes + IntoBytes>(&self, offset: usize, value: T) -> Result {
+    pub fn write<T: IntoBytes>(&self, offset: usize, value: T) -> Result {
         self.locate(offset)
             .and_then(|(page, offset)| page.write(offset, value))
     }

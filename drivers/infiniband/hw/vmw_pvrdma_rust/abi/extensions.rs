@@ -12,6 +12,7 @@ pub(crate) const EXT_LARGE_FAST_REG: u32 = 1 << 1;
 pub(crate) const EXT_SOURCE_GID: u32 = 1 << 2;
 pub(crate) const EXT_LOOPBACK: u32 = 1 << 3;
 pub(crate) const EXT_UC: u32 = 1 << 4;
+pub(crate) const EXT_QUIET_DOORBELLS: u32 = 1 << 5;
 
 pub(crate) const REG_EXT_FEATURES: usize = 0x28;
 pub(crate) const REG_EXT_FAST_REG_PAGES: usize = 0x2c;
@@ -29,6 +30,10 @@ pub(crate) const WC_WITH_SOURCE_GID: u32 = 1 << 7;
 
 /// In the first reserved byte of an address vector.
 pub(crate) const AV_LOOPBACK: u8 = 1 << 0;
+
+/// In the first page of a queue, the words that say that a ring needs no doorbell.
+pub(crate) const QUIET_SEND_OFFSET: usize = 64;
+pub(crate) const QUIET_RECEIVE_OFFSET: usize = 128;
 
 /// In the order of [`Counters::values`].
 pub(crate) const COUNTER_NAMES: [&CStr; 26] = [

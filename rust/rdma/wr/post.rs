@@ -1,0 +1,502 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The callbacks that post lists of requests.
+//!
+//! The driver's part is inlined, so that each opcode gets a straight path. One request with one
+//! element, which is what most calls bring, gets a copy of that path without loops.
+
+use super::{
+    Extra,
+    Operation,
+    ReceiveQueue,
+    ReceiveRequest,
+    Remote,
+    SendFlag,
+    SendFlags,
+    SendQueue,
+    SendRequest,
+    Sge, //
+};
+use crate::{
+    ah,
+    bindings,
+    device::Provider,
+    ledger::{
+        Entry,
+        Mode,
+        Posting,
+        Record,
+        SharedPool,
+        Side, //
+    },
+    mr,
+    object::Object,
+    qp,
+    wr::Cookie, //
+};
+use core::cell::Cell;
+use kernel::prelude::*;
+
+/// A driver's queue, and how to read the requests for it.
+trait Queue: Copy {
+    type Raw: Request;
+
+    /// Hands `wr` to the driver, by way of `book`.
+    ///
+    /// # Safety
+    ///
+    /// `wr` must be a consumer's request for this queue. It, and what it names, must not change.
+    /// `count` must be the length that it gives for its scatter list.
+    unsafe fn submit(self, wr: *const Self::Raw, count: c_int, book: &mut impl Record) -> Result;
+
+    fn ring(self);
+}
+
+/// What send and receive requests have in common.
+trait Request {
+    fn next(&self) -> *const Self;
+
+    /// Returns the length of the scatter list. An operation that has none may leave anything here.
+    fn count(&self) -> c_int;
+}
+
+macro_rules! requests {
+    ($($raw:ident)+) => {$(
+        impl Request for bindings::$raw {
+            #[inline(always)]
+            fn next(&self) -> *const Self {
+                self.next
+            }
+
+            #[inline(always)]
+            fn count(&self) -> c_int {
+                self.num_sge
+            }
+        }
+    )+};
+}
+
+requests!(ib_send_wr ib_recv_wr);
+
+/// Borrows a request's scatter list, and adds up its length.
+///
+/// # Safety
+///
+/// If `count` is positive, `list` must point to that many elements, which do not change for `'a`.
+#[inline(always)]
+unsafe fn scatter_list<'a>(
+    list: *const bindings::ib_sge,
+    count: c_int,
+    max: u32,
+) -> Result<(&'a [Sge], u32)> {
+    // CAST: A negative count becomes one above `MAX_SGE`, which bounds `max`.
+    let count = count as u32;
+    if count > max {
+        return Err(EINVAL);
+    }
+    if count == 0 {
+        return Ok((&[], 0));
+    }
+    // SAFETY: There are `count` elements, and `Sge` has the layout of `ib_sge`.
+    let sges: &[Sge] = unsafe { core::slice::from_raw_parts(list.cast(), count as usize) };
+    let len = sges
+        .iter()
+        .fold(0, |len: u32, sge| len.saturating_add(sge.len));
+    Ok((sges, len))
+}
+
+/// The header of an object with a receive queue.
+pub(crate) trait Receiving {
+    /// Returns the longest scatter list that the queue takes.
+    fn max_sge(&self) -> u32;
+}
+
+impl Receiving for qp::Header {
+    #[inline(always)]
+    fn max_sge(&self) -> u32 {
+        self.granted.max_recv_sge
+    }
+}
+
+impl<C, H: Receiving, D: ReceiveQueue> Queue for &Object<C, H, D> {
+    type Raw = bindings::ib_recv_wr;
+
+    #[inline(always)]
+    unsafe fn submit(self, wr: *const Self::Raw, count: c_int, book: &mut impl Record) -> Result {
+        // SAFETY: The caller vouches for the request and its list.
+        let (id, (sges, len)) = unsafe {
+            let list = scatter_list((*wr).sg_list, count, self.header.max_sge())?;
+            ((*wr).__bindgen_anon_1.wr_id, list)
+        };
+        let entry = Entry {
+            id,
+            len,
+            opcode: bindings::IB_WC_RECV as u8,
+            signalled: true,
+        };
+        book.record(
+            entry,
+            #[inline(always)]
+            |cookie| self.data.write_receive(&ReceiveRequest { cookie, sges }),
+        )
+    }
+
+    #[inline(always)]
+    fn ring(self) {
+        self.data.ring_receive();
+    }
+}
+
+struct Sends<'a, T: Provider>(&'a qp::Object<T>);
+
+impl<T: Provider> Clone for Sends<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Provider> Copy for Sends<'_, T> {}
+
+impl<T: Provider<Qp: SendQueue<T>>> Sends<'_, T> {
+    /// Submits `wr`, which does `operation` and completes with `opcode`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Queue::submit`].
+    #[inline(always)]
+    unsafe fn submit_as(
+        self,
+        (wr, count): (*const bindings::ib_send_wr, c_int),
+        book: &mut impl Record,
+        operation: Operation<'_, T>,
+        opcode: bindings::ib_wc_opcode,
+    ) -> Result {
+        let qp::Object::<T> { header, data, .. } = self.0;
+        // SAFETY: The caller vouches for the request.
+        let (id, raw_flags) = unsafe { ((*wr).__bindgen_anon_1.wr_id, (*wr).send_flags) };
+        // The scatter list of an inline request holds kernel addresses. None is granted room.
+        if raw_flags & bindings::IB_SEND_INLINE as c_int != 0 {
+            return Err(EINVAL);
+        }
+        let (sges, len) = match operation {
+            Operation::Invalidate(_) | Operation::Register(_) => (&[][..], 0),
+            // SAFETY: The caller vouches for the list, which these operations have.
+            _ => unsafe { scatter_list((*wr).sg_list, count, header.granted.max_send_sge)? },
+        };
+        let flags = SendFlags::from_raw(raw_flags);
+        let signalled = header.signal_all | flags.contains(SendFlag::Signalled);
+        let entry = Entry {
+            id,
+            len,
+            opcode: opcode as u8,
+            signalled,
+        };
+        book.record(
+            entry,
+            #[inline(always)]
+            |cookie| {
+                data.write_send(&SendRequest {
+                    cookie,
+                    operation,
+                    flags,
+                    sges,
+                })
+            },
+        )
+    }
+}
+
+impl<T: Provider<Qp: SendQueue<T>>> Queue for Sends<'_, T> {
+    type Raw = bindings::ib_send_wr;
+
+    #[inline(always)]
+    unsafe fn submit(self, wr: *const Self::Raw, count: c_int, book: &mut impl Record) -> Result {
+        use bindings::{
+            IB_WC_COMP_SWAP,
+            IB_WC_FETCH_ADD,
+            IB_WC_LOCAL_INV,
+            IB_WC_RDMA_READ,
+            IB_WC_RDMA_WRITE,
+            IB_WC_REG_MR,
+            IB_WC_SEND, //
+        };
+
+        let datagram = self.0.header.datagram;
+        // SAFETY: The caller vouches for the request. Its opcode and the queue pair's type say which
+        // structure it starts, and which member of its union is in use.
+        unsafe {
+            let opcode = (*wr).opcode;
+            let immediate = |with| (opcode == with).then(|| (*wr).ex.imm_data.to_ne_bytes());
+            let (rdma, atomic) = (
+                wr.cast::<bindings::ib_rdma_wr>(),
+                wr.cast::<bindings::ib_atomic_wr>(),
+            );
+            let remote = || Remote {
+                address: (*rdma).remote_addr,
+                key: (*rdma).rkey,
+            };
+            let target = || Remote {
+                address: (*atomic).remote_addr,
+                key: (*atomic).rkey,
+            };
+
+            // Most requests are this, and it is spared the search below.
+            if opcode == bindings::IB_WR_SEND && !datagram {
+                return self.submit_as((wr, count), book, Operation::Send(Extra::None), IB_WC_SEND);
+            }
+            match opcode {
+                bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM if datagram => {
+                    let ud = wr.cast::<bindings::ib_ud_wr>();
+                    let send = Operation::SendTo {
+                        ah: ah::from_raw::<T>((*ud).ah)?,
+                        qp_number: (*ud).remote_qpn,
+                        qkey: (*ud).remote_qkey,
+                        immediate: immediate(bindings::IB_WR_SEND_WITH_IMM),
+                    };
+                    self.submit_as((wr, count), book, send, IB_WC_SEND)
+                }
+                bindings::IB_WR_SEND_WITH_IMM => {
+                    let extra = Extra::Immediate((*wr).ex.imm_data.to_ne_bytes());
+                    self.submit_as((wr, count), book, Operation::Send(extra), IB_WC_SEND)
+                }
+                bindings::IB_WR_SEND_WITH_INV if !datagram => {
+                    let extra = Extra::Invalidate((*wr).ex.invalidate_rkey);
+                    self.submit_as((wr, count), book, Operation::Send(extra), IB_WC_SEND)
+                }
+                bindings::IB_WR_RDMA_WRITE | bindings::IB_WR_RDMA_WRITE_WITH_IMM => {
+                    let write = Operation::Write {
+                        to: remote(),
+                        immediate: immediate(bindings::IB_WR_RDMA_WRITE_WITH_IMM),
+                    };
+                    self.submit_as((wr, count), book, write, IB_WC_RDMA_WRITE)
+                }
+                bindings::IB_WR_RDMA_READ => self.submit_as(
+                    (wr, count),
+                    book,
+                    Operation::Read(remote()),
+                    IB_WC_RDMA_READ,
+                ),
+                bindings::IB_WR_ATOMIC_CMP_AND_SWP => {
+                    let swap = Operation::CompareSwap {
+                        at: target(),
+                        compare: (*atomic).compare_add,
+                        swap: (*atomic).swap,
+                    };
+                    self.submit_as((wr, count), book, swap, IB_WC_COMP_SWAP)
+                }
+                bindings::IB_WR_ATOMIC_FETCH_AND_ADD => {
+                    let add = Operation::FetchAdd {
+                        at: target(),
+                        add: (*atomic).compare_add,
+                    };
+                    self.submit_as((wr, count), book, add, IB_WC_FETCH_ADD)
+                }
+                bindings::IB_WR_LOCAL_INV => {
+                    let invalidate = Operation::Invalidate((*wr).ex.invalidate_rkey);
+                    self.submit_as((wr, count), book, invalidate, IB_WC_LOCAL_INV)
+                }
+                bindings::IB_WR_REG_MR => {
+                    let register = Operation::Register(mr::Registration::from_raw(wr.cast())?);
+                    self.submit_as((wr, count), book, register, IB_WC_REG_MR)
+                }
+                _ => Err(EINVAL),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn ring(self) {
+        self.0.data.ring_send();
+    }
+}
+
+/// A consumer's list of requests, and the place for the one that fails.
+///
+/// # Invariants
+///
+/// These are the arguments of a running callback, for the queue that the list is used with.
+struct List<W> {
+    first: *const W,
+    failed: *mut *const W,
+}
+
+impl<W: Request> List<W> {
+    #[inline(always)]
+    fn fail_at(&self, wr: *const W, error: Error) -> c_int {
+        // SAFETY: The core's callers pass a place for the failed request.
+        unsafe { self.failed.write(wr) };
+        error.to_errno()
+    }
+
+    /// Submits requests up to the first that fails, ends `book`, and then rings if that is due.
+    #[inline(always)]
+    fn post<Q: Queue<Raw = W>>(
+        self,
+        queue: Q,
+        mut book: impl Record,
+        rings: impl FnOnce() -> bool,
+    ) -> c_int {
+        let (mut wr, mut status) = (self.first, 0);
+        while !wr.is_null() {
+            // SAFETY: The consumer leaves a request alone until it completes, which `book` holds up.
+            let (next, result) =
+                unsafe { ((*wr).next(), queue.submit(wr, (*wr).count(), &mut book)) };
+            if let Err(error) = result {
+                status = self.fail_at(wr, error);
+                break;
+            }
+            wr = next;
+        }
+        drop(book);
+        if wr != self.first && rings() {
+            queue.ring();
+        }
+        status
+    }
+
+    /// Posts to one of a queue pair's own queues.
+    #[inline(always)]
+    fn post_to_qp<Q: Queue<Raw = W>>(self, queue: Q, qp: &qp::Header, side: Side) -> c_int {
+        let any = || Self::post_any(self.first, self.failed, queue, qp, side);
+        // SAFETY: The consumer leaves its list alone until the first of it completes.
+        let Some(wr) = (unsafe { self.first.as_ref() }) else {
+            return 0;
+        };
+        let Some(ledger) = qp.ledger(side) else {
+            return any();
+        };
+        if !wr.next().is_null() || wr.count() != 1 {
+            return any();
+        }
+        let mut posting = ledger.post();
+        if *posting.mode != Mode::Open {
+            drop(posting);
+            return any();
+        }
+        // SAFETY: The request has one element, and `posting` holds up its completion.
+        if let Err(error) = unsafe { queue.submit(self.first, 1, &mut posting) } {
+            return self.fail_at(self.first, error);
+        }
+        drop(posting);
+        queue.ring();
+        0
+    }
+
+    /// Posts the list of these fields, which stay in registers this way, in any mode.
+    #[inline(never)]
+    fn post_any<Q: Queue<Raw = W>>(
+        first: *const W,
+        failed: *mut *const W,
+        queue: Q,
+        qp: &qp::Header,
+        side: Side,
+    ) -> c_int {
+        // INVARIANT: The caller passes its own fields.
+        let list = Self { first, failed };
+        let Some(ledger) = qp.ledger(side) else {
+            return list.fail_at(first, EINVAL);
+        };
+        let (written, withheld) = (Cell::new(false), Cell::new(false));
+        let book = AnyMode {
+            posting: ledger.post(),
+            written: &written,
+            withheld: &withheld,
+        };
+        let status = list.post(queue, book, || written.get());
+        if withheld.get() {
+            qp.flush();
+        }
+        status
+    }
+}
+
+/// Treats requests as the ledger's [`Mode`] says.
+struct AnyMode<'a> {
+    posting: Posting<'a>,
+    /// Whether the driver has taken a request.
+    written: &'a Cell<bool>,
+    /// Whether one is left for us to flush.
+    withheld: &'a Cell<bool>,
+}
+
+impl Record for AnyMode<'_> {
+    #[inline(always)]
+    fn record(&mut self, entry: Entry, write: impl FnOnce(Cookie) -> Result) -> Result {
+        let mode = *self.posting.mode;
+        self.posting.record(
+            entry,
+            #[inline(always)]
+            |cookie| {
+                let result = match mode {
+                    Mode::Open | Mode::Failing => write(cookie),
+                    Mode::Closed | Mode::Flushing => Err(EINVAL),
+                };
+                match (result, mode) {
+                    (Ok(()), _) => self.written.set(true),
+                    (Err(_), Mode::Failing | Mode::Flushing) => self.withheld.set(true),
+                    (Err(error), _) => return Err(error),
+                }
+                Ok(())
+            },
+        )?;
+        if self.withheld.get() {
+            *self.posting.mode = Mode::Flushing;
+        }
+        Ok(())
+    }
+}
+
+/// Posts the receive requests at `first` to a shared receive queue.
+///
+/// # Safety
+///
+/// `first` and `failed` must be the arguments of the running `post_srq_recv` of that queue.
+#[inline]
+pub(crate) unsafe fn post_shared(
+    srq: &Object<bindings::ib_srq, impl Receiving, impl ReceiveQueue>,
+    pool: Option<&SharedPool>,
+    first: *const bindings::ib_recv_wr,
+    failed: *mut *const bindings::ib_recv_wr,
+) -> c_int {
+    // INVARIANT: The caller vouches for the arguments.
+    let list = List { first, failed };
+    match pool {
+        Some(pool) => list.post(srq, pool.lock(), || true),
+        None => list.fail_at(first, EINVAL),
+    }
+}
+
+pub(crate) fn install<T: Provider<Qp: SendQueue<T> + ReceiveQueue>>(
+    ops: &mut bindings::ib_device_ops,
+) {
+    ops.post_send = Some(post_send::<T>);
+    ops.post_recv = Some(post_recv::<T>);
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `post_send` of a device of `T`.
+unsafe extern "C" fn post_send<T: Provider<Qp: SendQueue<T>>>(
+    qp: *mut bindings::ib_qp,
+    first: *const bindings::ib_send_wr,
+    failed: *mut *const bindings::ib_send_wr,
+) -> c_int {
+    // SAFETY: The queue pair lives for the call.
+    let qp = unsafe { qp::Object::<T>::from_raw(qp) };
+    // INVARIANT: These are this callback's arguments.
+    List { first, failed }.post_to_qp(Sends::<T>(qp), &qp.header, Side::Send)
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `post_recv` of a device of `T`.
+unsafe extern "C" fn post_recv<T: Provider<Qp: ReceiveQueue>>(
+    qp: *mut bindings::ib_qp,
+    first: *const bindings::ib_recv_wr,
+    failed: *mut *const bindings::ib_recv_wr,
+) -> c_int {
+    // SAFETY: The queue pair lives for the call.
+    let qp = unsafe { qp::Object::<T>::from_raw(qp) };
+    // INVARIANT: These are this callback's arguments.
+    List { first, failed }.post_to_qp(qp, &qp.header, Side::Receive)
+}
