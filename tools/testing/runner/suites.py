@@ -2,7 +2,7 @@
 """Every suite. The longest come first, so that the last jobs end together."""
 
 from . import faults, host
-from .guest import Guest, canary
+from .guest import Guest, canary, reported
 from .suite import Suite
 
 _ON_BOTH_DRIVERS = "verbs tools rdma-core consumer nvme"
@@ -15,8 +15,25 @@ def _variant(name: str, emulator: str, consumer: str = "", groups: str = "smoke 
 
 
 _GUESTS = [
-    Guest("leaks", "one-provider smoke consumer unload", kernel="debug", append="kmemleak=on"),
-    Guest("debug", "one-provider kunit verbs consumer lifecycle short-nvme", kernel="debug"),
+    Guest(
+        "leaks",
+        "one-provider smoke consumer failing-allocations unload",
+        kernel="debug",
+        append="kmemleak=on",
+    ),
+    Guest(
+        "debug",
+        "one-provider kunit verbs consumer lifecycle isolation removal short-nvme",
+        kernel="debug",
+    ),
+    Guest(
+        "disturbed",
+        "reboot one-provider disturbances cycles emulator-killed",
+        append="slab_debug=Z",
+        rig=True,
+    ),
+    Guest("scale", "one-provider scale fairness limits", options=("--memory=3G",), rig=True),
+    Guest("iommu", "iommu verbs consumer removal churn", options=("--iommu", "--cpus=2")),
     Guest("storage", "peer-nvme peer-nfs", peer="rxe"),
     Guest("rust", f"kunit {_ON_BOTH_DRIVERS} loopback demo port lifecycle"),
     Guest("c", f"{_ON_BOTH_DRIVERS} drop-in", driver="c"),
@@ -47,5 +64,6 @@ SUITES = [
     canary("use-after-free", "BUG: KASAN: slab-use-after-free in canary_use_after_free"),
     canary("leak", "unreferenced object"),
     canary("sleep-in-atomic", "BUG: sleeping function called from invalid context"),
+    reported(Guest("canary-unmapped-dma", "unmapped-dma", options=("--iommu",)), "DMA fault 1: "),
     Suite("harness", lambda context: host.pytest_in_root(context, "harness")),
 ]

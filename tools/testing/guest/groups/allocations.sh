@@ -34,7 +34,9 @@ fail_probe() {
 	unbind_device
 	measured fail-nth fail-probe "$driver_path" "$function" "$(sized 150 1)"
 	bind_device
-	carries_traffic
+	await has_device
+	renumber_gids
+	verbs-stress exchange
 }
 
 fail_kernel_verbs() {
@@ -52,8 +54,8 @@ group_failing_user_allocations() {
 }
 
 group_failing_allocations() {
-	group_failing_user_allocations
+	prepare_failures
 	check allocation/kernel-verbs tidily fail_kernel_verbs
+	group_failing_user_allocations
 	[[ ! $SOAK ]] || check allocation/sites count_sites
-	group_unload
 }

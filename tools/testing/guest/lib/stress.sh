@@ -87,7 +87,7 @@ is_roce() {
 
 # A driver that finds the addresses already there may number their GIDs in another order.
 renumber_gids() {
-	is_roce || return 0
+	if ! is_roce || { gid_is 1 :ffff:c000:020 && gid_is 2 ^2001:0db8:; }; then return; fi
 	ip link set eth0 down
 	configure_link
 }
