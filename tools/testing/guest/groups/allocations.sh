@@ -12,6 +12,22 @@ prepare_failures() {
 	done
 	echo N >$pages/ignore-gfp-highmem
 	echo 0 >$pages/min-order
+	spare_kmemleak
+}
+
+# It has an allocation of its own for each of the others, and would double the run.
+spare_kmemleak() {
+	local cache
+	[[ -d /sys/kernel/slab/kmemleak_object ]] || return 0
+	for cache in /sys/kernel/slab/*; do
+		[[ $cache == */kmemleak_* ]] || echo 1 >"$cache/failslab"
+	done
+	echo Y >/sys/kernel/debug/failslab/cache-filter
+}
+
+# It gives up for good if it runs out of memory.
+kmemleak_is_on() {
+	echo scan=off >/sys/kernel/debug/kmemleak
 }
 
 # A site is a call stack. Allocations that ask for no warning leave none.
@@ -46,16 +62,20 @@ fail_kernel_verbs() {
 		sed 's/^/fail-nth: /' >>"$RESULTS/figures"
 }
 
+with_failures() {
+	prepare_failures
+	tidily "$@"
+}
+
 # For any of our devices.
 group_failing_user_allocations() {
-	prepare_failures
-	check allocation/user-verbs tidily measured fail-nth fail-verbs "$(sized 10 1)"
-	check allocation/probe tidily fail_probe
+	check allocation/user-verbs with_failures measured fail-nth fail-verbs "$(sized 10 1)"
+	check allocation/probe with_failures fail_probe
 }
 
 group_failing_allocations() {
-	prepare_failures
-	check allocation/kernel-verbs tidily fail_kernel_verbs
 	group_failing_user_allocations
+	check allocation/kernel-verbs with_failures fail_kernel_verbs
 	[[ ! $SOAK ]] || check allocation/sites count_sites
+	check allocation/kmemleak-is-on kmemleak_is_on
 }
