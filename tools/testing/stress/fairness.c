@@ -135,12 +135,12 @@ static void deregister_during(struct device *device, enum ibv_wr_opcode opcode, 
 	/* A transfer that fails was under way, or still to come. */
 	do {
 		check(next_completion(device, pair.send_cq, &wc), "the device is lost");
-	} while (!wc.status);
+	} while (!wc.status && *written != AFTER);
+	for (size_t offset = 0; offset < size; offset += PAGE)
+		check(written[offset] != AFTER, "opcode %d wrote at %#zx too late", opcode, offset);
 	check(wc.status == (opcode == IBV_WR_RDMA_WRITE ? IBV_WC_REM_ACCESS_ERR :
 			    opcode == IBV_WR_RDMA_READ ? IBV_WC_LOC_PROT_ERR : IBV_WC_REM_OP_ERR),
 	      "opcode %d ended with '%s'", opcode, ibv_wc_status_str(wc.status));
-	for (size_t offset = 0; offset < size; offset += PAGE)
-		check(written[offset] != AFTER, "opcode %d wrote at %#zx too late", opcode, offset);
 
 	MUST(munmap(written, size));
 	destroy_region(source);
