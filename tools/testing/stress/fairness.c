@@ -120,7 +120,7 @@ static void deregister_during(struct device *device, enum ibv_wr_opcode opcode, 
 	struct pair pair = open_pair(device, (struct pair_options){ .depth = BACKLOG });
 	struct ibv_mr *source = create_region(device, pair.pd, size);
 	struct ibv_mr *target = create_region(device, pair.pd, size);
-	_Atomic uint8_t *written = target->addr;
+	atomic_uchar *written = target->addr;
 	int64_t began = now_us();
 	struct ibv_wc wc;
 

@@ -37,7 +37,7 @@ long number(const char *text)
 	long value = strtol(text, &rest, 0);
 
 	if (rest == text || *rest || value < 0)
-		errx(2, "'%s' is not a number", text);
+		errx(2, "'%s' is not a count", text);
 	return value;
 }
 

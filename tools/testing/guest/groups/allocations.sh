@@ -6,9 +6,9 @@
 prepare_failures() {
 	local pages=/sys/kernel/debug/fail_page_alloc kind
 	for kind in /sys/kernel/debug/failslab $pages; do
-		echo N >$kind/ignore-gfp-wait
-		sized 0 2 >$kind/verbose
-		echo 0 >$kind/verbose_ratelimit_interval_ms
+		echo N >"$kind/ignore-gfp-wait"
+		sized 0 2 >"$kind/verbose"
+		echo 0 >"$kind/verbose_ratelimit_interval_ms"
 	done
 	echo N >$pages/ignore-gfp-highmem
 	echo 0 >$pages/min-order

@@ -2,6 +2,9 @@
 # shellcheck shell=bash disable=SC2154
 # Taking away the device, its driver, its NIC, its user, its emulator or the guest, under traffic.
 
+# The most that the kernel's part of a disturbance may take.
+RECOVERY_SECONDS=15
+
 remove_function() {
 	echo 1 >"$function_path/remove"
 	not test -e "$function_path"

@@ -2,9 +2,6 @@
 # shellcheck shell=bash
 # What a guest can learn of its host.
 
-# Cases have their own input and error streams.
-exec 8<&0 9>&2
-
 # ask_host REQUEST...: prints the answer. Only tools/testing/rig gives one.
 ask_host() {
 	local answer

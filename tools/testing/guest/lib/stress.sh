@@ -2,8 +2,6 @@
 # shellcheck shell=bash
 # Running tools/testing/stress, on any of our devices, and seeing what it leaves behind.
 
-# The most that the kernel's part of a disturbance may take.
-RECOVERY_SECONDS=15
 LEFT_AT_RESET='reset with objects left'
 
 # start_trial TRIAL [ARGUMENT...]: in the background, for one that talks to us.
