@@ -10,7 +10,7 @@ from .guest import Guest
 from .results import Case, Status
 from .suite import Context, Steps, Suite
 
-_FUZZ_TARGETS = ("registers", "commands", "rings", "packets")
+_FUZZ_TARGETS = ("registers", "commands", "rings", "packets", "efa")
 _FUZZ_SECONDS = 600
 _BAD_WIRE = " ".join(
     f"--fault {fault},chance=0.003,seed=1"

@@ -2,7 +2,11 @@
 
 //! A fuzzer's bytes, read as choices. Zeroes follow their end.
 
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+pub(crate) fn bytes_of(value: impl Immutable + IntoBytes) -> Vec<u8> {
+    value.as_bytes().to_vec()
+}
 
 pub(crate) struct Input<'a>(pub(crate) &'a [u8]);
 

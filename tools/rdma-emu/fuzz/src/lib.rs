@@ -1,20 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Fuzz targets for what a guest and the wire can send to the PVRDMA device.
+//! Fuzz targets for what a guest and the wire can send to a device.
 //!
 //! Each sets a device up with live objects, and then reads its input as a list of actions. Most
 //! actions take something valid and damage it, so that even random bytes get past the first check.
-//! A target panics if the device does, or if it breaks a rule in [`guest::Guest::finish`].
+//! A target panics if the device does, or if it lets a process or the wire reach a guard page.
 
-mod commands;
-#[allow(dead_code, reason = "the device's own tests use the rest")]
-#[path = "../../pvrdma/tests/guest/driver.rs"]
-mod driver;
-mod guest;
+mod efa;
 mod input;
-mod packets;
-mod registers;
-mod rings;
+mod pvrdma;
+mod wire;
+
+use pvrdma::{commands, packets, registers, rings};
+
+/// Bounds the work that one action sets off.
+const RUNS_PER_ACTION: usize = 4;
+
+/// Fills a page that no key covers.
+const GUARD: [u8; 4096] = [0x5a; 4096];
 
 /// How far an input got, which shows that a target reaches what it is meant to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,11 +30,12 @@ pub struct Reach {
 pub type Target = fn(&[u8]) -> Reach;
 
 /// The targets, by name.
-pub const TARGETS: [(&str, Target); 4] = [
+pub const TARGETS: [(&str, Target); 5] = [
     ("registers", registers::run),
     ("commands", commands::run),
     ("rings", rings::run),
     ("packets", packets::run),
+    ("efa", efa::run),
 ];
 
 impl Reach {

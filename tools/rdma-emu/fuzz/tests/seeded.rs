@@ -41,3 +41,8 @@ fn fuzzed_rings() {
 fn fuzzed_packets() {
     survives_noise("packets");
 }
+
+#[test]
+fn fuzzed_efa() {
+    survives_noise("efa");
+}

@@ -5,8 +5,8 @@
 use rdma_emu_pvrdma::abi::*;
 use zerocopy::IntoBytes;
 
+use super::guest::{Guest, damaged};
 use crate::Reach;
-use crate::guest::{Guest, damaged};
 use crate::input::Input;
 
 pub(crate) fn run(bytes: &[u8]) -> Reach {

@@ -4,16 +4,12 @@
 
 use rdma_emu_memory::PAGE_SIZE;
 use rdma_emu_pvrdma::abi::*;
-use zerocopy::{Immutable, IntoBytes};
+use zerocopy::IntoBytes;
 
+use super::driver::{self, DEPTH, UAR_PFN};
+use super::guest::{Guest, intact};
 use crate::Reach;
-use crate::driver::{self, DEPTH, UAR_PFN};
-use crate::guest::{Guest, intact};
-use crate::input::Input;
-
-fn bytes(body: impl Immutable + IntoBytes) -> Vec<u8> {
-    body.as_bytes().to_vec()
-}
+use crate::input::{Input, bytes_of};
 
 /// Returns a body that the device may well accept for `command`.
 fn plausible(guest: &Guest, input: &mut Input<'_>, command: u32) -> Vec<u8> {
@@ -25,15 +21,15 @@ fn plausible(guest: &Guest, input: &mut Input<'_>, command: u32) -> Vec<u8> {
         reserved: 0,
     };
     match command {
-        CMD_QUERY_PORT | CMD_QUERY_PKEY => bytes([1u8, 0]),
-        CMD_CREATE_UC => bytes(UAR_PFN + u64::from(handle)),
-        CMD_CREATE_BIND => bytes(CreateBind {
+        CMD_QUERY_PORT | CMD_QUERY_PKEY => bytes_of([1u8, 0]),
+        CMD_CREATE_UC => bytes_of(UAR_PFN + u64::from(handle)),
+        CMD_CREATE_BIND => bytes_of(CreateBind {
             index: handle,
             new_gid: driver::gid(input.below(4)),
             gid_type: GID_TYPE_FLAG_ROCE_V2,
             ..Default::default()
         }),
-        CMD_CREATE_MR => bytes(CreateMr {
+        CMD_CREATE_MR => bytes_of(CreateMr {
             start: guest.driver.buffer.addr,
             length: 2 * PAGE_SIZE,
             pdir_dma,
@@ -42,35 +38,35 @@ fn plausible(guest: &Guest, input: &mut Input<'_>, command: u32) -> Vec<u8> {
             flags: input.pick(&[0, MR_FLAG_DMA, MR_FLAG_FRMR]),
             nchunks: 2,
         }),
-        CMD_CREATE_CQ => bytes(CreateCq {
+        CMD_CREATE_CQ => bytes_of(CreateCq {
             pdir_dma,
             ctx_handle: handle % 2,
             cqe: DEPTH,
             nchunks: 8,
             reserved: input.pick(&[[0, 0], [128, 1]]),
         }),
-        CMD_CREATE_SRQ => bytes(CreateSrq {
+        CMD_CREATE_SRQ => bytes_of(CreateSrq {
             pdir_dma,
             nchunks: 8,
             attrs,
             ..Default::default()
         }),
-        CMD_MODIFY_SRQ => bytes(ModifySrq {
+        CMD_MODIFY_SRQ => bytes_of(ModifySrq {
             srq_handle: 0,
             attr_mask: SRQ_LIMIT,
             attrs,
         }),
         CMD_CREATE_QP => {
             let kind = input.pick(&[QPT_RC, QPT_UC, QPT_UD, QPT_GSI]);
-            bytes(guest.driver.qp_command(kind, guest.spare))
+            bytes_of(guest.driver.qp_command(kind, guest.spare))
         }
         CMD_MODIFY_QP => {
             let state = input.below(7) as u32;
             let mut command = Guest::modification(input.pick(&guest.qps), state);
             command.attr_mask |= 1 << input.below(32);
-            bytes(command)
+            bytes_of(command)
         }
-        _ => bytes(handle),
+        _ => bytes_of(handle),
     }
 }
 

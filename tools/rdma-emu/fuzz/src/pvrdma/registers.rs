@@ -8,8 +8,8 @@ use rdma_emu_pvrdma::abi::*;
 use rdma_emu_pvrdma::limits::MAX_UAR;
 use zerocopy::IntoBytes;
 
+use super::guest::{Guest, intact};
 use crate::Reach;
-use crate::guest::{Guest, intact};
 use crate::input::Input;
 
 const REGISTERS: usize = 16;

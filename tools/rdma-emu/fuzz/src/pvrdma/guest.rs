@@ -3,7 +3,6 @@
 //! A device with live objects, in simulated time. Once it is set up, nothing here assumes that the
 //! device agrees to anything.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use rdma_emu_memory::PAGE_SIZE;
@@ -11,42 +10,15 @@ use rdma_emu_pci::Function;
 use rdma_emu_pvrdma::abi::*;
 use rdma_emu_pvrdma::{Features, Options};
 use rdma_emu_transport::wire::{Packet, Version};
-use rdma_emu_transport::{Link, Mtu, State};
+use rdma_emu_transport::{Mtu, State};
 use zerocopy::IntoBytes;
 
-use crate::Reach;
-use crate::driver::{self, DEPTH, Driver, MAC, OPTIONS, Pages, QKEY, Qp, Queue, Ring};
+use super::driver::{self, DEPTH, Driver, MAC, OPTIONS, Pages, QKEY, Qp, Queue, Ring};
 use crate::input::Input;
+use crate::wire::Wire;
+use crate::{GUARD, RUNS_PER_ACTION, Reach};
 
-const RUNS_PER_ACTION: usize = 4;
 const RUNS_TO_FALL_IDLE: usize = 1000;
-const FRAMES_KEPT: usize = 32;
-const GUARD: [u8; PAGE_SIZE as usize] = [0x5a; PAGE_SIZE as usize];
-
-/// Keeps the latest frames, each of which must be well-formed.
-#[derive(Default)]
-pub(crate) struct Wire {
-    pub(crate) frames: VecDeque<Vec<u8>>,
-    pub(crate) carries_loopback: bool,
-    pub(crate) congested: bool,
-}
-
-impl Link for Wire {
-    fn send(&mut self, frame: &[u8]) -> bool {
-        Packet::decode(frame).expect("the device sent a bad frame");
-        self.frames.push_front(frame.to_vec());
-        self.frames.truncate(FRAMES_KEPT);
-        true
-    }
-
-    fn is_congested(&self) -> bool {
-        self.congested
-    }
-
-    fn carries_loopback(&self) -> bool {
-        self.carries_loopback
-    }
-}
 
 pub(crate) struct Guest {
     pub(crate) driver: Driver,
@@ -94,7 +66,7 @@ impl Guest {
             spare: driver.pages(8),
             command_slot: driver.load::<SharedRegion>(0).cmd_slot_dma,
             driver,
-            wire: Wire::default(),
+            wire: Wire::new(|frame| Packet::decode(frame).is_ok()),
             now: Instant::now(),
             reach: Reach::default(),
             qps,
@@ -253,12 +225,10 @@ impl Guest {
         wqe.send_flags ^= input.below(8) as u32;
 
         let sges = [Sge { length, ..buffer }; 3];
-        let mut entry: ([u64; 14], Sge) = Default::default();
         let mut bytes = [wqe.as_bytes(), sges.as_bytes()].concat();
         damage(input, &mut bytes);
-        let (head, last) = bytes.split_at(size_of_val(&entry.0));
-        entry = (Input(head).any(), Input(last).any());
-        self.push(qp.send, entry.0, entry.1);
+        let mut entry = Input(&bytes);
+        self.push::<14>(qp.send, entry.any(), entry.any());
         self.doorbell(UAR_QP_OFFSET, UAR_QP_SEND | qp.handle);
     }
 

@@ -6,9 +6,9 @@
 use rdma_emu_transport::Mtu;
 use rdma_emu_transport::wire::Packet;
 
+use super::driver::Driver;
+use super::guest::{Guest, intact};
 use crate::Reach;
-use crate::driver::Driver;
-use crate::guest::{Guest, intact};
 use crate::input::Input;
 
 const ICRC_SIZE: usize = 4;
@@ -61,26 +61,24 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
     let mut guest = Guest::new(input, true);
     guest.wire.carries_loopback = true;
     while !input.is_empty() {
-        match (input.below(16), guest.wire.frames.len()) {
-            (0, _) => {
+        match input.below(16) {
+            0 => {
                 let length = input.below(2 * HEADERS);
                 deliver(&mut guest, input.bytes(length));
             }
-            (1, _) => guest.post_receives(input, intact),
-            (2, _) => guest.reconnect(input.pick(&guest.qps)),
-            (3, _) => guest.wait(),
-            (4, _) => guest.wire.congested = input.below(4) == 0,
-            (5..=7, _) | (_, 0) => guest.post_send(input, intact),
-            (8, kept) => {
-                let sent = &guest.wire.frames[input.below(kept)];
-                let frame = echo(input, sent);
-                deliver(&mut guest, &frame);
-            }
-            _ => {
-                let frame = echo(input, &guest.wire.frames.pop_back().unwrap());
-                deliver(&mut guest, &frame);
-                guest.run();
-            }
+            1 => guest.post_receives(input, intact),
+            2 => guest.reconnect(input.pick(&guest.qps)),
+            3 => guest.wait(),
+            4 => guest.wire.congested = input.below(4) == 0,
+            5..=7 => guest.post_send(input, intact),
+            _ => match guest.wire.take(input) {
+                Some(sent) => deliver(&mut guest, &echo(input, &sent)),
+                None => guest.post_send(input, intact),
+            },
+        }
+        // Several frames can arrive between two runs.
+        if input.below(4) != 0 {
+            guest.run();
         }
     }
     guest.finish()
