@@ -95,13 +95,14 @@ fn a_corrupt_index_in_a_watched_ring_is_fatal_once() {
 }
 
 #[test]
-fn the_pages_of_a_destroyed_qp_are_left_alone() {
+fn a_qp_with_the_number_of_a_destroyed_one_is_watched_anew() {
     let mut driver = Driver::new();
-    let qp = watched(&mut driver);
-    driver.command::<()>(CMD_DESTROY_QP, qp.handle).unwrap();
-    driver.store(qp.send.indices + QUIET_SEND, &7u32);
-    driver.device.stop_watching(&driver.bus);
-    assert_eq!(driver.load::<u32>(qp.send.indices + QUIET_SEND), 7);
+    for _ in 0..2 {
+        let qp = driver.create_qp(QPT_GSI, |_| {}).unwrap();
+        driver.doorbell(UAR_QP_OFFSET, UAR_QP_SEND | qp.handle);
+        assert!(is_quiet(&driver, qp.send, QUIET_SEND));
+        driver.command::<()>(CMD_DESTROY_QP, qp.handle).unwrap();
+    }
 }
 
 #[test]
