@@ -23,7 +23,8 @@ _GUESTS = [
         "allocations",
         "one-provider failing-allocations unload",
         kernel="debug",
-        append="kmemleak=on",
+        # Each receive of the core's management QP is an allocation in the probe.
+        append="kmemleak=on ib_core.recv_queue_size=64",
     ),
     _long("churn", "one-provider isolation churn unload", kernel="debug", options=("--cpus=2",)),
 ]

@@ -2,27 +2,32 @@
 # shellcheck shell=bash disable=SC2154
 # Failing each of the kernel's allocations in turn. kmemleak has the last word.
 
-# Every slab and page allocation counts. A soak run has the kernel log the stack of each failure.
-prepare_failures() {
-	local pages=/sys/kernel/debug/fail_page_alloc kind
-	for kind in /sys/kernel/debug/failslab $pages; do
+FAIL_SLAB=/sys/kernel/debug/failslab
+FAIL_PAGE=/sys/kernel/debug/fail_page_alloc
+
+# kmemleak has an object for each of the others. And the kernel warns as it frees any driver's
+# interrupt, if it could not create one of its files in /proc/irq.
+choose_caches() {
+	local cache
+	for cache in /sys/kernel/slab/*; do
+		[[ $cache == */kmemleak_* || $cache == */proc_dir_entry ]] || echo "$1" >"$cache/failslab"
+	done
+	echo Y >$FAIL_SLAB/cache-filter
+}
+
+# with_failures slab|page|slab+page COMMAND...: a soak run has the kernel log each failure's stack.
+with_failures() {
+	local kind
+	failing=$1
+	for kind in $FAIL_SLAB $FAIL_PAGE; do
 		echo N >"$kind/ignore-gfp-wait"
 		sized 0 2 >"$kind/verbose"
 		echo 0 >"$kind/verbose_ratelimit_interval_ms"
 	done
-	echo N >$pages/ignore-gfp-highmem
-	echo 0 >$pages/min-order
-	spare_kmemleak
-}
-
-# It has an allocation of its own for each of the others, and would double the run.
-spare_kmemleak() {
-	local cache
-	[[ -d /sys/kernel/slab/kmemleak_object ]] || return 0
-	for cache in /sys/kernel/slab/*; do
-		[[ $cache == */kmemleak_* ]] || echo 1 >"$cache/failslab"
-	done
-	echo Y >/sys/kernel/debug/failslab/cache-filter
+	echo N >$FAIL_PAGE/ignore-gfp-highmem
+	if [[ $failing == *page ]]; then echo 0; else echo 99; fi >$FAIL_PAGE/min-order
+	if [[ $failing == slab* ]]; then choose_caches 1; else choose_caches 0; fi
+	tidily "${@:2}"
 }
 
 # It gives up for good if it runs out of memory.
@@ -46,9 +51,13 @@ count_sites() {
 		}' "$RESULTS/guest-console.log" >>"$RESULTS/figures"
 }
 
+fail_user_verbs() {
+	measured "$failing" fail-verbs "$(sized 10 1)"
+}
+
 fail_probe() {
 	unbind_device
-	measured fail-nth fail-probe "$driver_path" "$function" "$(sized 150 1)"
+	measured "$failing" fail-probe "$driver_path" "$function" "$(sized 100 1)"
 	bind_device
 	await has_device
 	renumber_gids
@@ -56,26 +65,30 @@ fail_probe() {
 }
 
 fail_kernel_verbs() {
-	kunit allocation/kernel run_consumer failing_allocations
+	kunit "allocation/$failing/kernel" run_consumer failing_allocations
 	[[ $SOAK ]] || return 0
-	grep -o 'kernel .* allocations failed.*' "$RESULTS/allocation,kernel.ktap" |
-		sed 's/^/fail-nth: /' >>"$RESULTS/figures"
+	grep -o 'kernel .* allocations failed.*' "$RESULTS/allocation,$failing,kernel.ktap" |
+		sed "s/^/$failing: /" >>"$RESULTS/figures"
 }
 
-with_failures() {
-	prepare_failures
-	tidily "$@"
-}
-
-# For any of our devices.
+# For any of our devices, with kmemleak on. The slab's own need for pages varies, which shifts the
+# numbers of later allocations and can pass one over. So a soak run also fails its objects alone.
 group_failing_user_allocations() {
-	check allocation/user-verbs with_failures measured fail-nth fail-verbs "$(sized 10 1)"
-	check allocation/probe with_failures fail_probe
+	local kind
+	for kind in $(sized slab+page "slab slab+page"); do
+		check "allocation/$kind/user-verbs" with_failures "$kind" fail_user_verbs
+	done
+	for kind in $(sized slab+page "slab page"); do
+		check "allocation/$kind/probe" with_failures "$kind" fail_probe
+	done
 }
 
 group_failing_allocations() {
+	local kind
+	for kind in $(sized slab+page "slab slab+page"); do
+		check "allocation/$kind/kernel-verbs" with_failures "$kind" fail_kernel_verbs
+	done
 	group_failing_user_allocations
-	check allocation/kernel-verbs with_failures fail_kernel_verbs
 	[[ ! $SOAK ]] || check allocation/sites count_sites
 	check allocation/kmemleak-is-on kmemleak_is_on
 }
