@@ -110,6 +110,26 @@ static bool burst(void)
 	return overtaken;
 }
 
+/* One end forgets the other, which then sends to it. */
+static void stranger(bool forgets)
+{
+	struct ibv_sge buffer = segment(&end, HALF, PAGE);
+	struct completion got;
+
+	if (!forgets) {
+		keep_step();
+		post(&end, request_for(&end, IBV_WR_SEND, 0, 0, 1));
+		expect(&end, EFA_OK);
+		return;
+	}
+	MUST(ibv_destroy_ah(end.ah));
+	post_receive(&end, 0, &buffer, 1);
+	keep_step();
+	got = expect(&end, EFA_OK);
+	check(!got.gid_error && !memcmp(&got.gid, &end.peer.gid, sizeof(got.gid)),
+	      "the source GID is not the peer's");
+}
+
 void exchange(int fd)
 {
 	static const uint32_t lengths[] = { 0, 1, MTU - 1, MTU, MTU + 1, 65536, MIB + 7 };
@@ -133,6 +153,8 @@ void exchange(int fd)
 			if (i >= 2 || lengths[j] <= MTU)
 				transfer(opcodes[i], lengths[j]);
 	overtaken = burst();
+	keep_step();
+	stranger(memcmp(&end.card, &peer, sizeof(peer)) < 0);
 	keep_step();
 	expect_nothing(&end);
 	fprintf(stderr, "# the messages came %s\n", overtaken ? "out of order" : "in order");

@@ -10,37 +10,32 @@ _efa = partial(Guest, device="efa")
 _ON_BOTH_DRIVERS = "one-provider efa-verbs rdma-core efa-tools"
 
 
-def _version(number: str, groups: str = "") -> Guest:
+def _version(number: str, groups: str, *options: str) -> Guest:
     """Both drivers on a newer admin interface, which also delivers out of order."""
-    emulator = f"--emu=--device-version {number} --out-of-order"
+    options += (f"--emu=--device-version {number} --out-of-order",)
     groups = f"one-provider efa-out-of-order {groups}"
-    return _efa(f"efa-version-{number}", groups, driver="c", options=(emulator,))
+    return _efa(f"efa-version-{number}", groups, driver="c", options=options)
+
+
+def _debug(name: str, groups: str, *, soak: bool = False) -> Guest:
+    groups = f"one-provider {groups} unload"
+    return _efa(name, groups, kernel="debug", append="kmemleak=on", soak=soak, timeout=3600)
 
 
 _GUESTS = [
-    _efa(
-        "efa-debug",
-        "one-provider efa-kunit efa-short-verbs efa-lies efa-removal unload",
-        kernel="debug",
-        append="kmemleak=on",
-    ),
-    _efa("efa-rust", f"efa-kunit {_ON_BOTH_DRIVERS}"),
+    _debug("efa-debug", "efa-kunit efa-short-verbs efa-some-lies efa-removal"),
+    _efa("efa-rust", f"efa-kunit {_ON_BOTH_DRIVERS} efa-lies removal"),
     _efa("efa-c", f"{_ON_BOTH_DRIVERS} efa-drop-in", driver="c"),
     _efa("efa-wire-rust", "peer-efa", peer="efa"),
     _efa("efa-wire-c", "peer-efa", driver="c", peer="efa"),
-    _version("0.2"),
-    _version("0.3", "efa-rdm"),
+    _version("0.2", "efa-removal", "--iommu"),
+    _version("0.3", "efa-rdm efa-checksum"),
 ]
 
 QUICK = [guest.suite() for guest in _GUESTS]
 
 SOAK = [
     on_busy_host(_efa("soak-efa-deadline", "efa-deadline", driver="c", soak=True).suite()),
-    _efa(
-        "soak-efa-allocations",
-        "one-provider failing-user-allocations unload",
-        kernel="debug",
-        append="kmemleak=on",
-        soak=True,
-    ).suite(),
+    _debug("soak-efa-debug", "efa-verbs efa-lies removal").suite(),
+    _debug("soak-efa-allocations", "failing-user-allocations", soak=True).suite(),
 ]

@@ -3,7 +3,7 @@
 
 from typing import Any
 
-from . import faults
+from . import efa, faults
 from .guest import Guest
 from .load import on_busy_host
 
@@ -35,4 +35,5 @@ SUITES = [
     on_busy_host(_WAKEUPS.suite()),
     *(guest.suite() for guest in _GUESTS),
     *faults.SOAK,
+    *efa.SOAK,
 ]

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Every suite. The longest come first, so that the last jobs end together."""
 
-from . import faults, host
+from . import efa, faults, host
 from .guest import Guest, canary, reported
 from .suite import Suite
 
@@ -55,6 +55,7 @@ _GUESTS = [
 ]
 
 SUITES = [
+    *efa.QUICK,
     *faults.QUICK,
     *(guest.suite() for guest in _GUESTS),
     Suite("rdma-vm", host.rdma_vm),

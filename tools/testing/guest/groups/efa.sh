@@ -13,9 +13,9 @@ group_efa_verbs() {
 	if [[ $DRIVER == c ]]; then efa_cases 'unsupported/*'; else efa_cases; fi
 }
 
-# For the debug kernel: without the cases that only take long.
+# For the debug kernel: without the cases that take long, or that only the device has a part in.
 group_efa_short_verbs() {
-	efa_cases '@(mr/chained-*|error/too-many-*|error/unreachable|channel/many-*)'
+	efa_cases '@(data/@(srd-*|ud-inline)|mr/@(chained|huge)-*|error/!(flush)|channel/many-*)'
 }
 
 # efa_exchange PLACE ORDER: every kind of request both ways, with all bytes compared.

@@ -14,8 +14,9 @@ group_efa_kunit() {
 
 # What users and their scripts see of a device that is new, and then has done the same work.
 describe_efa() {
-	local path
-	efa-test '!@(mr/@(chained|huge)*|error/@(too-many*|unreach*|*-not-ready|flush)|unsupported/*|data/exchange|channel/many*)' '*'
+	local path slow='mr/@(chained|huge)-*|error/@(too-many-*|unreachable)|channel/many-*'
+	local retried='data/exchange|error/@(*-not-ready|flush)'
+	efa-test "!@($slow|$retried|unsupported/*)" '*'
 	ibv_devinfo -v
 	path=$(device_path)
 	echo "$path"
@@ -81,22 +82,46 @@ unbind_under_srd() {
 }
 
 group_efa_removal() {
-	group_removal
 	check removal/under-srd tidily unbind_under_srd
 }
 
-group_efa_lies() {
+# efa_lies COMMAND: runs it for each row of efa-faults.list.
+efa_lies() {
 	locate_device
 	FUNCTION=$function BINDING=$driver_path
 	unbind_device
 	dmesg -C
-	each_fault check_fault
+	each_fault "$1"
 	[[ ! -e /tmp/stop-trials ]] || echo "Bail out! The driver hangs"
 	bind_device
 	check device-faults/works-afterwards efa_works
 }
 
-# The C driver reads ten registers as it comes and goes, and gives up on one after 50 ms.
+group_efa_lies() {
+	efa_lies check_fault
+}
+
+# One for each way of unwinding: a probe, a QP, a CQ, a destruction, and everything.
+check_telling_fault() {
+	[[ ! $2 =~ eq-attr|llq_|cq_idx|dereg-mr|^fatal ]] || check_fault "$@"
+}
+
+group_efa_some_lies() {
+	efa_lies check_telling_fault
+}
+
+refuses_bad_checksum() {
+	rdma-fault add bad-response,on=alloc-pd,checksum=1
+	equal "$(efa-test --victim)" 'alloc-pd EIO'
+	all_fired
+}
+
+# Leaves the device dead.
+group_efa_checksum() {
+	check rust/bad-checksum refuses_bad_checksum
+}
+
+# The C driver reads registers as it comes and goes, and gives up on one after 50 ms.
 meets_register_deadline() {
 	local round rounds=500
 	locate_device
