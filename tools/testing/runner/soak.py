@@ -26,7 +26,7 @@ _GUESTS = [
         # Each receive of the core's management QP is an allocation in the probe.
         append="kmemleak=on ib_core.recv_queue_size=64",
     ),
-    _long("churn", "one-provider isolation churn unload", kernel="debug", options=("--cpus=2",)),
+    _long("churn", "one-provider churn isolation removal", kernel="debug", options=("--cpus=2",)),
 ]
 
 _WAKEUPS = Guest("soak-wakeups", "wakeups", options=("--cpus=2",), soak=True, timeout=7200)

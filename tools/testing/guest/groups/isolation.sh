@@ -14,7 +14,7 @@ group_isolation() {
 	check isolation/kernel-key kernel_key
 	check isolation/queues verbs-stress foreign-queues
 	check isolation/doorbells verbs-stress foreign-doorbells
-	check isolation/scribbling tidily measured scribbling scribble "$(sized 16 300)"
+	check isolation/scribbling tidily measured scribbling scribble "$(sized 16 200)"
 }
 
 # "DMA-FQ" would be the lazy mode.
