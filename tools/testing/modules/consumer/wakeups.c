@@ -10,8 +10,8 @@
 
 #include "fixture.h"
 
-/* Twice as long as rdma-emu stays awake for want of work. */
-#define MAX_GAP_NS	(400 * NSEC_PER_USEC)
+/* How long rdma-emu stays awake for want of work, unless it sleeps at once. */
+#define DEVICE_WAIT_NS	(200 * NSEC_PER_USEC)
 #define MAX_SENDERS	3
 
 static unsigned int round_trips = 1000;
@@ -115,6 +115,15 @@ static bool is_over(struct sender *sender, unsigned int number)
 	       (atomic_read(&sender->sent) > number && atomic_read(&sender->received) > number);
 }
 
+/* A third of the gaps are of any length. The rest end near a moment when the device may sleep. */
+static u32 random_gap(struct sender *sender)
+{
+	u32 kind = prandom_u32_state(&sender->random) % 3;
+	u32 any = prandom_u32_state(&sender->random) % (2 * DEVICE_WAIT_NS);
+
+	return kind == 2 ? any : kind * DEVICE_WAIT_NS + any / 10;
+}
+
 static void send_message(struct sender *sender, unsigned int number)
 {
 	struct end *from = sender->end[number % 2];
@@ -134,7 +143,7 @@ static void send_message(struct sender *sender, unsigned int number)
 	memcpy(from->scratch->actual, &message, sizeof(message));
 	/* The empty write has the device watch this ring, and starts its patience. */
 	require(hub, !ib_post_send(from->qp, &nothing.wr, NULL), "a write was refused");
-	ndelay(prandom_u32_state(&sender->random) % MAX_GAP_NS);
+	ndelay(random_gap(sender));
 	require(hub, !ib_post_send(from->qp, &wr, NULL), "a send was refused");
 
 	while (!is_over(sender, number)) {

@@ -124,6 +124,7 @@ fn a_message_that_found_no_receive_request_comes_again_whole() {
     net.a.post_receive(TARGET, LONG);
     net.run();
     assert_eq!(net.a.count(Counter::RnrNaksReceived), 1);
+    assert_eq!(net.a.count(Counter::AckTimeouts), 0);
     assert_eq!(net.a.statuses(), [Success]);
     assert!(net.a.bytes(TARGET, LONG) == data);
 }
