@@ -55,7 +55,7 @@ pgprot_t rust_rdma_helper_pgprot_writecombine(pgprot_t prot)
 
 void *rust_rdma_helper_alloc_user_pages(size_t size)
 {
-	return alloc_pages_exact(size, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
+	return alloc_pages_exact(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
 }
 
 int rust_rdma_helper_vm_insert_virt(struct vm_area_struct *vma, unsigned long addr, void *virt)
@@ -98,12 +98,19 @@ void rust_rdma_helper_init_delayed_work(struct delayed_work *work, work_func_t f
 	INIT_DELAYED_WORK(work, func);
 }
 
-void rust_rdma_helper_queue_system_delayed_work(struct delayed_work *work, unsigned long delay)
+struct workqueue_struct *rust_rdma_helper_alloc_reclaim_workqueue(const char *name)
 {
-	queue_delayed_work(system_dfl_wq, work, delay);
+	return alloc_workqueue("%s", WQ_MEM_RECLAIM | WQ_UNBOUND, 0, name);
 }
 
-void rust_rdma_helper_mod_system_delayed_work(struct delayed_work *work, unsigned long delay)
+void rust_rdma_helper_queue_delayed_work(struct workqueue_struct *wq, struct delayed_work *work,
+					 unsigned long delay)
 {
-	mod_delayed_work(system_dfl_wq, work, delay);
+	queue_delayed_work(wq, work, delay);
+}
+
+void rust_rdma_helper_mod_delayed_work(struct workqueue_struct *wq, struct delayed_work *work,
+				       unsigned long delay)
+{
+	mod_delayed_work(wq, work, delay);
 }

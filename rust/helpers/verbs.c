@@ -40,6 +40,11 @@ struct ib_ucontext *rust_rdma_helper_rdma_udata_to_ucontext(struct ib_udata *uda
 	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
 }
 
+int rust_rdma_helper_ib_copy_from_udata(void *dest, struct ib_udata *udata, size_t len)
+{
+	return ib_copy_from_udata(dest, udata, len);
+}
+
 int rust_rdma_helper_ib_no_udata_io(struct ib_udata *udata)
 {
 	return ib_no_udata_io(udata);

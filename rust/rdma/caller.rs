@@ -167,6 +167,23 @@ impl Udata<'_> {
         Ok(request)
     }
 
+    /// Copies in the start of the request, padded with zeroes, and ignores whatever follows.
+    ///
+    /// This is for a handshake, whose response says which parts were understood.
+    pub fn request_prefix<R: FromBytes + IntoBytes>(&self) -> Result<R> {
+        let mut request = R::new_zeroed();
+        let (raw, bytes) = (self.raw.as_ptr(), request.as_mut_bytes());
+        // SAFETY: `raw` is valid by the type invariant, and `bytes` can take any `bytes.len()` bytes.
+        to_result(unsafe {
+            bindings::ib_copy_from_udata(
+                bytes.as_mut_ptr().cast(),
+                raw,
+                bytes.len().min((*raw).inlen),
+            )
+        })?;
+        Ok(request)
+    }
+
     /// Returns how many bytes of response the provider has room for.
     pub fn response_len(&self) -> usize {
         // SAFETY: `raw` is valid, by the type invariant.

@@ -8,7 +8,8 @@ mod members;
 pub(crate) use self::{
     flusher::{
         Flusher,
-        Halt, //
+        Halt,
+        WorkQueue, //
     },
     members::{
         Member,
@@ -30,14 +31,18 @@ use crate::{
     },
     object::{
         self,
-        status, //
+        status,
+        unlikely, //
     },
     restrack::{
         self,
         Details, //
     },
     support::sync::IrqSaveLock,
-    wc::Completions,
+    wc::{
+        Completions,
+        PlainCompletions, //
+    },
     wr::Cookie,
     Caller, //
 };
@@ -99,6 +104,15 @@ pub trait KernelOperations<T: Provider>: Operations<T> {
     /// Moves entries to `completions`, until that is full or the queue is empty.
     fn poll(&self, completions: &mut Completions<'_>);
 
+    /// Moves the first entries by a short cut, for as long as they are plain successes.
+    ///
+    /// Returns whether that has emptied the queue. If not, and there is room, [`Self::poll`] follows.
+    /// Mark this `#[inline(always)]`.
+    #[inline(always)]
+    fn poll_plain(&self, _completions: &mut PlainCompletions<'_>) -> bool {
+        false
+    }
+
     /// Asks the device for one [`CqEvents::completion`]. Returns whether entries are waiting.
     fn arm(&self, notify: Notify) -> bool;
 
@@ -117,7 +131,7 @@ type PollWithGids =
 #[derive(Clone, Copy)]
 pub(crate) struct KernelCalls {
     purge: unsafe fn(*mut bindings::ib_cq, u32, &mut dyn FnMut(Cookie)),
-    /// There if the queue reports source GIDs. It has the requirements of [`poll`].
+    /// There if the queue reports source GIDs. It has the requirements of [`poll_with_gids`].
     pub(crate) poll_with_gids: Option<PollWithGids>,
 }
 
@@ -200,7 +214,7 @@ pub(crate) fn install_kernel<T: Provider<Cq: KernelOperations<T>>>(
 ) {
     // Source GIDs bring a callback that does this one's work too.
     ops.create_cq.get_or_insert(create_for_kernel::<T>);
-    ops.poll_cq = Some(poll_without_gids::<T>);
+    ops.poll_cq = Some(poll::<T>);
     ops.req_notify_cq = Some(arm::<T>);
 }
 
@@ -327,27 +341,20 @@ pub(crate) unsafe extern "C" fn create_for_kernel<T: Provider<Cq: KernelOperatio
     })
 }
 
-/// Polls for up to `count` completions, with their source GIDs unless `gids` is null.
+/// Polls the locked queue `data` for up to `count` completions, and their GIDs unless `gids` is null.
 ///
 /// # Safety
 ///
-/// `cq` must be a live queue on a device of `T`. `wcs`, and `gids` unless it is null, must have
-/// room for `count` elements that nothing else uses during the call.
-#[inline(always)]
-pub(crate) unsafe fn poll<T: Provider<Cq: KernelOperations<T>>>(
-    cq: *mut bindings::ib_cq,
-    count: c_int,
+/// `wcs`, and `gids` unless it is null, must have room for `count` elements that nothing else uses
+/// during the call.
+#[inline(never)]
+unsafe fn poll_locked<T: Provider<Cq: KernelOperations<T>>>(
+    data: &T::Cq,
+    members: &Members,
+    count: u32,
     wcs: *mut bindings::ib_wc,
     gids: *mut bindings::ib_gid,
-) -> c_int {
-    // SAFETY: The queue is live.
-    let Object::<T> { header, data, .. } = unsafe { Object::<T>::from_raw(cq) };
-    if header.kernel.is_none() {
-        return EINVAL.to_errno();
-    }
-    if count < 1 {
-        return 0;
-    }
+) -> u32 {
     let count = count as usize;
     // SAFETY: The caller vouches for the room, which need not be initialised.
     let (wcs, gids): (_, &mut [MaybeUninit<_>]) = unsafe {
@@ -358,22 +365,68 @@ pub(crate) unsafe fn poll<T: Provider<Cq: KernelOperations<T>>>(
         };
         (slice::from_raw_parts_mut(wcs.cast(), count), gids)
     };
-    let members = header.members.lock();
-    let mut completions = Completions::new(&members, wcs, gids);
+    let mut completions = Completions::new(members, wcs, gids);
     data.poll(&mut completions);
-    completions.finish() as c_int
+    completions.finish() as u32
+}
+
+/// Polls for up to `count` completions, and their source GIDs.
+///
+/// # Safety
+///
+/// `cq` must be a kernel consumer's live queue on a device of `T`. `wcs` and `gids` must have room for
+/// `count` elements that nothing else uses during the call.
+pub(crate) unsafe fn poll_with_gids<T: Provider<Cq: KernelOperations<T>>>(
+    cq: *mut bindings::ib_cq,
+    count: c_int,
+    wcs: *mut bindings::ib_wc,
+    gids: *mut bindings::ib_gid,
+) -> c_int {
+    if count < 1 {
+        return 0;
+    }
+    // SAFETY: The caller vouches for the queue and the room.
+    unsafe {
+        let Object::<T> { header, data, .. } = Object::<T>::from_raw(cq);
+        poll_locked::<T>(data, &header.members.lock(), count as u32, wcs, gids) as c_int
+    }
 }
 
 /// # Safety
 ///
 /// Only the core may call this, as `poll_cq` of a device of `T`.
-unsafe extern "C" fn poll_without_gids<T: Provider<Cq: KernelOperations<T>>>(
+unsafe extern "C" fn poll<T: Provider<Cq: KernelOperations<T>>>(
     cq: *mut bindings::ib_cq,
     count: c_int,
     wcs: *mut bindings::ib_wc,
 ) -> c_int {
-    // SAFETY: The consumer keeps the queue alive, and gives room for `count` completions.
-    unsafe { poll::<T>(cq, count, wcs, ptr::null_mut()) }
+    // SAFETY: The consumer keeps the queue alive.
+    let Object::<T> { header, data, .. } = unsafe { Object::<T>::from_raw(cq) };
+    if header.kernel.is_none() {
+        return unlikely(EINVAL).to_errno();
+    }
+    if count < 1 {
+        return 0;
+    }
+    let (members, count) = (header.members.lock(), count as u32);
+    // SAFETY: The consumer gives room for `count` completions.
+    let mut plain = unsafe { PlainCompletions::new(&members, wcs, count) };
+    let emptied = data.poll_plain(&mut plain);
+    let (left, done) = (plain.left(), count.wrapping_sub(plain.left()));
+    if left == 0 || (emptied && !members.flush_due.get()) {
+        return done as c_int;
+    }
+    // SAFETY: This is the room that the short cut has left.
+    let rest = unsafe {
+        poll_locked::<T>(
+            data,
+            &members,
+            left,
+            wcs.add(done as usize),
+            ptr::null_mut(),
+        )
+    };
+    done.wrapping_add(rest) as c_int
 }
 
 /// # Safety

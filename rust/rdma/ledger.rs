@@ -16,6 +16,7 @@ pub(crate) use self::pool::{
 };
 
 use crate::{
+    object::unlikely,
     support::sync::{
         IrqSaveGuard,
         IrqSaveLock,
@@ -113,6 +114,7 @@ pub(crate) enum Mode {
 ///   are only read, by the one [`Redeemer`], which alone advances `retired`.
 /// - The other slots, and `posted`, are written only with `mode` locked.
 #[pin_data]
+#[repr(C)]
 pub(crate) struct Ledger {
     #[pin]
     mode: IrqSaveLock<Mode>,
@@ -199,7 +201,7 @@ impl Record for Posting<'_> {
     #[inline(always)]
     fn record(&mut self, entry: Entry, write: impl FnOnce(Cookie) -> Result) -> Result {
         if self.next.wrapping_sub(self.ledger.retired.acquire()) >= self.ledger.room {
-            return Err(ENOMEM);
+            return Err(unlikely(ENOMEM));
         }
         // SAFETY: With room left, the slot is not an outstanding one, and we hold the lock.
         unsafe { self.ledger.slot(self.next).write(entry) };
@@ -232,13 +234,29 @@ impl Redeemer {
         oldest == end
     }
 
+    /// Returns whether a request is waiting for a completion of its own.
+    pub(crate) fn is_owed(&self) -> bool {
+        let (oldest, end) = self.outstanding();
+        // SAFETY: The cookies up to the end are outstanding.
+        unsafe { self.any_signalled(oldest, end.wrapping_sub(oldest)) }
+    }
+
+    /// # Safety
+    ///
+    /// The cookies from `oldest` on, and less than `distance` from it, must be outstanding.
+    unsafe fn any_signalled(&self, oldest: u64, distance: u64) -> bool {
+        // SAFETY: Nothing writes the slot of an outstanding cookie.
+        let entry = |step| unsafe { self.0.slot(oldest.wrapping_add(step * STEP)).read() };
+        (0..distance / STEP).any(|step| entry(step).signalled)
+    }
+
     /// Does what [`Self::redeem`] does, in the usual case: for the oldest request, if that is
     /// signalled and has room for `len` bytes.
     #[inline(always)]
     pub(crate) fn redeem_oldest(&self, cookie: Cookie, len: u32) -> Option<Entry> {
         let ledger = &*self.0;
-        let (oldest, end) = self.outstanding();
-        if oldest != cookie.0 || oldest == end {
+        let oldest = cookie.0;
+        if ledger.retired.acquire() != oldest || ledger.posted.acquire() == oldest {
             return None;
         }
         // SAFETY: The cookie is outstanding, so nothing writes its slot.
@@ -271,13 +289,17 @@ impl Redeemer {
         });
         let (oldest, distance) = found.ok_or(EINVAL)?;
 
-        // SAFETY: Every cookie up to that distance is outstanding, so nothing writes its slot.
-        let entry_at = |distance| unsafe { self.0.slot(oldest.wrapping_add(distance)).read() };
-        let entry = entry_at(distance);
+        // SAFETY: Every cookie up to this one is outstanding, so nothing writes its slot.
+        let (entry, passes_over) = unsafe {
+            (
+                self.0.slot(cookie.0).read(),
+                self.any_signalled(oldest, distance),
+            )
+        };
         if succeeded && !entry.signalled {
             return Err(EINVAL);
         }
-        if (0..distance / STEP).any(|earlier| entry_at(earlier * STEP).signalled) {
+        if passes_over {
             return Err(EPROTO);
         }
         self.0.retired.release(cookie.0.wrapping_add(STEP));

@@ -46,7 +46,6 @@ use crate::{
     Caller,
     Sleepable, //
 };
-use core::ptr::NonNull;
 use kernel::{
     prelude::*,
     sync::{
@@ -176,7 +175,8 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
     /// After a change to [`State::Reset`], the device must write no completion for earlier requests.
     ///
     /// A kernel consumer's change to [`State::Error`] cannot fail, as it frees its requests either
-    /// way. On an error they are flushed without the driver, so the device must have stopped.
+    /// way. They are flushed without the driver on an error, or if the device has not flushed them in
+    /// five seconds. So whatever this returns, the device must have stopped using their memory.
     fn modify(&self, caller: Caller<'_, T>, change: &Change) -> Result;
 
     /// Returns the queue pair's state, and all attributes that it has.
@@ -224,16 +224,16 @@ impl Header {
     ///
     /// # Safety
     ///
-    /// A live queue pair must be this header's, be fully created, and leave that stage before it is
-    /// destroyed.
-    unsafe fn enter(&self, stage: Stage) {
+    /// `qp` must be this header's. To be live it must be fully created, and it must leave that stage
+    /// before it is destroyed.
+    unsafe fn enter(&self, qp: *mut bindings::ib_qp, stage: Stage) {
         for membership in self.memberships() {
             // SAFETY: The caller meets the same requirements.
             unsafe { membership.enter(stage) };
         }
         match stage {
             // SAFETY: The caller meets the same requirements.
-            Stage::Live(qp) => unsafe { self.gate.open(qp.as_ptr()) },
+            Stage::Live => unsafe { self.gate.open(qp) },
             Stage::New | Stage::Dying => self.gate.close(),
         }
     }
@@ -385,7 +385,7 @@ unsafe extern "C" fn modify<T: Provider>(
         // Creation can fail after its callback, so only this call shows that it did not. Passing the
         // gate also waits for an event that saw the previous state.
         // SAFETY: The consumer has the queue pair, and `destroy` moves it on.
-        unsafe { header.enter(Stage::Live(NonNull::new(qp).ok_or(EINVAL)?)) };
+        unsafe { header.enter(qp, Stage::Live) };
 
         let starts_drain = state == Some(State::Error) && mask as u32 == bindings::IB_QP_STATE;
         let result = data.modify(caller, &change);
@@ -451,7 +451,7 @@ unsafe extern "C" fn destroy<T: Provider>(
     // SAFETY: `create` succeeded, and this is the core's last call on the queue pair. Once it is
     // dying, no event or completion names it.
     unsafe {
-        Object::<T>::from_raw(qp).header.enter(Stage::Dying);
+        Object::<T>::from_raw(qp).header.enter(qp, Stage::Dying);
         Object::<T>::destroy(qp);
     }
     0

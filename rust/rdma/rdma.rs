@@ -163,10 +163,14 @@ module! {
     license: "GPL",
 }
 
-struct Rdma;
+struct Rdma {
+    _work_queue: cq::WorkQueue,
+}
 
 impl kernel::Module for Rdma {
     fn init(_: &'static ThisModule) -> Result<Self> {
-        Ok(Self)
+        // SAFETY: This is the module's initialisation, and the module keeps the result.
+        let _work_queue = unsafe { cq::WorkQueue::new() }?;
+        Ok(Self { _work_queue })
     }
 }

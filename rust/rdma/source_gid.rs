@@ -59,7 +59,7 @@ unsafe extern "C" fn create<T: Provider<Cq: Operations<T>>>(
     }
     plain.flags &= !FLAG;
 
-    let calls = KernelCalls::new::<T>(Some(cq::poll::<T>));
+    let calls = KernelCalls::new::<T>(Some(cq::poll_with_gids::<T>));
     // SAFETY: The arguments are this callback's, and processes go to `create_user_cq`.
     status(|| unsafe {
         cq::create::<T, _>(cq, &plain, Some(calls), |provider, request| {

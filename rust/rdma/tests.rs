@@ -26,6 +26,7 @@ mod verbs {
         support::kunit::with_device,
         wc::{
             Completion,
+            Plain,
             Status, //
         },
         wr::Cookie, //
@@ -86,6 +87,43 @@ mod verbs {
                 Completion::new(HANDLE + 1, cookie, Status::Success),
             );
             assert!(pushed == Err(ENOENT) && wc.is_none());
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn the_short_cut_takes_only_the_next_request_of_a_live_queue_pair() -> Result {
+        with_consumer(|consumer| {
+            let takes = |qp_handle, cookie, byte_len| {
+                consumer.state().plain = Some(Plain {
+                    qp_handle,
+                    cookie,
+                    byte_len,
+                });
+                consumer.poll().is_some()
+            };
+            let qp = consumer.create_qp(4)?;
+            let mut cookies = [Cookie(0); 4];
+            for cookie in &mut cookies {
+                assert_eq!(qp.post_receives(&[1], 1), Ok(()));
+                *cookie = consumer.state().last_cookie;
+            }
+            let [first, second, third, _] = cookies;
+            assert_eq!(report(consumer, success(first)).0, Ok(()));
+
+            let wrong = [
+                (HANDLE, first, 0),
+                (HANDLE, third, 0),
+                (HANDLE + 1, second, 0),
+                (HANDLE, second, 1),
+            ];
+            assert_eq!(
+                wrong.map(|(qp, cookie, len)| takes(qp, cookie, len)),
+                [false; 4]
+            );
+            assert!(takes(HANDLE, second, 0));
+            drop(qp);
+            assert!(!takes(HANDLE, third, 0));
             Ok(())
         })
     }

@@ -232,6 +232,76 @@ impl Completion {
     }
 }
 
+/// The room of one poll, for a short cut that makes no call.
+///
+/// # Invariants
+///
+/// For `'a`, `next` is valid for writes of `left` elements, which nothing else uses.
+pub struct PlainCompletions<'a> {
+    members: &'a Members,
+    next: *mut bindings::ib_wc,
+    left: u32,
+}
+
+impl<'a> PlainCompletions<'a> {
+    /// # Safety
+    ///
+    /// `wcs` must have room for `count` elements, which are ours for `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn new(members: &'a Members, wcs: *mut bindings::ib_wc, count: u32) -> Self {
+        // INVARIANT: The caller vouches for the room.
+        Self {
+            members,
+            next: wcs,
+            left: count,
+        }
+    }
+
+    /// Returns how much of the room is unused. The elements before that are initialised.
+    #[inline(always)]
+    pub(crate) fn left(&self) -> u32 {
+        self.left
+    }
+
+    /// Hands `completion` to the consumer, or else changes nothing and returns false.
+    ///
+    /// It works while there is room, for the next request of the connection that
+    /// [`Completions::push`] last saw, if that request is signalled and the length fits it.
+    #[inline(always)]
+    #[must_use]
+    pub fn push(&mut self, completion: Plain) -> bool {
+        let Plain {
+            qp_handle,
+            cookie,
+            byte_len,
+        } = completion;
+        if self.left == 0 {
+            return false;
+        }
+        let Some(member) = self.members.recent(qp_handle) else {
+            return false;
+        };
+        let ledger = member.ledger(Side::of(cookie));
+        let Some(request) = ledger.and_then(|it| it.redeem_oldest(cookie, byte_len)) else {
+            return false;
+        };
+        let wc = bindings::ib_wc {
+            byte_len,
+            qp: member.qp,
+            port_num: member.port,
+            ..success(request)
+        };
+        // SAFETY: There is room for one more, by the type invariant.
+        // INVARIANT: That one is taken off the room.
+        unsafe {
+            self.next.write(wc);
+            self.next = self.next.add(1);
+        }
+        self.left -= 1;
+        true
+    }
+}
+
 /// The room that a consumer has for completions, in one poll.
 ///
 /// # Invariants
@@ -263,15 +333,10 @@ impl<'a> Completions<'a> {
         }
     }
 
-    /// Returns how many more completions the consumer takes.
-    #[inline(always)]
-    pub fn room(&self) -> usize {
-        // By the type invariant, this does not wrap.
-        self.wcs.len().wrapping_sub(self.len)
-    }
-
-    fn is_full(&self) -> bool {
-        self.room() == 0
+    /// Returns whether there is no more room.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.len == self.wcs.len()
     }
 
     /// Hands `completion` to the consumer.
@@ -303,52 +368,12 @@ impl<'a> Completions<'a> {
         }
     }
 
-    /// Hands over the first of `completions` by a short cut that makes no call. Returns how many.
-    ///
-    /// That works for the next requests of the connection that [`Self::push`] last saw. The first
-    /// that it does not work for, if there is room left, needs that method.
-    #[inline(always)]
-    #[must_use]
-    pub fn push_plain(&mut self, completions: impl Iterator<Item = Plain>) -> usize {
-        let (Some(room), true) = (self.wcs.get_mut(self.len..), self.gids.is_empty()) else {
-            return 0;
-        };
-        let (members, mut count) = (self.members, 0usize);
-        for (
-            slot,
-            Plain {
-                qp_handle,
-                cookie,
-                byte_len,
-            },
-        ) in room.iter_mut().zip(completions)
-        {
-            let Some((member, qp)) = members.recent(qp_handle) else {
-                break;
-            };
-            let ledger = member.ledger(Side::of(cookie));
-            let Some(request) = ledger.and_then(|it| it.redeem_oldest(cookie, byte_len)) else {
-                break;
-            };
-            slot.write(bindings::ib_wc {
-                byte_len,
-                qp,
-                port_num: member.port,
-                ..success(request)
-            });
-            count = count.wrapping_add(1);
-        }
-        // INVARIANT: That many more elements were written. Neither sum can exceed their number.
-        self.len = self.len.wrapping_add(count);
-        count
-    }
-
     fn deliver(&mut self, member: &Member, completion: &Completion, request: Entry) -> Result {
-        let (Stage::Live(qp), Some(slot)) = (member.stage, self.wcs.get_mut(self.len)) else {
+        let (Stage::Live, Some(slot)) = (member.stage, self.wcs.get_mut(self.len)) else {
             return Ok(());
         };
         let (mut wc, gid) = completion.to_raw(request, member.datagram);
-        wc.qp = qp.as_ptr();
+        wc.qp = member.qp;
         wc.port_num = member.port;
         slot.write(wc);
         if let Some(slot) = self.gids.get_mut(self.len) {
@@ -362,8 +387,7 @@ impl<'a> Completions<'a> {
     }
 
     /// Ends the poll, and returns the number of completions.
-    #[inline(always)]
-    pub(crate) fn finish(&mut self) -> usize {
+    pub(crate) fn finish(mut self) -> usize {
         if self.members.flush_due.get() {
             self.add_flushed();
         }

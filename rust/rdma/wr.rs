@@ -15,8 +15,8 @@ mod post;
 
 pub(crate) use self::post::{
     install,
-    post_shared, //
-    Receiving,
+    post_shared,
+    Receiving, //
 };
 
 use crate::{

@@ -14,11 +14,17 @@ use super::{
 use crate::{
     bindings,
     event::Gate,
-    ledger::Side, //
+    ledger::{
+        Redeemer,
+        Side, //
+    }, //
 };
 use kernel::{
     prelude::*,
-    rbtree::RBTree,
+    rbtree::{
+        RBTree,
+        RBTreeNode, //
+    },
     sync::{
         atomic::{
             Atomic,
@@ -48,6 +54,34 @@ const TICK_MS: u32 = 1000;
 /// Calls [`Provider::halt`](crate::device::Provider::halt). It requires a registered device of the
 /// driver that it was made for.
 pub(crate) type Halt = unsafe fn(*mut bindings::ib_device);
+
+/// The work queue of all flushers. It is there while this module's [`WorkQueue`] is.
+static WORK_QUEUE: Atomic<*mut bindings::workqueue_struct> = Atomic::new(core::ptr::null_mut());
+
+/// Owns a work queue that runs when memory is short: reclaim can wait for storage that is draining.
+pub(crate) struct WorkQueue(());
+
+impl WorkQueue {
+    /// # Safety
+    ///
+    /// Only the module's initialisation may call this, and the module must keep the result.
+    pub(crate) unsafe fn new() -> Result<Self> {
+        // SAFETY: The name is a C string, and the caller can sleep.
+        let queue = unsafe { bindings::alloc_reclaim_workqueue(c"rust_rdma".as_char_ptr()) };
+        WORK_QUEUE.store(queue, Relaxed);
+        if queue.is_null() {
+            return Err(ENOMEM);
+        }
+        Ok(Self(()))
+    }
+}
+
+impl Drop for WorkQueue {
+    fn drop(&mut self) {
+        // SAFETY: The queue is ours. The module is going, so every driver and its flushers have gone.
+        unsafe { bindings::destroy_workqueue(WORK_QUEUE.load(Relaxed).cast()) }
+    }
+}
 
 #[derive(Default)]
 struct State {
@@ -93,10 +127,9 @@ impl Flusher {
     }
 
     pub(super) fn add(&self, cq: *mut bindings::ib_cq, gate: Arc<Gate<bindings::ib_cq>>) -> Result {
-        self.state
-            .lock()
-            .queues
-            .try_create_and_insert(cq.addr(), gate, GFP_KERNEL)?;
+        // Reclaim must not wait for the lock.
+        let node = RBTreeNode::new(cq.addr(), gate, GFP_KERNEL)?;
+        self.state.lock().queues.insert(node);
         Ok(())
     }
 
@@ -106,14 +139,20 @@ impl Flusher {
 
     /// Soon notifies each queue that has something to flush. This does not sleep.
     pub(crate) fn wake(&self) {
-        // SAFETY: The work item is initialised, and is cancelled before it is freed.
-        unsafe { bindings::mod_system_delayed_work(self.work.get(), 0) };
+        // SAFETY: The queue exists. The work item is initialised, and cancelled before it is freed.
+        unsafe { bindings::mod_delayed_work(WORK_QUEUE.load(Relaxed), self.work.get(), 0) };
     }
 
     /// Keeps an eye on the deadlines, until none is left. This does not sleep.
     pub(crate) fn watch(&self) {
-        // SAFETY: The work item is initialised, and is cancelled before it is freed.
-        unsafe { bindings::queue_system_delayed_work(self.work.get(), msecs_to_jiffies(TICK_MS)) };
+        // SAFETY: The queue exists. The work item is initialised, and cancelled before it is freed.
+        unsafe {
+            bindings::queue_delayed_work(
+                WORK_QUEUE.load(Relaxed),
+                self.work.get(),
+                msecs_to_jiffies(TICK_MS),
+            )
+        };
     }
 
     /// Sets the deadline for the sends that consumers wait for before they let go of the device.
@@ -154,7 +193,7 @@ impl Flusher {
                 }
                 deadline => waiting |= deadline.is_some(),
             }
-            sending |= member.ledger(Side::Send).is_some_and(|it| !it.is_empty());
+            sending |= removal_is_late && member.ledger(Side::Send).is_some_and(Redeemer::is_owed);
         }
         let due = members.flush_due.get();
         drop(members);
@@ -162,7 +201,7 @@ impl Flusher {
         if due {
             // SAFETY: The gate is open and locked.
             unsafe { notify(cq) };
-        } else if removal_is_late && sending && !failed {
+        } else if sending && !failed {
             // SAFETY: A device is registered while it has a queue, and the function is for its driver.
             unsafe { (self.halt)((*cq).device) };
         }

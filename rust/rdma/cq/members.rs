@@ -20,10 +20,7 @@ use crate::{
 };
 use core::{
     cell::Cell,
-    ptr::{
-        self,
-        NonNull, //
-    }, //
+    ptr, //
 };
 use kernel::{
     prelude::*,
@@ -38,22 +35,14 @@ use kernel::{
     }, //
 };
 
-/// A live member that is not for datagrams, with its handle and its queue pair.
+/// A live member that is not for datagrams, and its handle.
 #[derive(Clone, Copy)]
-struct Recent {
-    handle: u64,
-    member: *const Member,
-    qp: *mut bindings::ib_qp,
-}
+struct Recent(u64, *const Member);
 
 impl Default for Recent {
     /// No queue pair has this handle.
     fn default() -> Self {
-        Self {
-            handle: u64::MAX,
-            member: ptr::null(),
-            qp: ptr::null_mut(),
-        }
+        Self(u64::MAX, ptr::null())
     }
 }
 
@@ -86,23 +75,19 @@ impl Members {
 
     pub(crate) fn find(&self, handle: u32) -> Option<&Member> {
         let member = self.qps.get(&handle)?;
-        if let (Stage::Live(qp), false) = (member.stage, member.datagram) {
+        if member.stage == Stage::Live && !member.datagram {
             // INVARIANT: Only `change` can move the member, or alter its stage.
-            self.recent.set(Recent {
-                handle: handle.into(),
-                member,
-                qp: qp.as_ptr(),
-            });
+            self.recent.set(Recent(handle.into(), member));
         }
         Some(member)
     }
 
-    /// Returns the connected, live member `handle` and its queue pair, if that was the last found.
+    /// Returns the connected, live member `handle`, if that was the last to be found.
     #[inline(always)]
-    pub(crate) fn recent(&self, handle: u32) -> Option<(&Member, *mut bindings::ib_qp)> {
-        let recent = self.recent.get();
+    pub(crate) fn recent(&self, handle: u32) -> Option<&Member> {
+        let Recent(recent, member) = self.recent.get();
         // SAFETY: The default has no such handle, so this is one of ours, by the type invariant.
-        (recent.handle == u64::from(handle)).then(|| (unsafe { &*recent.member }, recent.qp))
+        (recent == u64::from(handle)).then(|| unsafe { &*member })
     }
 
     /// Takes over the completion of all requests of `member`, which is one of these.
@@ -141,7 +126,7 @@ pub(crate) enum Stage {
     /// Its creation may still fail.
     New,
     /// Completions may name it.
-    Live(NonNull<bindings::ib_qp>),
+    Live,
     /// It is being destroyed, and its handle can be given out again.
     Dying,
 }
@@ -149,8 +134,8 @@ pub(crate) enum Stage {
 /// What a completion queue knows of a queue pair.
 pub(crate) struct Member {
     pub(crate) stage: Stage,
-    /// Tells this queue pair from a later one with the same handle.
-    owner: usize,
+    /// It is valid in [`Stage::Live`]. It also tells the member from a later one with its handle.
+    pub(crate) qp: *mut bindings::ib_qp,
     pub(crate) port: u32,
     pub(crate) datagram: bool,
     /// By [`Side`], those of its own queues whose requests complete here.
@@ -170,7 +155,7 @@ unsafe impl Send for Member {}
 
 impl Member {
     pub(crate) fn new(
-        owner: usize,
+        qp: *mut bindings::ib_qp,
         port: u32,
         datagram: bool,
         ledgers: [Option<Redeemer>; 2],
@@ -178,7 +163,7 @@ impl Member {
     ) -> Self {
         Self {
             stage: Stage::New,
-            owner,
+            qp,
             port,
             datagram,
             ledgers,
@@ -213,10 +198,10 @@ impl Member {
 
     /// Says that the device has kept a consumer waiting, if the member is overdue.
     pub(crate) fn report_overdue(&self) {
-        if let (true, Stage::Live(qp)) = (self.overdue.take(), self.stage) {
+        if self.overdue.take() && self.stage == Stage::Live {
             // SAFETY: A live queue pair is valid and has a registered device, with a bound parent.
             let (number, fixed, parent) = unsafe {
-                let bindings::ib_qp { qp_num, device, .. } = *qp.as_ptr();
+                let bindings::ib_qp { qp_num, device, .. } = *self.qp;
                 (
                     qp_num,
                     device::fixed(device),
@@ -262,7 +247,7 @@ impl Member {
 pub(crate) struct Membership {
     cq: *mut bindings::ib_cq,
     handle: u32,
-    owner: usize,
+    qp: *mut bindings::ib_qp,
 }
 
 impl Membership {
@@ -279,7 +264,7 @@ impl Membership {
         // SAFETY: The queue is live.
         let header = unsafe { header(cq) };
         header.kernel.ok_or(EINVAL)?;
-        let owner = member.owner;
+        let qp = member.qp;
         let node = RBTreeNode::new(handle, member, GFP_KERNEL)?;
 
         let mut members = header.members.lock();
@@ -294,7 +279,7 @@ impl Membership {
         drop(members);
         header.used.store(true, Release);
         // INVARIANT: The queue is a kernel consumer's, as checked above.
-        Ok(Self { cq, handle, owner })
+        Ok(Self { cq, handle, qp })
     }
 
     fn header(&self) -> &Header {
@@ -307,7 +292,7 @@ impl Membership {
         members
             .qps
             .get(&self.handle)
-            .filter(|member| member.owner == self.owner)
+            .filter(|member| member.qp == self.qp)
     }
 
     /// # Safety
@@ -318,7 +303,7 @@ impl Membership {
         if let Some(member) = members
             .change()
             .get_mut(&self.handle)
-            .filter(|it| it.owner == self.owner)
+            .filter(|it| it.qp == self.qp)
         {
             member.stage = stage;
         }

@@ -55,7 +55,7 @@ impl Tracking {
         let (device, send_cq, recv_cq, port) =
             unsafe { ((*qp).device, (*qp).send_cq, (*qp).recv_cq, (*qp).port) };
         let join = |cq, ledgers, pool| {
-            let member = Member::new(qp.addr(), port, kind.is_datagram(), ledgers, pool);
+            let member = Member::new(qp, port, kind.is_datagram(), ledgers, pool);
             // SAFETY: The queue is on the same device, and the core counts the queue pair as a user.
             unsafe { Membership::new(cq, handle, member) }.map(Some)
         };

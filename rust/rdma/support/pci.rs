@@ -24,6 +24,7 @@ use kernel::{
     },
     driver,
     error::to_result,
+    io::Io,
     irq,
     page::PAGE_SIZE,
     pci,
@@ -181,6 +182,18 @@ impl Drop for Enabled<'_> {
     }
 }
 
+/// Takes DMA away from a device that cannot be trusted to stop, until its next probe. This does not
+/// sleep.
+pub fn stop_dma(pdev: &pci::Device<Bound>) {
+    const COMMAND: usize = bindings::PCI_COMMAND as usize;
+
+    let config = pdev.config_space();
+    config.write16(
+        config.read16(COMMAND) & !(bindings::PCI_COMMAND_MASTER as u16),
+        COMMAND,
+    );
+}
+
 /// Undoes one `pci_request_region`.
 struct Reserved<'bound>(&'bound pci::Device<Bound>, c_int);
 
@@ -293,6 +306,10 @@ pub(crate) fn from_device(dev: &kernel::device::Device) -> Option<&pci::Device> 
 /// Returns the physical address and the size of `bar`, if that is a memory BAR with an address.
 #[allow(clippy::useless_conversion)] // `resource_size_t` has 32 bits on some machines.
 fn memory_bar(pdev: &pci::Device, bar: u32) -> Result<(u64, u64)> {
+    // The resources after these are a ROM, or belong to other functions.
+    if bar >= bindings::PCI_STD_NUM_BARS {
+        return Err(EINVAL);
+    }
     let range = (
         pdev.resource_start(bar)?.into(),
         pdev.resource_len(bar)?.into(),

@@ -103,15 +103,15 @@ impl Completion {
 
     /// Asks for the `outcome` after each [`Self::complete`], until there is one. Signals are ignored.
     ///
-    /// Gives [`ETIMEDOUT`] after `timeout`, however often it was woken.
+    /// Gives [`ETIMEDOUT`] after `timeout`, which starts again at the first call that brings no
+    /// outcome. That spares the usual case a look at the clock.
     pub fn wait_until<R>(
         &self,
         _: Sleepable,
         timeout: Delta,
         mut outcome: impl FnMut() -> Option<R>,
     ) -> Result<R> {
-        let start = Instant::<Monotonic>::now();
-        let mut left = timeout;
+        let (mut left, mut first_stray) = (timeout, None::<Instant<Monotonic>>);
         while left > Delta::ZERO {
             let jiffies = msecs_to_jiffies(left.as_millis_ceil().try_into().unwrap_or(u32::MAX));
             // SAFETY: `inner` is initialised, by the type invariant.
@@ -121,7 +121,7 @@ impl Completion {
             if let Some(outcome) = outcome() {
                 return Ok(outcome);
             }
-            left = timeout - start.elapsed();
+            left = timeout - first_stray.get_or_insert_with(Instant::now).elapsed();
         }
         Err(ETIMEDOUT)
     }

@@ -31,7 +31,9 @@ use crate::{
     support::scope::Scope,
     wc::{
         Completion,
-        Completions, //
+        Completions,
+        Plain,
+        PlainCompletions, //
     },
     wr::{
         self,
@@ -60,6 +62,7 @@ pub(super) const MAX_DEPTH: u32 = 4;
 #[derive(Default)]
 pub(super) struct State {
     pub(super) pending: Option<Completion>,
+    pub(super) plain: Option<Plain>,
     pub(super) pushed: Option<Result>,
     pub(super) last_cookie: Cookie,
     pub(super) refuse_changes: bool,
@@ -191,6 +194,12 @@ impl cq::KernelOperations<Fake> for Cq {
         let pending = self.0.lock().pending.take();
         let pushed = pending.map(|completion| completions.push(&completion));
         self.0.lock().pushed = pushed;
+    }
+
+    fn poll_plain(&self, completions: &mut PlainCompletions<'_>) -> bool {
+        let plain = self.0.lock().plain.take();
+        // The second must find no room, or no request.
+        plain.is_some_and(|plain| completions.push(plain) && !completions.push(plain))
     }
 
     fn arm(&self, _: Notify) -> bool {

@@ -30,7 +30,10 @@ use crate::{
         Side, //
     },
     mr,
-    object::Object,
+    object::{
+        unlikely,
+        Object, //
+    },
     qp,
     wr::Cookie, //
 };
@@ -50,6 +53,31 @@ trait Queue: Copy {
     unsafe fn submit(self, wr: *const Self::Raw, count: c_int, book: &mut impl Record) -> Result;
 
     fn ring(self);
+}
+
+/// One of a queue pair's own queues.
+trait OwnQueue: Queue {
+    const SIDE: Side;
+
+    fn qp(&self) -> &qp::Header;
+}
+
+impl<D: ReceiveQueue> OwnQueue for &Object<bindings::ib_qp, qp::Header, D> {
+    const SIDE: Side = Side::Receive;
+
+    #[inline(always)]
+    fn qp(&self) -> &qp::Header {
+        &self.header
+    }
+}
+
+impl<T: Provider<Qp: SendQueue<T>>> OwnQueue for Sends<'_, T> {
+    const SIDE: Side = Side::Send;
+
+    #[inline(always)]
+    fn qp(&self) -> &qp::Header {
+        &self.0.header
+    }
 }
 
 /// What send and receive requests have in common.
@@ -92,7 +120,7 @@ unsafe fn scatter_list<'a>(
     // CAST: A negative count becomes one above `MAX_SGE`, which bounds `max`.
     let count = count as u32;
     if count > max {
-        return Err(EINVAL);
+        return Err(unlikely(EINVAL));
     }
     if count == 0 {
         return Ok((&[], 0));
@@ -176,7 +204,7 @@ impl<T: Provider<Qp: SendQueue<T>>> Sends<'_, T> {
         let (id, raw_flags) = unsafe { ((*wr).__bindgen_anon_1.wr_id, (*wr).send_flags) };
         // The scatter list of an inline request holds kernel addresses. None is granted room.
         if raw_flags & bindings::IB_SEND_INLINE as c_int != 0 {
-            return Err(EINVAL);
+            return Err(unlikely(EINVAL));
         }
         let (sges, len) = match operation {
             Operation::Invalidate(_) | Operation::Register(_) => (&[][..], 0),
@@ -356,13 +384,13 @@ impl<W: Request> List<W> {
 
     /// Posts to one of a queue pair's own queues.
     #[inline(always)]
-    fn post_to_qp<Q: Queue<Raw = W>>(self, queue: Q, qp: &qp::Header, side: Side) -> c_int {
-        let any = || Self::post_any(self.first, self.failed, queue, qp, side);
+    fn post_to_qp<Q: OwnQueue<Raw = W>>(self, queue: Q) -> c_int {
+        let any = || Self::post_any(queue, self.first, self.failed);
         // SAFETY: The consumer leaves its list alone until the first of it completes.
         let Some(wr) = (unsafe { self.first.as_ref() }) else {
             return 0;
         };
-        let Some(ledger) = qp.ledger(side) else {
+        let Some(ledger) = queue.qp().ledger(Q::SIDE) else {
             return any();
         };
         if !wr.next().is_null() || wr.count() != 1 {
@@ -384,16 +412,10 @@ impl<W: Request> List<W> {
 
     /// Posts the list of these fields, which stay in registers this way, in any mode.
     #[inline(never)]
-    fn post_any<Q: Queue<Raw = W>>(
-        first: *const W,
-        failed: *mut *const W,
-        queue: Q,
-        qp: &qp::Header,
-        side: Side,
-    ) -> c_int {
+    fn post_any<Q: OwnQueue<Raw = W>>(queue: Q, first: *const W, failed: *mut *const W) -> c_int {
         // INVARIANT: The caller passes its own fields.
         let list = Self { first, failed };
-        let Some(ledger) = qp.ledger(side) else {
+        let Some(ledger) = queue.qp().ledger(Q::SIDE) else {
             return list.fail_at(first, EINVAL);
         };
         let (written, withheld) = (Cell::new(false), Cell::new(false));
@@ -404,7 +426,7 @@ impl<W: Request> List<W> {
         };
         let status = list.post(queue, book, || written.get());
         if withheld.get() {
-            qp.flush();
+            queue.qp().flush();
         }
         status
     }
@@ -484,7 +506,7 @@ unsafe extern "C" fn post_send<T: Provider<Qp: SendQueue<T>>>(
     // SAFETY: The queue pair lives for the call.
     let qp = unsafe { qp::Object::<T>::from_raw(qp) };
     // INVARIANT: These are this callback's arguments.
-    List { first, failed }.post_to_qp(Sends::<T>(qp), &qp.header, Side::Send)
+    List { first, failed }.post_to_qp(Sends::<T>(qp))
 }
 
 /// # Safety
@@ -498,5 +520,5 @@ unsafe extern "C" fn post_recv<T: Provider<Qp: ReceiveQueue>>(
     // SAFETY: The queue pair lives for the call.
     let qp = unsafe { qp::Object::<T>::from_raw(qp) };
     // INVARIANT: These are this callback's arguments.
-    List { first, failed }.post_to_qp(qp, &qp.header, Side::Receive)
+    List { first, failed }.post_to_qp(qp)
 }

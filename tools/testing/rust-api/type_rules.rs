@@ -38,7 +38,10 @@ use rdma::{
         scope::Scope, //
     },
     umem::Umem,
-    wc::Completions,
+    wc::{
+        Completions,
+        PlainCompletions, //
+    },
     wr::{
         Cookie,
         Operation,
@@ -247,4 +250,10 @@ rdma::module_pci_driver! {
     name: "type_rules",
     description: "Never linked",
     license: "GPL",
+}
+
+fn poll_plain(ours: &mut PlainCompletions<'_>, other: &mut PlainCompletions<'_>) {
+    // error: lifetime may not live long enough
+    #[cfg(violation = "two_short_cuts_swap_their_room")]
+    core::mem::swap(ours, other);
 }

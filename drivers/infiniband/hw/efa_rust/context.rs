@@ -38,7 +38,7 @@ impl<'bound> Context<'bound> {
         let queues = &features.queues;
 
         // An older provider would break the device's rules for send queues.
-        let request: abi::ContextRequest = udata.request(0)?;
+        let request: abi::ContextRequest = udata.request_prefix()?;
         let rules = flag_if(
             queues.max_tx_batch > 0,
             abi::ALLOC_UCONTEXT_CMD_SUPP_CAPS_TX_BATCH,

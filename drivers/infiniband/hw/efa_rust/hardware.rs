@@ -47,7 +47,10 @@ use rdma::{
         Listeners, //
     },
     health::Health,
-    support::sync::Completion,
+    support::{
+        self,
+        sync::Completion, //
+    },
     Sleepable, //
 };
 
@@ -65,6 +68,7 @@ impl Control<'_> {
         if !self.stopped.xchg(true, Relaxed) {
             self.registers.start_reset(reason);
             if self.registers.finish_reset(sleepable).is_err() {
+                support::pci::stop_dma(self.registers.pdev);
                 dev_err!(
                     self.registers.pdev,
                     "the device did not confirm its reset\n"

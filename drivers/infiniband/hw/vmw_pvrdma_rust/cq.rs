@@ -38,6 +38,7 @@ use rdma::{
     support::dma::View,
     wc::{
         Completions,
+        PlainCompletions,
         Status, //
     },
     wr::Cookie,
@@ -110,9 +111,6 @@ impl<'bound> Cq<'bound> {
 
     /// Hands `entry` to the consumer.
     fn deliver(&self, entry: &View<'_, Cqe>, completions: &mut Completions<'_>) -> Result {
-        if completions.push_plain(cqe::decode_plain(entry).into_iter()) > 0 {
-            return Ok(());
-        }
         let gid = self.source_gids.then(|| entry.read(size_of::<Cqe>()));
         let completion = cqe::decode(&entry.read(0)?, gid.transpose()?.map(Gid));
         if completion.status == Status::General {
@@ -127,36 +125,18 @@ impl<'bound> Cq<'bound> {
         Ok(())
     }
 
-    /// Does all that a poll may have to, after the entries that had a short cut.
-    #[inline(never)]
-    fn poll_rest(&self, completions: &mut Completions<'_>) {
-        self.with_ring(|ring| {
-            for asked in [ring.quiet, true] {
-                ring.consume(completions.room(), |entry| {
-                    self.deliver(&entry, completions)
-                })?;
-                if asked || completions.room() == 0 {
-                    break;
-                }
-                // VMware's device may hold completions back until it is asked.
-                self.ring(Doorbell::Poll);
-            }
-            Ok(())
-        });
-    }
-
     /// Deals with an entry that the abstractions found fault with.
     #[cold]
     fn reject(&self, error: Error) {
         let (hardware, cq) = (&self.handle.hardware, self.handle.id);
-        match error {
-            EMSGSIZE => {
-                return hardware.complain(fmt!("a message on CQ {cq} does not fit its buffer"))
-            }
-            EPROTO => hardware.fail(fmt!("a completion on CQ {cq} went missing")),
+        if error == EMSGSIZE {
+            hardware.complain(fmt!("a message on CQ {cq} does not fit its buffer"));
+        } else if error == EPROTO {
+            hardware.fail(fmt!("a completion on CQ {cq} went missing"));
+        } else {
             // Some request has probably lost its completion to this one.
-            _ => hardware.fail(fmt!("bad completion on CQ {cq}: {error:?}")),
-        };
+            hardware.fail(fmt!("bad completion on CQ {cq}: {error:?}"));
+        }
     }
 
     /// Runs an operation on the ring, which has no caller to fail to.
@@ -217,20 +197,33 @@ impl<'bound> source_gid::Operations<Pvrdma<'bound>> for Cq<'bound> {
 
 impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
     #[inline(always)]
+    fn poll_plain(&self, completions: &mut PlainCompletions<'_>) -> bool {
+        self.ring.as_ref().is_some_and(
+            #[inline(always)]
+            |ring| {
+                let emptied = ring.consume(
+                    #[inline(always)]
+                    |entry| cqe::decode_plain(&entry).is_some_and(|it| completions.push(it)),
+                );
+                emptied == Ok(true) && ring.is_quiet()
+            },
+        )
+    }
+
     fn poll(&self, completions: &mut Completions<'_>) {
-        if let Some((ring, Ok(waiting))) = self.ring.as_ref().map(|it| (it, it.waiting())) {
-            let plain = waiting.clone().map_while(
-                #[inline(always)]
-                |index| cqe::decode_plain(&ring.entry(index)),
-            );
-            let count = completions.push_plain(plain);
-            let done =
-                ring.release_first(&waiting, count).is_ok() && ring.quiet && count == waiting.len();
-            if completions.room() == 0 || done {
-                return;
+        self.with_ring(|ring| {
+            for asked in [ring.is_quiet(), true] {
+                ring.consume(|entry| {
+                    !completions.is_full() && self.deliver(&entry, completions).is_ok()
+                })?;
+                if asked || completions.is_full() {
+                    break;
+                }
+                // VMware's device may hold completions back until it is asked.
+                self.ring(Doorbell::Poll);
             }
-        }
-        self.poll_rest(completions);
+            Ok(())
+        });
     }
 
     fn arm(&self, notify: Notify) -> bool {

@@ -78,12 +78,11 @@ fn drain<E: FromBytes>(
     deliver: fn(&Hardware<'_>, E),
 ) {
     for _ in 0..MAX_ROUNDS {
-        let taken = ring.consume(usize::MAX, |entry| {
-            entry.read(0).map(|event| deliver(hardware, event))
-        });
-        match taken {
-            Ok(0) => return,
-            Ok(_) => {}
+        let taken =
+            ring.consume(|entry| entry.read(0).map(|event| deliver(hardware, event)).is_ok());
+        match taken.and_then(|_| ring.is_empty()) {
+            Ok(true) => return,
+            Ok(false) => {}
             Err(_) => {
                 hardware.complain(fmt!("an event ring has overrun or has bad indices"));
                 // The header page exists, so this cannot fail.

@@ -29,7 +29,8 @@ use rdma::{
             Buffer,
             Pages, //
         },
-        net::MacAddress, //
+        net::MacAddress,
+        pci::stop_dma, //
     },
     Sleepable, //
 };
@@ -204,7 +205,9 @@ impl<'bound> Link<'bound> {
     /// Makes the device forget all objects, and stop using memory.
     pub(crate) fn reset(&self) {
         self.registers.write32(u32::MAX, abi::REG_IMR);
-        self.control(abi::DEVICE_CTL_RESET);
+        if self.control(abi::DEVICE_CTL_RESET) != 0 {
+            stop_dma(self.pdev);
+        }
     }
 
     /// Has the device run the command in its slot. Returns zero unless that was refused.

@@ -11,10 +11,7 @@ use crate::abi::{
     RingState,
     PAGE_SIZE, //
 };
-use core::{
-    mem::offset_of,
-    ops::Range, //
-};
+use core::mem::offset_of;
 use kernel::{
     device::{
         Bound,
@@ -77,8 +74,8 @@ pub(crate) struct Ring<'bound, E, const SEND: bool = false> {
     depth: u32,
     /// Indices count to twice the depth.
     index_mask: u32,
-    /// Whether the device has quiet doorbells.
-    pub(crate) quiet: bool,
+    /// All ones if the device has quiet doorbells, and otherwise zero.
+    quiet_mask: u32,
 }
 
 impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
@@ -107,7 +104,7 @@ impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
             slots: Slots::new(dev, sleepable, shape.depth, shape.stride as usize)?,
             depth: shape.depth,
             index_mask: 2 * shape.depth - 1,
-            quiet,
+            quiet_mask: if quiet { u32::MAX } else { 0 },
         })
     }
 
@@ -116,21 +113,21 @@ impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
         self.slots.pages().dma_addresses()
     }
 
-    /// Returns the index of the oldest entry, and how many there are.
+    /// Returns the indices of the oldest entry, and of the next to come.
     #[inline(always)]
-    fn occupancy(&self) -> Result<(u32, u32)> {
+    fn indices(&self) -> Result<(u32, u32)> {
         let header = self.header.view();
         let (head, tail) = (header.acquire(Self::HEAD)?, header.acquire(Self::TAIL)?);
         let count = tail.wrapping_sub(head) & self.index_mask;
         if (head | tail) > self.index_mask || count > self.depth {
             return Err(EIO);
         }
-        Ok((head, count))
+        Ok((head, tail))
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> Result<bool> {
-        Ok(self.occupancy()?.1 == 0)
+        self.indices().map(|(head, tail)| head == tail)
     }
 
     /// Has `write` fill the next entry, and hands that to the device. A full ring gives [`ENOMEM`].
@@ -149,59 +146,39 @@ impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
 
     #[cold]
     fn why_no_room(&self) -> Error {
-        self.occupancy().err().unwrap_or(ENOMEM)
+        self.indices().err().unwrap_or(ENOMEM)
+    }
+
+    /// Returns whether the device has quiet doorbells.
+    #[inline(always)]
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.quiet_mask != 0
     }
 
     /// Returns whether the device will see the new entries without a doorbell.
     #[inline(always)]
     pub(crate) fn is_watched(&self) -> bool {
-        if !self.quiet {
-            return false;
-        }
         // The device clears the word and then reads the index, with a barrier of its own between.
         mb(Full);
         self.header
             .view()
             .read(Self::QUIET)
-            .is_ok_and(|word: u32| word != 0)
+            .is_ok_and(|word: u32| word & self.quiet_mask != 0)
     }
 
-    /// Returns the indices of the entries that are waiting, oldest first.
-    #[inline(always)]
-    pub(crate) fn waiting(&self) -> Result<Range<u32>> {
-        let (head, count) = self.occupancy()?;
-        Ok(head..head.wrapping_add(count))
-    }
-
-    #[inline(always)]
-    pub(crate) fn entry(&self, index: u32) -> View<'_, E> {
-        self.slots.get(index)
-    }
-
-    /// Shows `take` at most `most` entries, oldest first. Returns how many that was.
+    /// Shows `take` each entry, oldest first, for as long as it returns that it took it.
     ///
-    /// Entries that arrive meanwhile wait for the next call.
-    pub(crate) fn consume(
-        &self,
-        most: usize,
-        mut take: impl FnMut(View<'_, E>) -> Result,
-    ) -> Result<usize> {
-        let waiting = self.waiting()?;
-        let count = waiting.len().min(most);
-        waiting
-            .clone()
-            .take(count)
-            .try_for_each(|index| take(self.entry(index)))?;
-        self.release_first(&waiting, count).map(|()| count)
-    }
-
-    /// Lets the device reuse the first `count` of the `waiting` entries.
+    /// Entries that arrive meanwhile wait for the next call. Returns whether all others were taken.
     #[inline(always)]
-    pub(crate) fn release_first(&self, waiting: &Range<u32>, count: usize) -> Result {
-        match count {
-            0 => Ok(()),
-            _ => self.release(waiting.start.wrapping_add(count as u32) & self.index_mask),
+    pub(crate) fn consume(&self, mut take: impl FnMut(View<'_, E>) -> bool) -> Result<bool> {
+        let (mut head, tail) = self.indices()?;
+        if head == tail {
+            return Ok(true);
         }
+        while head != tail && take(self.slots.get(head)) {
+            head = head.wrapping_add(1) & self.index_mask;
+        }
+        self.release(head).map(|()| head == tail)
     }
 
     /// Removes the entries for which `keep` says no. The others stay in order.
@@ -211,8 +188,8 @@ impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
     where
         E: FromBytes + IntoBytes,
     {
-        let (head, count) = self.occupancy()?;
-        let mut removed = 0;
+        let (head, tail) = self.indices()?;
+        let (count, mut removed) = (tail.wrapping_sub(head) & self.index_mask, 0);
         for index in (head..head + count).rev() {
             let (from, to) = (self.slots.get(index), self.slots.get(index + removed));
             if !keep(&from.read(0)?) {
@@ -275,10 +252,12 @@ mod tests {
 
     fn pop(ring: &Numbers<'_>, most: usize) -> Result<KVec<u64>> {
         let mut values = KVec::new();
-        ring.consume(
-            most,
-            |entry| Ok(values.push(entry.read(2040)?, GFP_KERNEL)?),
-        )?;
+        ring.consume(|entry| {
+            values.len() < most
+                && entry
+                    .read(2040)
+                    .is_ok_and(|it| values.push(it, GFP_KERNEL).is_ok())
+        })?;
         Ok(values)
     }
 

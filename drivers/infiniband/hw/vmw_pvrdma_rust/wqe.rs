@@ -83,7 +83,10 @@ fn post<H, const SEND: bool>(
         length: sge.len,
         lkey: sge.key,
     };
-    let posted = ring.ok_or(EINVAL)?.produce(
+    let Some(ring) = ring else {
+        return Err(refuse(owner, EINVAL));
+    };
+    let posted = ring.produce(
         #[inline(always)]
         |entry| {
             header(&entry)?;

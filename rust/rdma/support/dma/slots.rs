@@ -21,13 +21,13 @@ use kernel::{
 ///
 /// # Invariants
 ///
-/// - `size` is a power of two, at most a page, that fits an `E`.
-/// - `mask` is a multiple of `size`, and the offset of a byte in `pages`.
-/// - `starts` has the address of each of `pages`.
+/// - `size` fits an `E`.
+/// - `starts` has a power of two of elements, and `mask` is one less. Each is the address of `size`
+///   bytes in `pages`, and is aligned for an `E`.
 pub struct Slots<'bound, E> {
     starts: KVVec<*mut u8>,
+    mask: u32,
     size: usize,
-    mask: usize,
     pages: Pages<'bound>,
     _entries: PhantomData<fn(E) -> E>,
 }
@@ -56,15 +56,18 @@ impl<'bound, E> Slots<'bound, E> {
         }
         let total = size.checked_mul(count as usize).ok_or(EINVAL)?;
         let pages = Pages::new(dev, sleepable, total)?;
-        let mut starts = KVVec::with_capacity(pages.iter().len(), GFP_KERNEL)?;
+        let mut starts = KVVec::with_capacity(count as usize, GFP_KERNEL)?;
+        let offsets = (0..PAGE_SIZE.min(total)).step_by(size);
         for page in pages.iter() {
-            starts.push(page.start(), GFP_KERNEL)?;
+            for offset in offsets.clone() {
+                starts.push(page.start().wrapping_add(offset), GFP_KERNEL)?;
+            }
         }
-        // INVARIANT: The size was checked, and `mask` is the offset of the last slot.
+        // INVARIANT: The size was checked. It divides a page, so the pages gave `count` slots.
         Ok(Self {
             starts,
+            mask: count - 1,
             size,
-            mask: total - size,
             pages,
             _entries: PhantomData,
         })
@@ -78,12 +81,12 @@ impl<'bound, E> Slots<'bound, E> {
     /// Returns the slot `index`, modulo their number.
     #[inline(always)]
     pub fn get(&self, index: u32) -> View<'_, E> {
-        let offset = (index as usize).wrapping_mul(self.size) & self.mask;
-        // SAFETY: `offset` is at most `mask`, so its page exists. It is a multiple of `size`, so the
-        // slot is aligned and ends in that page.
+        // SAFETY: The mask leaves the index of a slot, by the type invariant.
         unsafe {
-            let page = *self.starts.get_unchecked(offset / PAGE_SIZE);
-            View::new(page.add(offset % PAGE_SIZE), self.size)
+            View::new(
+                *self.starts.get_unchecked((index & self.mask) as usize),
+                self.size,
+            )
         }
     }
 }
