@@ -29,10 +29,12 @@ slab_census() {
 
 # The smallest leak is one object in each cycle.
 slab_stays_flat() {
-	local count
+	local count filter=/sys/module/kunit/parameters/filter_glob
 	count=$(sized 16 200)
 	grep -qw slab_debug=Z /proc/cmdline
 	unload_driver
+	# Each load would otherwise run the modules' KUnit suites.
+	printf none >$filter
 	cycle_times 3
 	slab_census >/tmp/slab-before
 	cycle_times "$count"
@@ -48,6 +50,7 @@ slab_stays_flat() {
 		}' /tmp/slab-{before,after} | tee /tmp/growth
 	[[ ! $SOAK ]] || figure "$(</tmp/growth)"
 	load_driver
+	printf '*' >$filter
 	works_again
 }
 
