@@ -370,6 +370,25 @@ unsafe fn poll_locked<T: Provider<Cq: KernelOperations<T>>>(
     completions.finish() as u32
 }
 
+/// Takes the short cut on the locked queue `data`. Returns the room that is left, and whether the queue
+/// is empty. As a function of its own, this has all the registers for its loop.
+///
+/// # Safety
+///
+/// `wcs` must have room for `count` elements that nothing else uses during the call.
+#[inline(never)]
+unsafe fn poll_plain<T: Provider<Cq: KernelOperations<T>>>(
+    data: &T::Cq,
+    members: &Members,
+    count: u32,
+    wcs: *mut bindings::ib_wc,
+) -> (u32, bool) {
+    // SAFETY: The caller vouches for the room.
+    let mut plain = unsafe { PlainCompletions::new(members, wcs, count) };
+    let emptied = data.poll_plain(&mut plain);
+    (plain.left(), emptied)
+}
+
 /// Polls for up to `count` completions, and their source GIDs.
 ///
 /// # Safety
@@ -410,9 +429,8 @@ unsafe extern "C" fn poll<T: Provider<Cq: KernelOperations<T>>>(
     }
     let (members, count) = (header.members.lock(), count as u32);
     // SAFETY: The consumer gives room for `count` completions.
-    let mut plain = unsafe { PlainCompletions::new(&members, wcs, count) };
-    let emptied = data.poll_plain(&mut plain);
-    let (left, done) = (plain.left(), count.wrapping_sub(plain.left()));
+    let (left, emptied) = unsafe { poll_plain::<T>(data, &members, count, wcs) };
+    let done = count.wrapping_sub(left);
     if left == 0 || (emptied && !members.flush_due.get()) {
         return done as c_int;
     }

@@ -149,7 +149,7 @@ pub struct SendRequest<'a, T: Provider> {
     pub operation: Operation<'a, T>,
     /// How it does that.
     pub flags: SendFlags,
-    /// The local memory, in no more elements than the queue was granted.
+    /// The local memory, in one element or at most as many as the queue was granted.
     pub sges: &'a [Sge],
 }
 
@@ -158,7 +158,7 @@ pub struct SendRequest<'a, T: Provider> {
 pub struct ReceiveRequest<'a> {
     /// What its completion must carry.
     pub cookie: Cookie,
-    /// The local memory, in no more elements than the queue was granted.
+    /// The local memory, in one element or at most as many as the queue was granted.
     pub sges: &'a [Sge],
 }
 

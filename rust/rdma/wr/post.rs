@@ -119,7 +119,7 @@ unsafe fn scatter_list<'a>(
 ) -> Result<(&'a [Sge], u32)> {
     // CAST: A negative count becomes one above `MAX_SGE`, which bounds `max`.
     let count = count as u32;
-    if count > max {
+    if count > 1 && count > max {
         return Err(unlikely(EINVAL));
     }
     if count == 0 {

@@ -205,7 +205,7 @@ impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
                     #[inline(always)]
                     |entry| cqe::decode_plain(&entry).is_some_and(|it| completions.push(it)),
                 );
-                emptied == Ok(true) && ring.is_quiet()
+                emptied.is_ok_and(|emptied| emptied && ring.is_quiet())
             },
         )
     }

@@ -30,6 +30,8 @@ pub(crate) fn qp_handle(cqe: &Cqe) -> u32 {
     cqe.qp as u32 & abi::CQE_QP_MASK
 }
 
+kernel::static_assert!(abi::CQE_QP_MASK == u16::MAX as u32);
+
 /// Decodes the commonest entry, which is a success with nothing but a length, and no other.
 #[inline(always)]
 pub(crate) fn decode_plain(entry: &View<'_, Cqe>) -> Option<Plain> {
@@ -41,7 +43,7 @@ pub(crate) fn decode_plain(entry: &View<'_, Cqe>) -> Option<Plain> {
         return None;
     }
     Some(Plain {
-        qp_handle: field(offset_of!(Cqe, qp))? & abi::CQE_QP_MASK,
+        qp_handle: entry.read::<u16>(offset_of!(Cqe, qp)).ok()?.into(),
         cookie: Cookie(entry.read(offset_of!(Cqe, wr_id)).ok()?),
         byte_len: field(offset_of!(Cqe, byte_len))?,
     })
