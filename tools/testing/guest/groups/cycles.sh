@@ -27,7 +27,7 @@ slab_census() {
 	echo "vmalloc $(wc -l </proc/vmallocinfo) 0"
 }
 
-# The smallest leak is one object in each cycle.
+# The smallest leak is one object in each cycle, and half of that fails.
 slab_stays_flat() {
 	local count filter=/sys/module/kunit/parameters/filter_glob
 	count=$(sized 16 200)
@@ -46,7 +46,7 @@ slab_stays_flat() {
 		END {
 			printf "%d cycles: slab from %d to %d KiB; %s grew most, by %d objects\n",
 				cycles, bytes_before / 1024, bytes / 1024, name, most
-			exit !(bytes > 0 && most < cycles)
+			exit !(bytes > 0 && most < cycles / 2)
 		}' /tmp/slab-{before,after} | tee /tmp/growth
 	[[ ! $SOAK ]] || figure "$(</tmp/growth)"
 	load_driver
