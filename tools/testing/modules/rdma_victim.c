@@ -292,7 +292,8 @@ static int describe(char *page, const struct kernel_param *parameter)
 	else
 		seq_buf_puts(&text, victim.error[0] ? victim.error : "works");
 	for_each_set_bit(event, &victim.events, BITS_PER_LONG)
-		seq_buf_printf(&text, " + %s", ib_event_msg(event));
+		seq_buf_printf(&text, ", %s",
+			       event == IB_EVENT_DEVICE_FATAL ? "dead" : ib_event_msg(event));
 	seq_buf_putc(&text, '\n');
 	return seq_buf_used(&text);
 }

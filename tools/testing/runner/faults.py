@@ -71,6 +71,7 @@ def _fuzz(target: str) -> Suite:
 
 
 QUICK = [
+    _on_debug_kernel("device-faults", "device-faults"),
     Guest("wire-faults", "wire-faults", peer="pvrdma", options=(f"--emu={_BAD_WIRE}",)).suite(),
 ]
 

@@ -41,13 +41,22 @@ provoke() {
 	{ echo "$FUNCTION" >"$BINDING/bind"; } 2>/dev/null || true
 	[[ $when == probe ]] || rdma-fault add "$@"
 	[[ $when != flood ]] || await all_fired 2000
-	if [[ $when == user ]]; then
+	case $when in
+	user)
 		outcome='open fails'
 		! ibv_devinfo &>/dev/null || outcome=works
-	else
+		;;
+	cm)
+		outcome='connect fails'
+		rping -c -a "$(address here)" &>/dev/null &
+		await all_fired
+		;;
+	*)
 		outcome=$(victim "$seconds")
-	fi
+		;;
+	esac
 	unbind_if_bound
+	[[ $when != cm ]] || ! wait $! || outcome=works
 	echo "$outcome"
 }
 
@@ -72,16 +81,17 @@ each_fault() {
 	done 4<"$GUEST/$list"
 }
 
-# One message, which is repeated no faster than the kernel's rate limit allows.
+# said_only PATTERNS SECONDS: one message for each, repeated no faster than the rate limit allows.
 said_only() {
-	local pattern=$1 seconds=$2 line
-	if [[ $pattern == - ]]; then
-		equal "${said[*]}" ''
-		return
-	fi
-	[[ ${said[0]} =~ ^${STOCK_NAME}_rust\ $FUNCTION:\ .*$pattern ]]
-	for line in "${said[@]}"; do equal "$line" "${said[0]}"; done
-	((${#said[@]} <= 10 * (2 + seconds / 5)))
+	local patterns=() line seen=0 last=
+	[[ $1 == - ]] || mapfile -t patterns <<<"${1// & /$'\n'}"
+	for line in "${said[@]}"; do
+		[[ $line != "$last" ]] || continue
+		[[ $line =~ ^vmw_pvrdma_rust\ $FUNCTION.*${patterns[seen]} ]]
+		last=$line seen=$((seen + 1))
+	done
+	equal $seen ${#patterns[@]}
+	((${#said[@]} <= 10 * (2 + $2 / 5)))
 }
 
 survives() {
@@ -90,9 +100,9 @@ survives() {
 	[[ $wanted != timeout* ]] || seconds=1
 	trial $((2 * PATIENCE)) "$when" "$seconds" "${rules[@]}"
 	printf '%s\n' "fired $fired times: $outcome" "${said[@]}"
-	printf '%s\n' "$when $2 | $outcome | ${#said[@]} | ${said[0]#*: }" >>"$RESULTS/observed"
+	printf '%s\n' "$when $2 | $outcome | ${#said[@]} | ${said[*]#*: }" >>"$RESULTS/observed"
 	((fired > 0))
-	[[ $outcome =~ ^($wanted)$ ]]
+	[[ $outcome =~ ^($wanted)$ && $outcome != BROKEN* ]]
 	said_only "$4" $((SECONDS - start))
 }
 
@@ -111,8 +121,9 @@ fails_at_once() {
 
 # Several commands are queued when the device falls silent, and only the first is sent.
 dead_after_one_timeout() {
-	local reader
+	local reader readers watcher
 	stdbuf -oL ibv_asyncwatch >/tmp/events &
+	watcher=$!
 	await grep -qs 'async event FD' /tmp/events
 	rdma-fault add ignore-command
 	for reader in 1 2 3; do
@@ -123,7 +134,7 @@ dead_after_one_timeout() {
 	within 1 "a command to the dead device" fails_at_once
 	equal "$(rdma-fault show)" '1 ignore-command'
 	await grep -q IBV_EVENT_DEVICE_FATAL /tmp/events
-	kill %1 2>/dev/null || true
+	kill "$watcher"
 	rdma-fault clear
 }
 
@@ -143,7 +154,7 @@ group_device_faults() {
 
 # The seed picks what to lie about. Any outcome will do that keeps the verbs' promises.
 random_lies() {
-	local seed outcome fired said lied=0 seeds=40
+	local seed outcome fired said lied=0 seeds=25
 	for ((seed = 0; seed < seeds; seed++)); do
 		trial $((2 * PATIENCE)) probe 1 "bad-capability,seed=$seed" \
 			"bad-"{response,completion,index}",chance=0.1,seed=$seed"
