@@ -18,9 +18,9 @@ _BAD_WIRE = " ".join(
 )
 
 
-def _on_debug_kernel(name: str, group: str, *, soak: bool = False) -> Suite:
+def _on_debug_kernel(name: str, group: str) -> Suite:
     groups = f"one-provider {group} unload"
-    return Guest(name, groups, kernel="debug", append="kmemleak=on", soak=soak).suite()
+    return Guest(name, groups, kernel="debug", append="kmemleak=on", timeout=3600).suite()
 
 
 def _observe_c_driver(context: Context) -> Steps:
@@ -71,13 +71,14 @@ def _fuzz(target: str) -> Suite:
 
 
 QUICK = [
-    _on_debug_kernel("device-faults", "device-faults"),
+    Guest("device-faults", "one-provider device-faults").suite(),
     Guest("wire-faults", "wire-faults", peer="pvrdma", options=(f"--emu={_BAD_WIRE}",)).suite(),
 ]
 
 SOAK = [
-    Guest("soak-faults-rust", "one-provider device-faults", soak=True).suite(),
+    _on_debug_kernel("soak-faults-rust", "device-faults"),
+    Guest("soak-dead-device", "one-provider dead-device", soak=True).suite(),
     Suite("soak-faults-c", _observe_c_driver, "release"),
-    _on_debug_kernel("soak-random-lies", "random-lies", soak=True),
+    _on_debug_kernel("soak-random-lies", "random-lies"),
     *map(_fuzz, _FUZZ_TARGETS),
 ]

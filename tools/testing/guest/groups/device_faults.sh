@@ -37,9 +37,9 @@ unbind_if_bound() {
 provoke() {
 	local when=$1 seconds=$2 outcome
 	shift 2
-	[[ $when != probe ]] || rdma-fault add "$@"
+	[[ $when != probe ]] || ask_emulator add "$@"
 	{ echo "$FUNCTION" >"$BINDING/bind"; } 2>/dev/null || true
-	[[ $when == probe ]] || rdma-fault add "$@"
+	[[ $when == probe ]] || ask_emulator add "$@"
 	[[ $when != flood ]] || await all_fired 2000
 	case $when in
 	user)
@@ -62,12 +62,16 @@ provoke() {
 
 # trial LIMIT WHEN SECONDS RULE...: sets "outcome", "fired", and "said", the kernel's messages.
 trial() {
+	local lines line
 	read -rt "$1" outcome < <(provoke "${@:2}") || outcome=hang
 	[[ $outcome != hang ]] || : >/tmp/stop-trials
-	fired=$(fewest_firings)
-	rdma-fault clear
-	mapfile -t said < <(dmesg -ct -l emerg,alert,crit,err,warn |
-		grep -Ev 'probe with driver|(callbacks|messages) suppressed' || true)
+	count_firings
+	ask_emulator clear
+	said=()
+	mapfile -t lines < <(exec dmesg -ct -l emerg,alert,crit,err,warn)
+	for line in "${lines[@]}"; do
+		[[ $line =~ probe\ with\ driver|(callbacks|messages)\ suppressed ]] || said+=("$line")
+	done
 }
 
 # each_fault COMMAND...: runs it with the columns of each row, until one stops the trials.
@@ -150,6 +154,12 @@ group_device_faults() {
 	check device-faults/dead-after-one-timeout dead_after_one_timeout
 	unbind_if_bound
 	rmmod rdma_victim
+}
+
+# By itself, for the limits on the wall clock.
+group_dead_device() {
+	modprobe rdma_victim
+	check device-faults/dead-after-one-timeout dead_after_one_timeout
 }
 
 # The seed picks what to lie about. Any outcome will do that keeps the verbs' promises.

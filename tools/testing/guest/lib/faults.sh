@@ -2,16 +2,29 @@
 # shellcheck shell=bash
 # The emulator's faults.
 
-# Prints the least number of times that any rule has fired.
-fewest_firings() {
-	local fired fewest=
-	while read -r fired _; do
-		[[ $fewest && $fewest -le $fired ]] || fewest=$fired
-	done < <(rdma-fault show)
-	echo "${fewest:-0}"
+# ask_emulator REQUEST...: rdma-fault without a process, which costs the debug kernel half a second.
+# It sets "replies" to the lines before "ok".
+ask_emulator() {
+	local line port=(/dev/vport*p2)
+	replies=()
+	{
+		echo "$*" >&7
+		while read -r line <&7 && [[ $line != ok && $line != error:* ]]; do replies+=("$line"); done
+	} 7<>"${port[0]}"
+	equal "$line" ok
+}
+
+# Sets "fired" to the least number of times that any rule has.
+count_firings() {
+	local replies count
+	ask_emulator show
+	fired=${replies[0]%% *}
+	for count in "${replies[@]%% *}"; do fired=$((count < fired ? count : fired)); done
 }
 
 # all_fired [TIMES]
 all_fired() {
-	(($(fewest_firings) >= ${1:-1}))
+	local fired
+	count_firings
+	((fired >= ${1:-1}))
 }
