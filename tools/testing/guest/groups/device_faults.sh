@@ -201,5 +201,7 @@ group_observe_faults() {
 	taint=$(</proc/sys/kernel/tainted)
 	dmesg -C
 	each_fault observe
-	[[ -e /tmp/stop-trials ]] || : >"$RESULTS/finished"
+	# Powering off would wait for a driver that hangs.
+	[[ ! -e /tmp/stop-trials ]] || echo b >/proc/sysrq-trigger
+	: >"$RESULTS/finished"
 }
