@@ -110,7 +110,7 @@ static void on_completion(struct ib_cq *cq, struct ib_wc *wc)
 	wake_up(&progress);
 }
 
-static int post(int index, enum ib_wc_opcode opcode)
+static int submit(int index, enum ib_wc_opcode opcode)
 {
 	struct request *request = &victim.requests[index];
 	struct ib_sge sge = {
@@ -142,7 +142,7 @@ static void exchange(long patience)
 {
 	for (int index = 0; index < REQUESTS && !victim.error[0] && !victim.events;) {
 		for (int i = 0; i < 2 * MESSAGES; i++)
-			if (post(index++, i < MESSAGES ? IB_WC_RECV : IB_WC_SEND))
+			if (submit(index++, i < MESSAGES ? IB_WC_RECV : IB_WC_SEND))
 				return;
 		if (!wait_event_timeout(progress, !atomic_read(&victim.pending) ||
 					victim.error[0] || victim.events, patience))

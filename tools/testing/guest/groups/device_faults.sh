@@ -4,7 +4,7 @@
 
 VICTIM=/sys/module/rdma_victim/parameters/run
 # Seconds after which the C driver counts as hung: the timeouts of four commands.
-C_PATIENCE=45
+HUNG_AFTER=45
 
 # victim SECONDS: prints how a kernel consumer fares that waits this long for a completion. EFA
 # serves only processes.
@@ -116,11 +116,11 @@ check_fault() {
 
 back_to_work() {
 	echo "$FUNCTION" >"$BINDING/bind"
-	equal "$(victim $PATIENCE)" works
+	equal "$(victim "$PATIENCE")" works
 }
 
 fails_at_once() {
-	equal "$(victim $PATIENCE)" 'query-port -5'
+	equal "$(victim "$PATIENCE")" 'query-port -5'
 }
 
 # Several commands are queued when the device falls silent, and only the first is sent.
@@ -190,7 +190,7 @@ observe() {
 	! grep -qsxF "$1 $2" "$RESULTS/tried" || return 0
 	echo "$1 $2" >>"$RESULTS/tried"
 	read -ra rules <<<"$2"
-	trial $C_PATIENCE "$1" 3 "${rules[@]}"
+	trial $HUNG_AFTER "$1" 3 "${rules[@]}"
 	echo "$1 $2 | $outcome | $fired | ${#said[@]}" >>"$RESULTS/observed"
 	[[ $(</proc/sys/kernel/tainted) == "$taint" ]] || : >/tmp/stop-trials
 }
