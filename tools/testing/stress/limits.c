@@ -145,27 +145,36 @@ static bool try_gids(uint64_t count)
 	return ibv_query_gid_ex(parents.device->context, PORT, count - 1, &entry, 0) != EINVAL;
 }
 
+/* A long message names the same region this many times. */
+#define PIECES		16
+
+static struct ibv_mr *piece;
+
+static void reconnect(struct ibv_qp *qp, struct ibv_qp *peer)
+{
+	MUST(set_state(qp, IBV_QPS_RESET));
+	connect_qp(parents.device, qp, peer->qp_num, RNR_1_MS);
+}
+
 /* A message that may be sent meets the bad remote key. One that is too long gets no further. */
 static bool try_message(uint64_t size)
 {
-	struct pair pair = open_pair(parents.device, (struct pair_options){ .sges = 2 });
-	size_t half = size - size / 2;
-	void *memory = mmap(NULL, half, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct ibv_mr *mr = CREATE(ibv_reg_mr(pair.pd, memory, half, 0));
-	struct ibv_sge halves[] = { span(mr, 0, half), span(mr, 0, size - half) };
+	struct ibv_sge list[PIECES];
 	struct ibv_send_wr *bad, wr = {
 		.opcode = IBV_WR_RDMA_WRITE,
-		.sg_list = halves,
-		.num_sge = ARRAY_SIZE(halves),
+		.sg_list = list,
+		.num_sge = PIECES,
 	};
 	struct ibv_wc wc;
 
-	MUST(ibv_post_send(pair.sender, &wr, &bad));
-	check(next_completion(pair.device, pair.send_cq, &wc), "the device is lost");
+	for (int i = 0; i < PIECES; i++)
+		list[i] = span(piece, 0, size / PIECES + (i ? 0 : size % PIECES));
+	MUST(ibv_post_send(parents.sender, &wr, &bad));
+	check(next_completion(parents.device, parents.send_cq, &wc), "the device is lost");
 	check(wc.status == IBV_WC_REM_ACCESS_ERR || wc.status == IBV_WC_LOC_LEN_ERR,
 	      "a long message ended with '%s'", ibv_wc_status_str(wc.status));
-	destroy_region(mr);
-	close_pair(&pair);
+	reconnect(parents.receiver, parents.sender);
+	reconnect(parents.sender, parents.receiver);
 	return wc.status == IBV_WC_REM_ACCESS_ERR;
 }
 
@@ -195,7 +204,8 @@ void size_limits(char **args)
 		{ "message size", try_message, device->port.max_msg_sz },
 	};
 
-	parents = open_parents(device);
+	parents = open_pair(device, (struct pair_options){ .sges = PIECES });
+	piece = create_region(device, parents.pd, device->port.max_msg_sz / PIECES + PAGE);
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
 		uint64_t limit = sizes[i].limit;
 		int64_t began;
