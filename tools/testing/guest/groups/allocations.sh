@@ -55,7 +55,9 @@ fail_user_verbs() {
 	measured "$failing" fail-verbs "$(sized 10 1)"
 }
 
+# For any driver, ib_uverbs leaks the empty nodes that a failed insertion leaves in its radix tree.
 fail_probe() {
+	echo 0 >/sys/kernel/slab/radix_tree_node/failslab
 	unbind_device
 	measured "$failing" fail-probe "$driver_path" "$function" "$(sized 100 1)"
 	bind_device
