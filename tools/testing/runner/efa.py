@@ -35,7 +35,8 @@ _GUESTS = [
 QUICK = [guest.suite() for guest in _GUESTS]
 
 SOAK = [
-    on_busy_host(_efa("soak-efa-deadline", "efa-deadline", driver="c", soak=True).suite()),
+    # With "c", rdma-vm would itself forbid posted writes.
+    on_busy_host(_efa("soak-efa-deadline", "efa-deadline", driver="none", soak=True).suite()),
     _debug("soak-efa-debug", "efa-verbs efa-lies removal").suite(),
     _debug("soak-efa-allocations", "failing-user-allocations", soak=True).suite(),
 ]

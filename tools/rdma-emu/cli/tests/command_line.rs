@@ -17,12 +17,17 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 const CONFIG_REGION: u32 = 7;
+const REGION_MMAP: u32 = 1 << 2;
 const MSIX: u32 = 2;
 const TRIGGER_EVENTFDS: u32 = 0x24;
 
 fn emulator(directory: &Path, arguments: &[&str]) -> Command {
+    emulator_of("pvrdma", directory, arguments)
+}
+
+fn emulator_of(device: &str, directory: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rdma-emu"));
-    command.current_dir(directory).arg("pvrdma").args(arguments);
+    command.current_dir(directory).arg(device).args(arguments);
     for (option, default) in [("--socket", "device"), ("--mac", "52:54:00:00:00:01")] {
         if !arguments.contains(&option) {
             command.args([option, default]);
@@ -211,4 +216,23 @@ fn paths_stay_text_in_the_printed_qemu_arguments() {
     );
     assert_eq!(objects[1]["socket"]["path"], path);
     assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+}
+
+/// QEMU would quietly trap that BAR otherwise, and post the writes that ask for a register.
+#[test]
+fn only_the_send_queues_of_efa_are_mapped() {
+    let directory = TempDir::new().unwrap();
+    let mut child = emulator_of("efa", directory.path(), &[]).spawn().unwrap();
+    assert!(starts_serving(&mut child, directory.path()));
+    let mut client = vfio_user::Client::new(&directory.path().join("device")).unwrap();
+    let is_mapped = |&bar: &u32| client.region(bar).unwrap().flags & REGION_MMAP != 0;
+    assert_eq!(Vec::from_iter((0..6).filter(is_mapped)), [2]);
+
+    let file = client.region(2).unwrap().file_offset.as_ref().unwrap();
+    file.file().write_all_at(b"word", 64).unwrap();
+    let mut word = [0; 4];
+    client.region_read(2, 64, &mut word).unwrap();
+    assert_eq!(&word, b"word");
+    drop(client);
+    assert!(child.wait().unwrap().success());
 }

@@ -124,6 +124,7 @@ group_efa_checksum() {
 # The C driver reads registers as it comes and goes, and gives up on one after 50 ms.
 meets_register_deadline() {
 	local round rounds=500
+	modprobe efa
 	locate_device
 	dmesg -C
 	for ((round = 0; round < rounds; round++)); do
