@@ -35,7 +35,7 @@ static void write_nothing(struct ibv_qp *qp)
 }
 
 /* Events keep their order, so one for a second CQ shows that the first has none on its way. */
-static void one_event_for_each_arming(int unused)
+static void arming(int unused)
 {
 	struct completion completion;
 	struct ibv_cq_ex *marker;
@@ -116,7 +116,7 @@ static void source_gid(int type)
 
 void completion_cases(void)
 {
-	run_case("channel/arming", one_event_for_each_arming, 0);
+	run_case("channel/arming", arming, 0);
 	run_case("channel/many-cqs", many_cqs, 0);
 	run_case("source-gid/srd", source_gid, IBV_QPT_DRIVER);
 	run_case("source-gid/ud", source_gid, IBV_QPT_UD);
