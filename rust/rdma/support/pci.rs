@@ -16,7 +16,8 @@ use core::{
 use kernel::{
     device::{
         Bound,
-        Core, //
+        Core,
+        CoreInternal, //
     },
     dma::{
         Device as _,
@@ -157,14 +158,30 @@ unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
         name: &'static CStr,
         module: &'static ThisModule,
     ) -> Result {
-        // SAFETY: The caller meets the same requirements.
-        unsafe { pci::Adapter::<Scoped<T>>::register(pdrv, name, module) }
+        // SAFETY: The driver is being initialised, and the caller meets the same requirements.
+        unsafe {
+            (*pdrv.get()).shutdown = Some(shut_down);
+            pci::Adapter::<Scoped<T>>::register(pdrv, name, module)
+        }
     }
 
     unsafe fn unregister(pdrv: &Opaque<bindings::pci_driver>) {
         // SAFETY: The caller meets the same requirements.
         unsafe { pci::Adapter::<Scoped<T>>::unregister(pdrv) }
     }
+}
+
+/// # Safety
+///
+/// Only the PCI core may call this, as `shutdown` of the driver of an [`Adapter`].
+unsafe extern "C" fn shut_down(pdev: *mut bindings::pci_dev) {
+    // SAFETY: The core calls with the device's lock held, and only after a probe that succeeded. That
+    // has left a scope as the driver's data, which nothing else uses without that lock.
+    let scope = unsafe {
+        let pdev = &*pdev.cast::<pci::Device<CoreInternal<'_>>>();
+        pdev.as_ref().drvdata_borrow::<Scope<'_>>()
+    };
+    scope.shut_down(Sleepable::claim());
 }
 
 fn raw_pci_device(pdev: &pci::Device) -> *mut bindings::pci_dev {

@@ -2,7 +2,10 @@
 
 //! Resources that last for as long as a driver is bound.
 
-use crate::bindings;
+use crate::{
+    bindings,
+    Sleepable, //
+};
 use core::marker::PhantomData;
 use kernel::{
     device::{
@@ -25,6 +28,7 @@ use kernel::{
 pub struct Scope<'bound> {
     dev: &'bound Device<Bound>,
     resources: KVec<KBox<dyn Send + 'bound>>,
+    shutdown: Option<KBox<dyn Fn(Sleepable) + Send + 'bound>>,
     // With a shorter lifetime, a resource could borrow from the probe's stack.
     _invariant: PhantomData<fn(&'bound ()) -> &'bound ()>,
 }
@@ -41,6 +45,7 @@ impl<'bound> Scope<'bound> {
         Self {
             dev,
             resources: KVec::new(),
+            shutdown: None,
             _invariant: PhantomData,
         }
     }
@@ -48,6 +53,18 @@ impl<'bound> Scope<'bound> {
     /// Returns the device that is being bound.
     pub fn device(&self) -> &'bound Device<Bound> {
         self.dev
+    }
+
+    /// Has `stop` run if the system shuts down with the device bound, in place of any earlier one.
+    ///
+    /// The scope does not end then. This is for a device that would go on with DMA unasked.
+    pub fn on_shutdown(&mut self, stop: impl Fn(Sleepable) + Send + 'bound) -> Result {
+        self.shutdown = Some(KBox::new(stop, GFP_KERNEL)?);
+        Ok(())
+    }
+
+    pub(crate) fn shut_down(&self, sleepable: Sleepable) {
+        self.shutdown.iter().for_each(|stop| stop(sleepable));
     }
 
     /// Keeps `resource` until the scope ends. On failure it is dropped at once.
@@ -61,6 +78,8 @@ impl<'bound> Scope<'bound> {
 
 impl Drop for Scope<'_> {
     fn drop(&mut self) {
+        // It may share what the registrations own, and must not be the last to let go of that.
+        self.shutdown = None;
         while self.resources.pop().is_some() {}
     }
 }

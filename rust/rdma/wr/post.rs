@@ -52,6 +52,21 @@ trait Queue: Copy {
     /// `count` must be the length that it gives for its scatter list.
     unsafe fn submit(self, wr: *const Self::Raw, count: c_int, book: &mut impl Record) -> Result;
 
+    /// Returns whether `wr` has the commonest opcode, of which [`Self::submit_usual`] makes no test.
+    #[inline(always)]
+    fn is_usual(self, _wr: &Self::Raw) -> bool {
+        true
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::submit`], and `wr` must be a usual request with one element.
+    #[inline(always)]
+    unsafe fn submit_usual(self, wr: *const Self::Raw, book: &mut impl Record) -> Result {
+        // SAFETY: The caller meets the same requirements.
+        unsafe { self.submit(wr, 1, book) }
+    }
+
     fn ring(self);
 }
 
@@ -268,10 +283,6 @@ impl<T: Provider<Qp: SendQueue<T>>> Queue for Sends<'_, T> {
                 key: (*atomic).rkey,
             };
 
-            // Most requests are this, and it is spared the search below.
-            if opcode == bindings::IB_WR_SEND && !datagram {
-                return self.submit_as((wr, count), book, Operation::Send(Extra::None), IB_WC_SEND);
-            }
             match opcode {
                 bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM if datagram => {
                     let ud = wr.cast::<bindings::ib_ud_wr>();
@@ -282,6 +293,9 @@ impl<T: Provider<Qp: SendQueue<T>>> Queue for Sends<'_, T> {
                         immediate: immediate(bindings::IB_WR_SEND_WITH_IMM),
                     };
                     self.submit_as((wr, count), book, send, IB_WC_SEND)
+                }
+                bindings::IB_WR_SEND => {
+                    self.submit_as((wr, count), book, Operation::Send(Extra::None), IB_WC_SEND)
                 }
                 bindings::IB_WR_SEND_WITH_IMM => {
                     let extra = Extra::Immediate((*wr).ex.imm_data.to_ne_bytes());
@@ -329,6 +343,24 @@ impl<T: Provider<Qp: SendQueue<T>>> Queue for Sends<'_, T> {
                 }
                 _ => Err(EINVAL),
             }
+        }
+    }
+
+    #[inline(always)]
+    fn is_usual(self, wr: &Self::Raw) -> bool {
+        wr.opcode == bindings::IB_WR_SEND && !self.0.header.datagram
+    }
+
+    #[inline(always)]
+    unsafe fn submit_usual(self, wr: *const Self::Raw, book: &mut impl Record) -> Result {
+        // SAFETY: The caller vouches for the request, which is a send on a connection.
+        unsafe {
+            self.submit_as(
+                (wr, 1),
+                book,
+                Operation::Send(Extra::None),
+                bindings::IB_WC_SEND,
+            )
         }
     }
 
@@ -385,24 +417,59 @@ impl<W: Request> List<W> {
     /// Posts to one of a queue pair's own queues.
     #[inline(always)]
     fn post_to_qp<Q: OwnQueue<Raw = W>>(self, queue: Q) -> c_int {
-        let any = || Self::post_any(queue, self.first, self.failed);
         // SAFETY: The consumer leaves its list alone until the first of it completes.
-        let Some(wr) = (unsafe { self.first.as_ref() }) else {
-            return 0;
-        };
+        match unsafe { self.first.as_ref() } {
+            None => 0,
+            Some(wr) if !wr.next().is_null() || wr.count() != 1 => {
+                Self::post_any(queue, self.first, self.failed)
+            }
+            Some(wr) if queue.is_usual(wr) => self.post_one(
+                queue,
+                #[inline(always)]
+                |wr, book| {
+                    // SAFETY: The request is usual and has one element. `book` holds up its completion.
+                    unsafe { queue.submit_usual(wr, book) }
+                },
+            ),
+            Some(_) => Self::post_one_unusual(queue, self.first, self.failed),
+        }
+    }
+
+    /// Posts the list of these fields, which is one request with one element.
+    #[inline(never)]
+    fn post_one_unusual<Q: OwnQueue<Raw = W>>(
+        queue: Q,
+        first: *const W,
+        failed: *mut *const W,
+    ) -> c_int {
+        // INVARIANT: The caller passes its own fields.
+        Self { first, failed }.post_one(
+            queue,
+            #[inline(always)]
+            |wr, book| {
+                // SAFETY: The request has one element, and `book` holds up its completion.
+                unsafe { queue.submit(wr, 1, book) }
+            },
+        )
+    }
+
+    /// Has `submit` post the only request, if the queue is open.
+    #[inline(always)]
+    fn post_one<Q: OwnQueue<Raw = W>>(
+        self,
+        queue: Q,
+        submit: impl FnOnce(*const W, &mut Posting<'_>) -> Result,
+    ) -> c_int {
+        let any = || Self::post_any(queue, self.first, self.failed);
         let Some(ledger) = queue.qp().ledger(Q::SIDE) else {
             return any();
         };
-        if !wr.next().is_null() || wr.count() != 1 {
-            return any();
-        }
         let mut posting = ledger.post();
         if *posting.mode != Mode::Open {
             drop(posting);
             return any();
         }
-        // SAFETY: The request has one element, and `posting` holds up its completion.
-        if let Err(error) = unsafe { queue.submit(self.first, 1, &mut posting) } {
+        if let Err(error) = submit(self.first, &mut posting) {
             return self.fail_at(self.first, error);
         }
         drop(posting);

@@ -87,6 +87,10 @@ impl support::pci::Driver for Driver {
         let vectors = Vectors::msix(pdev, 1, 1 + kernel::cpu::nr_cpu_ids())?;
         let hardware = hardware::Hardware::new(sleepable, pdev, device.events())?;
         interrupt::serve_admin(scope, &vectors, &hardware)?;
+        scope.on_shutdown({
+            let hardware = hardware.clone();
+            move |sleepable| hardware.shut_down(sleepable)
+        })?;
 
         let features = features::Features::query(&hardware, sleepable)?;
         let windows = window::Windows::reserve(scope, &hardware, &features)?;

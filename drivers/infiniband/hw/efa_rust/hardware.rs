@@ -161,6 +161,12 @@ impl<'bound> Hardware<'bound> {
         self.pdev().as_ref()
     }
 
+    /// Resets the device for good, under whatever objects it has.
+    pub(crate) fn shut_down(&self, sleepable: Sleepable) {
+        let _admin = self.admin.lock();
+        self.control.stop(sleepable, abi::REGS_RESET_SHUTDOWN);
+    }
+
     /// Has the command that waits look for its completion.
     pub(crate) fn wake(&self) {
         self.answered.complete();
@@ -217,7 +223,7 @@ impl<'bound> Hardware<'bound> {
     /// Runs a command. If it is `vital`, the device has failed unless it succeeds.
     fn run(&self, sleepable: Sleepable, request: &Request<'_>, vital: bool) -> Result<Response> {
         let mut admin = self.admin.lock();
-        let result = match self.health.is_dead() {
+        let result = match self.health.is_dead() || self.control.stopped.load(Relaxed) {
             true => Err(EIO),
             false => self.submit(sleepable, &mut admin, request, vital),
         };

@@ -49,6 +49,7 @@ constants! {
 
     REGS_RESET_NORMAL: u32 = 0;
     REGS_RESET_DRIVER_INVALID_STATE: u32 = 4;
+    REGS_RESET_SHUTDOWN: u32 = 6;
 }
 
 layouts! {
