@@ -5,12 +5,17 @@
 FAIL_SLAB=/sys/kernel/debug/failslab
 FAIL_PAGE=/sys/kernel/debug/fail_page_alloc
 
-# kmemleak has an object for each of the others. And the kernel warns as it frees any driver's
-# interrupt, if it could not create one of its files in /proc/irq.
+# These caches are spared, for reasons that hold with any driver:
+#   kmemleak_*       there is an object for each of the others
+#   proc_dir_entry   freeing an interrupt warns if one of its files in /proc/irq is missing
+#   radix_tree_node  DMA debugging switches itself off, and ib_uverbs leaks the nodes before it
 choose_caches() {
 	local cache
 	for cache in /sys/kernel/slab/*; do
-		[[ $cache == */kmemleak_* || $cache == */proc_dir_entry ]] || echo "$1" >"$cache/failslab"
+		case ${cache##*/} in
+		kmemleak_* | proc_dir_entry | radix_tree_node) ;;
+		*) echo "$1" >"$cache/failslab" ;;
+		esac
 	done
 	echo Y >$FAIL_SLAB/cache-filter
 }
@@ -55,9 +60,7 @@ fail_user_verbs() {
 	measured "$failing" fail-verbs "$(sized 10 1)"
 }
 
-# For any driver, ib_uverbs leaks the empty nodes that a failed insertion leaves in its radix tree.
 fail_probe() {
-	echo 0 >/sys/kernel/slab/radix_tree_node/failslab
 	unbind_device
 	measured "$failing" fail-probe "$driver_path" "$function" "$(sized 100 1)"
 	bind_device
