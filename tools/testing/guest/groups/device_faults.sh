@@ -165,15 +165,15 @@ group_dead_device() {
 # The seed picks what to lie about. Any outcome will do that keeps the verbs' promises.
 random_lies() {
 	local seed outcome fired said lied=0 seeds=25
+	local kinds=(bad-capability "bad-"{response,completion,index}",chance=0.3")
 	for ((seed = 0; seed < seeds; seed++)); do
-		trial $((2 * PATIENCE)) probe 1 "bad-capability,seed=$seed" \
-			"bad-"{response,completion,index}",chance=0.1,seed=$seed"
+		trial $((2 * PATIENCE)) probe 1 "${kinds[seed % ${#kinds[@]}]},seed=$seed"
 		echo "seed $seed: $outcome"
 		[[ $outcome != hang && $outcome != BROKEN* ]]
 		((fired == 0)) || lied=$((lied + 1))
 	done
-	figure "$seeds seeds; in $lied of them each of the four kinds of lie fired"
-	((lied > 0))
+	figure "$seeds seeds, of which $lied told a lie"
+	((lied > seeds / 2))
 }
 
 group_random_lies() {
