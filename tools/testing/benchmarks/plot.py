@@ -6,7 +6,7 @@ from html import escape
 
 from .report import Result, Series, number
 
-_LEFT, _WIDTH, _MARGIN, _LINE = 300, 440, 40, 22
+_LEFT, _WIDTH, _MARGIN, _LINE = 320, 440, 40, 22
 _COLOURS = {True: "#1b6ca8", False: "#c8401e"}
 
 

@@ -34,7 +34,9 @@ class Side:
 
     def command(self) -> list[str]:
         """Returns the command line that boots the guest and has it wait for requests."""
-        guest = Guest(self.name, "bench-server", self.driver, peer=self.peer, options=self.options)
+        # The drivers' own KUnit suites would run as they load.
+        options = (*self.options, "--append=kunit.filter_glob=bench")
+        guest = Guest(self.name, "bench-server", self.driver, peer=self.peer, options=options)
         return [
             "env",
             f"RDMA_VM_POSTED_WRITES={int(not self.synchronous)}",
@@ -85,7 +87,7 @@ class Running:
 
 @contextlib.contextmanager
 def boot(side: Side) -> Iterator[Running]:
-    """Starts a guest, and waits until it answers."""
+    """Starts a guest. The first request waits until it has booted."""
     shutil.rmtree(OUTPUT / side.name, ignore_errors=True)
     (OUTPUT / side.name).mkdir(parents=True)
     ours, theirs = socket.socketpair()
@@ -98,6 +100,5 @@ def boot(side: Side) -> Iterator[Running]:
                 process.child(argv, output, cwd=checkout.TOP, stop=signal.SIGTERM)
             )
         guest = Running(side, child, ours)
-        guest.run("true")
         yield guest
         guest.power_off()
