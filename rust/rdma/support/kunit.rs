@@ -11,12 +11,20 @@ use kernel::{
     },
     error::to_result,
     faux,
-    prelude::*, //
+    prelude::*,
+    str::CString,
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    }, //
 };
 
 /// Runs `test` as the probe of a device that can do DMA, and then unbinds the device.
 pub fn with_device(test: impl for<'bound> FnOnce(&mut Scope<'bound>) -> Result) -> Result {
-    let faux = faux::Registration::new(c"rust-rdma-kunit", None)?;
+    // A failed assertion leaves its device behind, which must not fail the tests after it.
+    static DEVICES: Atomic<u32> = Atomic::new(0);
+    let name = CString::try_from_fmt(fmt!("rust-rdma-kunit{}", DEVICES.fetch_add(1, Relaxed)))?;
+    let faux = faux::Registration::new(&name, None)?;
     let faux: &faux::Device<Bound> = faux.as_ref();
     let dev: &Device<Bound> = faux.as_ref();
     let raw = super::scope::raw_device(dev);
