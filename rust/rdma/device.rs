@@ -316,6 +316,7 @@ impl<T: Provider> Unregistered<T> {
         ops.uverbs_abi_ver = T::ABI_VERSION;
         ops.port_groups = no_port_groups();
         ops.get_dev_fw_str = Some(firmware);
+        ops.destroy_comp_cntr = Some(no_counters);
         attributes::install::<T>(&mut ops);
         port::install::<T>(&mut ops);
         context::install::<T>(&mut ops);
@@ -548,4 +549,10 @@ unsafe extern "C" fn firmware(device: *mut bindings::ib_device, out: *mut c_char
         out.copy_from_nonoverlapping(version.as_ptr(), len);
         out.add(len).write(0);
     }
+}
+
+/// Never runs. With it, the core refuses a completion counter with [`EOPNOTSUPP`], where it would
+/// otherwise say that it does not know the command.
+extern "C" fn no_counters(_: *mut bindings::ib_comp_cntr) -> c_int {
+    EOPNOTSUPP.to_errno()
 }

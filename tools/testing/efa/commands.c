@@ -122,7 +122,6 @@ static void cq_buffer(int unused)
 static void completion_counters(int unused)
 {
 	uint32_t count;
-	int error;
 
 	open_end(&a, IBV_QPT_UD);
 	begin(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_COMP_CNTR_CAPS);
@@ -131,9 +130,7 @@ static void completion_counters(int unused)
 
 	begin(UVERBS_OBJECT_COMP_CNTR, UVERBS_METHOD_COMP_CNTR_CREATE);
 	add(UVERBS_ATTR_CREATE_COMP_CNTR_HANDLE, 0, 0);
-	error = send_command();
-	/* The core answers for a kind of object that a driver does not have. */
-	check(error == EPROTONOSUPPORT, "creating a counter: %s", strerror(error));
+	refused(send_command());
 }
 
 void command_cases(void)
