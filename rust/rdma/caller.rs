@@ -155,7 +155,8 @@ impl Udata<'_> {
     pub fn request<R: FromBytes + IntoBytes>(&self, min_len: usize) -> Result<R> {
         let mut request = R::new_zeroed();
         let bytes = request.as_mut_bytes();
-        // SAFETY: `raw` is valid by the type invariant, and `bytes` can take any `bytes.len()` bytes.
+        // SAFETY: `raw` is valid by the type invariant, and `bytes` can take any `bytes.len()`
+        // bytes.
         to_result(unsafe {
             bindings::_ib_copy_validate_udata_in(
                 self.raw.as_ptr(),
@@ -173,7 +174,8 @@ impl Udata<'_> {
     pub fn request_prefix<R: FromBytes + IntoBytes>(&self) -> Result<R> {
         let mut request = R::new_zeroed();
         let (raw, bytes) = (self.raw.as_ptr(), request.as_mut_bytes());
-        // SAFETY: `raw` is valid by the type invariant, and `bytes` can take any `bytes.len()` bytes.
+        // SAFETY: `raw` is valid by the type invariant, and `bytes` can take any `bytes.len()`
+        // bytes.
         to_result(unsafe {
             bindings::ib_copy_from_udata(
                 bytes.as_mut_ptr().cast(),

@@ -106,8 +106,8 @@ pub trait KernelOperations<T: Provider>: Operations<T> {
 
     /// Moves the first entries by a short cut, for as long as they are plain successes.
     ///
-    /// Returns whether that has emptied the queue. If not, and there is room, [`Self::poll`] follows.
-    /// Mark this `#[inline(always)]`.
+    /// Returns whether that has emptied the queue. If not, and there is room, [`Self::poll`]
+    /// follows. Mark this `#[inline(always)]`.
     #[inline(always)]
     fn poll_plain(&self, _completions: &mut PlainCompletions<'_>) -> bool {
         false
@@ -116,7 +116,8 @@ pub trait KernelOperations<T: Provider>: Operations<T> {
     /// Asks the device for one [`CqEvents::completion`]. Returns whether entries are waiting.
     fn arm(&self, notify: Notify) -> bool;
 
-    /// Removes the entries of a queue pair that was reset or destroyed, keeping the others in order.
+    /// Removes the entries of a queue pair that was reset or destroyed, keeping the others in
+    /// order.
     ///
     /// The cookie of each goes to `removed`, so that a shared receive queue gets its room back.
     fn purge(&self, qp_handle: u32, removed: &mut dyn FnMut(Cookie));
@@ -341,7 +342,8 @@ pub(crate) unsafe extern "C" fn create_for_kernel<T: Provider<Cq: KernelOperatio
     })
 }
 
-/// Polls the locked queue `data` for up to `count` completions, and their GIDs unless `gids` is null.
+/// Polls the locked queue `data` for up to `count` completions, and their GIDs unless `gids` is
+/// null.
 ///
 /// # Safety
 ///
@@ -370,8 +372,8 @@ unsafe fn poll_locked<T: Provider<Cq: KernelOperations<T>>>(
     completions.finish() as u32
 }
 
-/// Takes the short cut on the locked queue `data`. Returns the room that is left, and whether the queue
-/// is empty. As a function of its own, this has all the registers for its loop.
+/// Takes the short cut on the locked queue `data`. Returns the room that is left, and whether the
+/// queue is empty. As a function of its own, this has all the registers for its loop.
 ///
 /// # Safety
 ///
@@ -393,8 +395,8 @@ unsafe fn poll_plain<T: Provider<Cq: KernelOperations<T>>>(
 ///
 /// # Safety
 ///
-/// `cq` must be a kernel consumer's live queue on a device of `T`. `wcs` and `gids` must have room for
-/// `count` elements that nothing else uses during the call.
+/// `cq` must be a kernel consumer's live queue on a device of `T`. `wcs` and `gids` must have room
+/// for `count` elements that nothing else uses during the call.
 pub(crate) unsafe fn poll_with_gids<T: Provider<Cq: KernelOperations<T>>>(
     cq: *mut bindings::ib_cq,
     count: c_int,

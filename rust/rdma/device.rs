@@ -114,8 +114,8 @@ pub trait Provider: Send + Sync + Sized {
 c_enum! {
     /// The number by which userspace knows a driver.
     ///
-    /// Some numbers are missing on purpose. Their C drivers look devices up by number, and would take
-    /// ours for their own.
+    /// Some numbers are missing on purpose. Their C drivers look devices up by number, and would
+    /// take ours for their own.
     #[non_exhaustive]
     pub enum DriverId {
         /// No provider in rdma-core.
@@ -414,7 +414,8 @@ impl<T: Provider> Unregistered<T> {
         self.counters = counters::install::<T>(&mut self.ops);
     }
 
-    /// Lets processes call `M` on their regions. Numbers that are out of range or taken are refused.
+    /// Lets processes call `M` on their regions. Numbers that are out of range or taken are
+    /// refused.
     pub fn add_mr_method<M: ioctl::MrMethod<T>>(&mut self) -> Result {
         self.methods.add_for_mr::<T, M>()
     }
@@ -473,9 +474,9 @@ impl<T: Provider> Unregistered<T> {
         let raw = device.as_raw();
         self.ops.device_group = registration.fixed.files.as_raw();
 
-        // SAFETY: `raw` starts an `Allocation`. Until it is registered, others use only its reference
-        // counts. The boxes stay in place in `registration`, which the scope drops after everything
-        // that this function adds later.
+        // SAFETY: `raw` starts an `Allocation`. Until it is registered, others use only its
+        // reference counts. The boxes stay in place in `registration`, which the scope drops after
+        // everything that this function adds later.
         unsafe {
             let allocation = raw.cast::<Allocation>();
             (*allocation).fixed = &raw const *registration.fixed;
@@ -500,8 +501,8 @@ impl<T: Provider> Unregistered<T> {
             to_result(unsafe { bindings::ib_device_set_netdev(raw, ptr::null_mut(), 1) })?;
             let device = device.clone();
             let handler = move |netdev: &_, event| {
-                // SAFETY: The callback is for `T`, by the type invariant. The port data was allocated
-                // above, and the scope drops the provider after the notifier.
+                // SAFETY: The callback is for `T`, by the type invariant. The port data was
+                // allocated above, and the scope drops the provider after the notifier.
                 unsafe { netdev_event(device.as_raw(), netdev, event) }
             };
             // SAFETY: The handler borrows nothing.

@@ -94,8 +94,8 @@ impl DeviceEvents {
 
     /// Reports that the device has failed for good, and has stopped using memory.
     ///
-    /// From now on the requests of kernel consumers are flushed without the driver. Unlike the other
-    /// events, this one may be reported from anywhere.
+    /// From now on the requests of kernel consumers are flushed without the driver. Unlike the
+    /// other events, this one may be reported from anywhere.
     pub fn fatal(&self) {
         self.while_registered(|device| {
             // SAFETY: The device is registered, and every device has a port 1.
@@ -248,7 +248,8 @@ impl CqEvents {
 pub struct QpEvents(pub(crate) Arc<Gate<bindings::ib_qp>>);
 
 impl QpEvents {
-    /// Reports `event`. [`QpEvent::Established`] is dropped unless the queue pair is being connected.
+    /// Reports `event`. [`QpEvent::Established`] is dropped unless the queue pair is being
+    /// connected.
     pub fn report(&self, event: QpEvent) {
         // Consumers pass that event to their connection, which they destroy after the drain.
         let is_late = |qp| {

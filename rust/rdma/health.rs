@@ -75,8 +75,8 @@ impl Health {
 
     /// Gives up on the device. Returns the error for the caller's caller.
     ///
-    /// `stop` must end the device's use of memory. Every call runs it, as its caller may free memory
-    /// before an earlier call has finished. The first call then logs `reason` and reports
+    /// `stop` must end the device's use of memory. Every call runs it, as its caller may free
+    /// memory before an earlier call has finished. The first call then logs `reason` and reports
     /// [`DeviceEvents::fatal`].
     #[cold]
     pub fn fail(&self, reason: fmt::Arguments<'_>, stop: impl FnOnce()) -> Error {

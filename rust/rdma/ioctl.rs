@@ -96,7 +96,8 @@ impl Call<'_> {
         self.sleepable
     }
 
-    /// Returns `value` in the attribute `id`. Unless that is an output of this size, gives [`EINVAL`].
+    /// Returns `value` in the attribute `id`. Unless that is an output of this size, gives
+    /// [`EINVAL`].
     pub fn write<V: IntoBytes + Immutable>(&self, id: u16, value: &V) -> Result {
         let bytes = value.as_bytes();
         if !self

@@ -5,8 +5,8 @@
 //! A consumer follows the ID in a completion as a pointer, and frees what it points to. So the ID
 //! stays here, and drivers and devices get a cookie that redeems it at most once.
 //!
-//! A send or receive queue has a [`Ledger`], which is a ring. Posting holds its lock, and polling that
-//! of the completion queue, so the two sides share only a [`Position`] each.
+//! A send or receive queue has a [`Ledger`], which is a ring. Posting holds its lock, and polling
+//! that of the completion queue, so the two sides share only a [`Position`] each.
 
 mod pool;
 
@@ -110,8 +110,8 @@ pub(crate) enum Mode {
 ///
 /// - `slots` has a power of two of elements, and `mask` is one step fewer.
 ///   `room` is at most as many steps.
-/// - The cookies from `retired` up to `posted` are outstanding, and span at most `room`. Their slots
-///   are only read, by the one [`Redeemer`], which alone advances `retired`.
+/// - The cookies from `retired` up to `posted` are outstanding, and span at most `room`. Their
+///   slots are only read, by the one [`Redeemer`], which alone advances `retired`.
 /// - The other slots, and `posted`, are written only with `mode` locked.
 #[pin_data]
 #[repr(C)]
@@ -190,7 +190,8 @@ impl Ledger {
 
 /// # Invariants
 ///
-/// `mode` is that of `ledger`. The slots from `posted` up to `next` are filled, and within its room.
+/// `mode` is that of `ledger`. The slots from `posted` up to `next` are filled, and within its
+/// room.
 pub(crate) struct Posting<'a> {
     ledger: &'a Ledger,
     next: u64,
@@ -273,8 +274,8 @@ impl Redeemer {
 
     /// Takes the request of `cookie` off the record, and the earlier ones with it.
     ///
-    /// Nothing changes on an error: [`EINVAL`] if the request is not outstanding or is not one whose
-    /// success is reported, and [`EPROTO`] if an earlier one is still owed its completion.
+    /// Nothing changes on an error: [`EINVAL`] if the request is not outstanding or is not one
+    /// whose success is reported, and [`EPROTO`] if an earlier one is still owed its completion.
     pub(crate) fn redeem(&self, cookie: Cookie, succeeded: bool) -> Result<Entry> {
         let find = || {
             let (oldest, end) = self.outstanding();

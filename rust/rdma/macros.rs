@@ -78,8 +78,8 @@ macro_rules! c_flags {
 
 /// Returns the name and the key of a new lock class.
 ///
-/// Lockdep compares names by address. With the `kernel` crate's macros, each driver that generic code
-/// is compiled into would get a copy of the name for the one key.
+/// Lockdep compares names by address. With the `kernel` crate's macros, each driver that generic
+/// code is compiled into would get a copy of the name for the one key.
 macro_rules! lock_class {
     ($name:literal) => {{
         #[inline(never)]

@@ -81,8 +81,8 @@ impl Mapping {
         let parent = unsafe { kernel::device::Device::from_raw((*(*context).device).dma_device) };
         let pdev = pci::from_device(parent).ok_or(EINVAL)?;
         let pfn = (pci::bar_pages(pdev, index, offset, len as u64)? >> PAGE_SHIFT).try_into()?;
-        // SAFETY: The pages are the device's own. The core cuts the mapping off before the device is
-        // unregistered. Nothing can fail after this.
+        // SAFETY: The pages are the device's own. The core cuts the mapping off before the device
+        // is unregistered. Nothing can fail after this.
         to_result(unsafe {
             bindings::rdma_user_mmap_io(context, vma, pfn, len, prot, core::ptr::null_mut())
         })

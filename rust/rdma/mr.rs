@@ -136,8 +136,8 @@ pub struct Registration<'a, T: Provider> {
 impl<'a, T: Provider> Registration<'a, T> {
     /// # Safety
     ///
-    /// `request` must be valid. Its region must be null, or be on a device of `T` and not be changed
-    /// or destroyed during `'a`.
+    /// `request` must be valid. Its region must be null, or be on a device of `T` and not be
+    /// changed or destroyed during `'a`.
     pub(crate) unsafe fn from_raw(request: *const bindings::ib_reg_wr) -> Result<Self> {
         // SAFETY: `request` is valid.
         let (mr, key, access) = unsafe { ((*request).mr, (*request).key, (*request).access) };

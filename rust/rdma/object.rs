@@ -57,8 +57,8 @@ impl<C, H, D> Object<C, H, D> {
     ///
     /// # Safety
     ///
-    /// [`Self::init`] must have succeeded for `raw`, with this `H`, and with this `D` unless that is
-    /// `()`. The object must not be destroyed during `'a`.
+    /// [`Self::init`] must have succeeded for `raw`, with this `H`, and with this `D` unless that
+    /// is `()`. The object must not be destroyed during `'a`.
     #[inline]
     pub(crate) unsafe fn from_raw<'a>(raw: *mut C) -> &'a Self {
         // SAFETY: `raw` is the first field of a live `Self`.

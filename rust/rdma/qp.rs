@@ -172,11 +172,12 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
 
     /// Applies `change`, or nothing of it. [`Change::next_state`] checks it against the standard.
     ///
-    /// After a change to [`State::Reset`], the device must write no completion for earlier requests.
+    /// After a change to [`State::Reset`], the device must write no completion for earlier
+    /// requests.
     ///
     /// A kernel consumer's change to [`State::Error`] cannot fail, as it frees its requests either
-    /// way. They are flushed without the driver on an error, or if the device has not flushed them in
-    /// five seconds. So whatever this returns, the device must have stopped using their memory.
+    /// way. They are flushed without the driver on an error, or if the device has not flushed them
+    /// in five seconds. So whatever this returns, the device must have stopped using their memory.
     fn modify(&self, caller: Caller<'_, T>, change: &Change) -> Result;
 
     /// Returns the queue pair's state, and all attributes that it has.
@@ -224,8 +225,8 @@ impl Header {
     ///
     /// # Safety
     ///
-    /// `qp` must be this header's. To be live it must be fully created, and it must leave that stage
-    /// before it is destroyed.
+    /// `qp` must be this header's. To be live it must be fully created, and it must leave that
+    /// stage before it is destroyed.
     unsafe fn enter(&self, qp: *mut bindings::ib_qp, stage: Stage) {
         for membership in self.memberships() {
             // SAFETY: The caller meets the same requirements.
@@ -382,8 +383,8 @@ unsafe extern "C" fn modify<T: Provider>(
         if let Some(state) = state {
             header.wanted.store(state.as_raw(), Relaxed);
         }
-        // Creation can fail after its callback, so only this call shows that it did not. Passing the
-        // gate also waits for an event that saw the previous state.
+        // Creation can fail after its callback, so only this call shows that it did not. Passing
+        // the gate also waits for an event that saw the previous state.
         // SAFETY: The consumer has the queue pair, and `destroy` moves it on.
         unsafe { header.enter(qp, Stage::Live) };
 

@@ -2,15 +2,16 @@
 
 //! Abstractions for RDMA drivers.
 //!
-//! A driver implements [`device::Provider`] for its device, and the `Operations` trait of each verbs
-//! object for a type of its own. It then registers the device in its probe:
+//! A driver implements [`device::Provider`] for its device, and the `Operations` trait of each
+//! verbs object for a type of its own. It then registers the device in its probe:
 //!
 //! | Object | Every driver | Optional |
 //! |---|---|---|
 //! | device | [`device::Provider`] | [`roce::Operations`], [`counters::Operations`] |
 //! | user context | [`context::Operations`] | |
 //! | protection domain | [`pd::Operations`] | |
-//! | memory region | [`mr::Operations`] | [`mr::KernelOperations`], [`mr::FastOperations`], [`ioctl::MrMethod`] |
+//! | memory region | [`mr::Operations`] | [`mr::KernelOperations`], [`mr::FastOperations`] |
+//! | ioctl method | | [`ioctl::MrMethod`] |
 //! | completion queue | [`cq::Operations`] | [`cq::KernelOperations`], [`source_gid::Operations`] |
 //! | queue pair | [`qp::Operations`] | [`wr::SendQueue`], [`wr::ReceiveQueue`] |
 //! | shared receive queue | | [`srq::Operations`], [`wr::ReceiveQueue`] |
@@ -32,10 +33,10 @@
 //!
 //! # Soundness
 //!
-//! A driver can tell its device to do DMA anywhere. Apart from that, safe code cannot corrupt memory
-//! through this crate. In particular, kernel consumers treat a work request's ID as a pointer, so
-//! drivers never see it: see [`wr::Cookie`]. This relies on consumers keeping the rules of the verbs;
-//! `Documentation/abstractions.rst` names two places where they do not.
+//! A driver can tell its device to do DMA anywhere. Apart from that, safe code cannot corrupt
+//! memory through this crate. In particular, kernel consumers treat a work request's ID as a
+//! pointer, so drivers never see it: see [`wr::Cookie`]. This relies on consumers keeping the rules
+//! of the verbs; `Documentation/abstractions.rst` names two places where they do not.
 //!
 //! # Examples
 //!

@@ -58,8 +58,8 @@ unsafe impl Sync for Umem<'_> {}
 impl<'bound> Umem<'bound> {
     /// Pins the pages that hold `len` bytes at `address` of the calling process.
     ///
-    /// `dev` must be the parent of the RDMA device that is being called. The pages count against the
-    /// process's limit of locked memory.
+    /// `dev` must be the parent of the RDMA device that is being called. The pages count against
+    /// the process's limit of locked memory.
     pub fn pin(
         dev: &'bound Device<Bound>,
         udata: Udata<'_>,
@@ -73,7 +73,8 @@ impl<'bound> Umem<'bound> {
             return Err(EINVAL);
         }
         let (address, len) = (address.try_into()?, len.try_into()?);
-        // SAFETY: The device is registered and the current task is a process, by the same invariant.
+        // SAFETY: The device is registered and the current task is a process, by the same
+        // invariant.
         let raw = unsafe { bindings::ib_umem_get_va(device, address, len, access.as_raw()) };
 
         // INVARIANT: `dev` is the device's parent, as checked above.
@@ -90,14 +91,16 @@ impl<'bound> Umem<'bound> {
         self.blocks_of(PAGE_SIZE)
     }
 
-    /// Returns the DMA addresses of the fewest blocks that cover the memory, if it starts at `iova`.
+    /// Returns the DMA addresses of the fewest blocks that cover the memory, if it starts at
+    /// `iova`.
     ///
     /// `sizes` has a bit for each size of block that the device can use. If none fits, or `iova` is
     /// at another offset in its block than the memory is, gives [`EOPNOTSUPP`].
     pub fn blocks(&mut self, sizes: u64, iova: u64) -> Result<Blocks<'_>> {
         // CAST: Sizes beyond a word are of no use.
         let sizes = sizes as c_ulong;
-        // SAFETY: `raw` is valid by the type invariant, and nothing else reads its `iova` meanwhile.
+        // SAFETY: `raw` is valid by the type invariant, and nothing else reads its `iova`
+        // meanwhile.
         match unsafe { bindings::ib_umem_find_best_pgsz(self.raw.as_ptr(), sizes, iova) } {
             0 => Err(EOPNOTSUPP),
             size => Ok(self.blocks_of(size)),

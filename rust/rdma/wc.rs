@@ -97,8 +97,8 @@ pub struct Completion {
     pub vendor_error: u32,
     /// The bytes that were received or read.
     pub byte_len: u32,
-    /// Whether a write with immediate data used up the request, rather than a message. `byte_len` is
-    /// then the length of the write, which has nothing to do with the request's buffer.
+    /// Whether a write with immediate data used up the request, rather than a message. `byte_len`
+    /// is then the length of the write, which has nothing to do with the request's buffer.
     pub by_write: bool,
     /// What came beside the message.
     pub extra: Extra,
@@ -347,12 +347,13 @@ impl<'a> Completions<'a> {
     /// # Errors
     ///
     /// - [`ENOSPC`] if there is no room. Nothing has changed.
-    /// - [`EMSGSIZE`] if a message claims more bytes than were posted, or a datagram has no room for
-    ///   its header. It has been delivered as [`Status::LocalLength`].
+    /// - [`EMSGSIZE`] if a message claims more bytes than were posted, or a datagram has no room
+    ///   for its header. It has been delivered as [`Status::LocalLength`].
     /// - [`ENOENT`] if no such queue pair uses this completion queue.
     /// - [`EINVAL`] if the cookie is not outstanding, or is that of an unsignalled success.
-    /// - [`EPROTO`] if an earlier request has not had the completion that it is owed. The queue pair's
-    ///   requests are now flushed without the driver, which must stop its device from using them.
+    /// - [`EPROTO`] if an earlier request has not had the completion that it is owed. The queue
+    ///   pair's requests are now flushed without the driver, which must stop its device from using
+    ///   them.
     pub fn push(&mut self, completion: &Completion) -> Result {
         if self.is_full() {
             return Err(ENOSPC);

@@ -4,19 +4,24 @@
 //!
 //! Posting does not sleep. For each queue, one request is written at a time, with interrupts off.
 //! The doorbell is rung once for a list, also when the list fails part of the way. A driver gets no
-//! receive before its queue pair has left reset, and no send before it is ready to send or has failed.
+//! receive before its queue pair has left reset, and no send before it is ready to send or has
+//! failed.
 //!
 //! Mark the methods here `#[inline(always)]`: what they do for other opcodes then costs nothing.
 //!
-//! Once a consumer has moved its queue pair to the error state, it relies on a completion for whatever
-//! it posts. If the driver refuses such a request, all requests are flushed without the driver.
+//! Once a consumer has moved its queue pair to the error state, it relies on a completion for
+//! whatever it posts. If the driver refuses such a request, all requests are flushed without the
+//! driver.
 
+mod decode;
 mod post;
 
-pub(crate) use self::post::{
-    install,
-    post_shared,
-    Receiving, //
+pub(crate) use self::{
+    decode::Receiving,
+    post::{
+        install,
+        post_shared, //
+    }, //
 };
 
 use crate::{
@@ -32,8 +37,9 @@ pub(crate) const MAX_SGE: u32 = u16::MAX as u32;
 
 /// Stands for a work request, from its posting to its completion.
 ///
-/// A driver passes it through the device, and returns it in a [`Completion`](crate::wc::Completion).
-/// It is checked there, so any value is safe: one that is not outstanding completes nothing.
+/// A driver passes it through the device, and returns it in a
+/// [`Completion`](crate::wc::Completion). It is checked there, so any value is safe: one that is
+/// not outstanding completes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cookie(pub u64);
 

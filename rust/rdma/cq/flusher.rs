@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Announces the completions that this crate makes in a driver's place, and watches for missing ones.
+//! Announces the completions that this crate makes in a driver's place, and watches for missing
+//! ones.
 //!
-//! Consumers free their requests once a drain returns, even if it failed, and they wait for ever. So
-//! when a driver cannot flush a queue pair, or its device has died or keeps silent, polls complete the
-//! requests from the ledgers. The completion handlers run from a work item, as they must not run from
-//! inside a verb.
+//! Consumers free their requests once a drain returns, even if it failed, and they wait for ever.
+//! So when a driver cannot flush a queue pair, or its device has died or keeps silent, polls
+//! complete the requests from the ledgers. The completion handlers run from a work item, as they
+//! must not run from inside a verb.
 
 use super::{
     header,
@@ -78,7 +79,8 @@ impl WorkQueue {
 
 impl Drop for WorkQueue {
     fn drop(&mut self) {
-        // SAFETY: The queue is ours. The module is going, so every driver and its flushers have gone.
+        // SAFETY: The queue is ours. The module is going, so every driver and its flushers have
+        // gone.
         unsafe { bindings::destroy_workqueue(WORK_QUEUE.load(Relaxed).cast()) }
     }
 }
@@ -118,8 +120,10 @@ impl Flusher {
         let (name, key) = lock_class!(c"rdma::Flusher");
         // INVARIANT: `init_delayed_work` initialises `work`, and the caller vouches for `halt`.
         pin_init!(Self {
-            // SAFETY: `work` is valid for writes, and pinned.
-            work <- Opaque::ffi_init(|work| unsafe { bindings::init_delayed_work(work, Some(Self::run)) }),
+            work <- Opaque::ffi_init(|work| {
+                // SAFETY: `work` is valid for writes, and pinned.
+                unsafe { bindings::init_delayed_work(work, Some(Self::run)) }
+            }),
             state <- Mutex::new(State::default(), name, key),
             device_failed: Atomic::new(false),
             halt,
@@ -202,7 +206,8 @@ impl Flusher {
             // SAFETY: The gate is open and locked.
             unsafe { notify(cq) };
         } else if sending && !failed {
-            // SAFETY: A device is registered while it has a queue, and the function is for its driver.
+            // SAFETY: A device is registered while it has a queue, and the function is for its
+            // driver.
             unsafe { (self.halt)((*cq).device) };
         }
         waiting

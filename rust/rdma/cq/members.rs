@@ -98,7 +98,8 @@ impl Members {
             .set(self.flush_due.get() || member.has_requests());
     }
 
-    /// Redeems `cookie` for `member`, which is one of these. [`None`] is a completion to be dropped.
+    /// Redeems `cookie` for `member`, which is one of these. [`None`] is a completion to be
+    /// dropped.
     ///
     /// The errors are those of [`Completions::push`](crate::wc::Completions::push).
     pub(crate) fn redeem(
@@ -317,7 +318,8 @@ impl Membership {
         }
     }
 
-    /// Gives the device a while to flush the queue pair, which has failed. Then [`Self::flush`] is due.
+    /// Gives the device a while to flush the queue pair, which has failed. Then [`Self::flush`] is
+    /// due.
     pub(crate) fn expect_flush(&self) {
         let members = self.header().members.lock();
         if let Some(member) = self.find(&members).filter(|it| it.deadline.get().is_none()) {

@@ -42,9 +42,9 @@ c_flags! {
 
 /// A device's identity and limits. Start from the default.
 ///
-/// The limits of features that are not turned on are reported as zero. With kernel verbs, the limits
-/// of scatter lists must be from 1 to 65535, those of queues from 1 to 2<sup>24</sup>, and one of
-/// the page sizes must be no larger than the kernel's.
+/// The limits of features that are not turned on are reported as zero. With kernel verbs, the
+/// limits of scatter lists must be from 1 to 65535, those of queues from 1 to 2<sup>24</sup>, and
+/// one of the page sizes must be no larger than the kernel's.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Attributes {

@@ -56,7 +56,8 @@ impl Tracking {
             unsafe { ((*qp).device, (*qp).send_cq, (*qp).recv_cq, (*qp).port) };
         let join = |cq, ledgers, pool| {
             let member = Member::new(qp, port, kind.is_datagram(), ledgers, pool);
-            // SAFETY: The queue is on the same device, and the core counts the queue pair as a user.
+            // SAFETY: The queue is on the same device, and the core counts the queue pair as a
+            // user.
             unsafe { Membership::new(cq, handle, member) }.map(Some)
         };
 

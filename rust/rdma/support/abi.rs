@@ -30,7 +30,8 @@ macro_rules! layouts {
         $(#[$meta])*
         $(#[doc(alias = $c_name)])?
         #[derive(Clone, Copy, Default)]
-        #[derive(zerocopy_derive::FromBytes, zerocopy_derive::IntoBytes, zerocopy_derive::Immutable)]
+        #[derive(zerocopy_derive::FromBytes, zerocopy_derive::IntoBytes)]
+        #[derive(zerocopy_derive::Immutable)]
         #[repr(C)]
         pub(crate) struct $name {
             $($(#[$field_meta])* pub(crate) $field: $type,)*

@@ -135,7 +135,8 @@ impl<F: Fn(&Device, Event) + Sync> Notifier<F> {
         if let Some(event) = Event::from_raw(command) {
             // SAFETY: `block` is the first field of a `Self` whose handler is initialised.
             let handler = unsafe { &(*block.cast::<Self>()).handler };
-            // SAFETY: The chain passes a valid net device, and holds the RTNL lock for these events.
+            // SAFETY: The chain passes a valid net device, and holds the RTNL lock for these
+            // events.
             let netdev = unsafe { &*bindings::netdev_notifier_info_to_dev(info).cast::<Device>() };
             handler(netdev, event);
         }

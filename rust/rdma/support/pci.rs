@@ -82,7 +82,8 @@ pub trait Driver: 'static {
 
     /// Returns the addresses that `pdev` can reach.
     ///
-    /// This comes before the probe, and can ask the device: it is enabled, and does DMA below 4 GiB.
+    /// This comes before the probe, and can ask the device: it is enabled, and does DMA below 4
+    /// GiB.
     fn dma_mask(sleepable: Sleepable, pdev: &pci::Device<Bound>) -> Result<DmaMask>;
 
     /// Binds the driver to `pdev`, which is enabled and a bus master until `scope` ends.
@@ -175,8 +176,8 @@ unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
 ///
 /// Only the PCI core may call this, as `shutdown` of the driver of an [`Adapter`].
 unsafe extern "C" fn shut_down(pdev: *mut bindings::pci_dev) {
-    // SAFETY: The core calls with the device's lock held, and only after a probe that succeeded. That
-    // has left a scope as the driver's data, which nothing else uses without that lock.
+    // SAFETY: The core calls with the device's lock held, and only after a probe that succeeded.
+    // That has left a scope as the driver's data, which nothing else uses without that lock.
     let scope = unsafe {
         let pdev = &*pdev.cast::<pci::Device<CoreInternal<'_>>>();
         pdev.as_ref().drvdata_borrow::<Scope<'_>>()

@@ -101,7 +101,8 @@ impl Completion {
         }
     }
 
-    /// Asks for the `outcome` after each [`Self::complete`], until there is one. Signals are ignored.
+    /// Asks for the `outcome` after each [`Self::complete`], until there is one. Signals are
+    /// ignored.
     ///
     /// Gives [`ETIMEDOUT`] after `timeout`, which starts again at the first call that brings no
     /// outcome. That spares the usual case a look at the clock.

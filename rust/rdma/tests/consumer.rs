@@ -123,7 +123,8 @@ impl Consumer<'_> {
             qp_type: bindings::IB_QPT_RC,
             ..Default::default()
         };
-        // SAFETY: The domain, the queue and the context outlive the queue pair, which borrows `self`.
+        // SAFETY: The domain, the queue and the context outlive the queue pair, which borrows
+        // `self`.
         let raw =
             unsafe { bindings::ib_create_qp_kernel(self.pd, &mut init, c"kunit".as_char_ptr()) };
         // INVARIANT: The queue pair was just created.
@@ -160,8 +161,8 @@ impl Qp<'_> {
         })
     }
 
-    /// Posts a list of one to three requests, with one or two elements each. A failure comes with the
-    /// index of its request.
+    /// Posts a list of one to three requests, with one or two elements each. A failure comes with
+    /// the index of its request.
     pub(super) fn post_receives(&self, ids: &[u64], elements: c_int) -> Result<(), (Error, usize)> {
         let mut sges = [bindings::ib_sge::default(); 2];
         let mut list = [bindings::ib_recv_wr::default(); 3];

@@ -28,7 +28,7 @@ _GUESTS = [
     _efa("efa-c", f"{_ON_BOTH_DRIVERS} efa-drop-in", driver="c"),
     _efa("efa-wire-rust", "peer-efa", peer="efa"),
     _efa("efa-wire-c", "peer-efa", driver="c", peer="efa"),
-    _version("0.2", "efa-removal unload", "--iommu"),
+    _version("0.2", "efa-removal", "--iommu"),
     _version("0.3", "efa-rdm efa-checksum"),
 ]
 

@@ -2,8 +2,8 @@
 
 //! The interfaces to the device and to the userspace provider.
 //!
-//! A constant has its C name without `EFA_`, and a structure gives its C name without `efa_`. A test
-//! checks every value and offset against the C headers.
+//! A constant has its C name without `EFA_`, and a structure gives its C name without `efa_`. A
+//! test checks every value and offset against the C headers.
 
 mod commands;
 mod features;

@@ -86,7 +86,11 @@ pub(crate) trait Feature: FromBytes {
 macro_rules! features {
     ($($feature:ident = $id:ident;)+) => {$(
         impl Feature for abi::$feature {
-            const ID: abi::FeatureId = abi::FeatureId { reserved0: 0, feature_id: abi::$id, reserved16: 0 };
+            const ID: abi::FeatureId = abi::FeatureId {
+                reserved0: 0,
+                feature_id: abi::$id,
+                reserved16: 0,
+            };
         }
     )+};
 }

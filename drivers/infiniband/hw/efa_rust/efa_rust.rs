@@ -2,10 +2,10 @@
 
 //! A driver for Amazon's Elastic Fabric Adapter. It serves processes only.
 //!
-//! From the bottom up: [`abi`] has the layouts, [`registers`] the reset and the reads, [`admin`] the
-//! queue that carries commands, [`command`] their types, and [`hardware`] joins those into what all
-//! objects share. Each verbs object has a module of its own, and [`provider`] is the device as the
-//! RDMA core sees it.
+//! From the bottom up: [`abi`] has the layouts, [`registers`] the reset and the reads, [`admin`]
+//! the queue that carries commands, [`command`] their types, and [`hardware`] joins those into what
+//! all objects share. Each verbs object has a module of its own, and [`provider`] is the device as
+//! the RDMA core sees it.
 
 #![forbid(unsafe_code)]
 

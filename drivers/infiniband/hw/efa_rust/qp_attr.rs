@@ -33,7 +33,8 @@ fn code(state: State) -> u32 {
         .map_or(abi::ADMIN_QP_STATE_ERR, |pair| pair.1)
 }
 
-/// Checks a change of a queue pair in `state`. Returns the next state, and the command less its handle.
+/// Checks a change of a queue pair in `state`. Returns the next state, and the command less its
+/// handle.
 pub(crate) fn encode(
     kind: Type,
     state: State,

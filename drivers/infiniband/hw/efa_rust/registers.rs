@@ -244,7 +244,8 @@ impl<'bound> Registers<'bound> {
 
 impl Drop for Registers<'_> {
     fn drop(&mut self) {
-        // A read that timed out could still be answered. Only a real read shows that a write arrived.
+        // A read that timed out could still be answered. Only a real read shows that a write
+        // arrived.
         let last = self.reads.load(Relaxed).wrapping_sub(1) as u16;
         if self.response.read(offset_of!(abi::ReadResponse, req_id)) != Ok(last) {
             self.answer_at(0);

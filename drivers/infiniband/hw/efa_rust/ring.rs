@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Rings that the device fills. A phase bit in each entry is 1 on the first lap, and flips with each.
+//! Rings that the device fills. A phase bit in each entry is 1 on the first lap, and flips with
+//! each.
 
 use crate::abi;
 use core::{

@@ -115,8 +115,8 @@ impl Channel {
         access()
     }
 
-    /// Runs one command, [between the others](Self::between_commands), and waits for its response if
-    /// it is `answered`.
+    /// Runs one command, [between the others](Self::between_commands), and waits for its response
+    /// if it is `answered`.
     ///
     /// Signals do not end the wait: the device would be left with an object that nobody owns.
     pub(crate) fn run<B: FromBytes + IntoBytes, R: FromBytes + IntoBytes + Default>(

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The device's numbers for the core's enumerations and flags. They are matched by name, never cast.
+//! The device's numbers for the core's enumerations and flags. They are matched by name, never
+//! cast.
 
 use crate::abi;
 use rdma::{

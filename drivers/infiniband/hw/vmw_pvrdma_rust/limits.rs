@@ -134,7 +134,8 @@ fn capabilities(flags: u32) -> Capabilities {
     )
 }
 
-/// Rounds `wanted` up to a power of two, as the provider does, unless that is more than `limit` needs.
+/// Rounds `wanted` up to a power of two, as the provider does, unless that is more than `limit`
+/// needs.
 pub(crate) fn round_up(wanted: u32, limit: u32) -> Result<u32> {
     let most = limit.checked_next_power_of_two();
     wanted

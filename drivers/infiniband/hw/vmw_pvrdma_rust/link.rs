@@ -143,7 +143,8 @@ impl<'bound> Link<'bound> {
         self.shared.read(offset_of!(abi::SharedRegion, caps))
     }
 
-    /// Asks for those `wanted` extensions that the device has `offered`, and returns the agreed ones.
+    /// Asks for those `wanted` extensions that the device has `offered`, and returns the agreed
+    /// ones.
     pub(crate) fn negotiate(&self, offered: u32, wanted: u32) -> u32 {
         let features = |word: u32| (word >> 16 == abi::EXT_MAGIC >> 16).then_some(word & wanted);
         let Some(offered) = features(offered) else {

@@ -87,7 +87,8 @@ impl<'bound> Memory<'bound> {
         })
     }
 
-    /// Gets the pages of a queue with one ring from whoever is calling. A process keeps its own ring.
+    /// Gets the pages of a queue with one ring from whoever is calling. A process keeps its own
+    /// ring.
     pub(crate) fn of_caller<E>(
         hardware: &Hardware<'bound>,
         caller: Caller<'_, 'bound>,

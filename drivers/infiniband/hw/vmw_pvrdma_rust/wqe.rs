@@ -187,7 +187,8 @@ pub(crate) fn supports(kind: Type, operation: &Operation<'_, Pvrdma<'_>>) -> boo
 
 /// Writes the operands of `operation`, and returns its opcode and the value beside that.
 ///
-/// The rest of their field keeps what an earlier request left there, which the device does not read.
+/// The rest of their field keeps what an earlier request left there, which the device does not
+/// read.
 #[inline(always)]
 fn write_operands(
     entry: &View<'_, Wqe<SendWqe>>,

@@ -39,8 +39,8 @@ unsafe impl<E> Send for Slots<'_, E> {}
 unsafe impl<E> Sync for Slots<'_, E> {}
 
 impl<'bound, E> Slots<'bound, E> {
-    /// Allocates `count` zeroed slots of `size` bytes. Both are powers of two, and a slot is at most
-    /// a page.
+    /// Allocates `count` zeroed slots of `size` bytes. Both are powers of two, and a slot is at
+    /// most a page.
     pub fn new(
         dev: &'bound Device<Bound>,
         sleepable: Sleepable,

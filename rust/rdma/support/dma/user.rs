@@ -39,7 +39,8 @@ unsafe impl Sync for Run {}
 
 impl Drop for Run {
     fn drop(&mut self) {
-        // SAFETY: The pages are ours, by the type invariant. Each mapping has references of its own.
+        // SAFETY: The pages are ours, by the type invariant. Each mapping has references of its
+        // own.
         unsafe { bindings::free_pages_exact(self.start.as_ptr(), self.size) }
     }
 }
@@ -56,8 +57,8 @@ impl UserPages {
             return Err(EINVAL);
         }
         (0..size).step_by(PAGE_SIZE).try_for_each(|offset| {
-            // SAFETY: The offset is in both the run and the VMA, which is being set up. Each page of
-            // the run has a reference count of its own, and holds nothing of the kernel's.
+            // SAFETY: The offset is in both the run and the VMA, which is being set up. Each page
+            // of the run has a reference count of its own, and holds nothing of the kernel's.
             to_result(unsafe {
                 let page = start.as_ptr().byte_add(offset);
                 bindings::vm_insert_virt(area.as_ptr(), area.start() + offset, page)

@@ -39,8 +39,8 @@ const fn is_words<T>() -> bool {
 /// `place` must be aligned, and valid for a volatile write.
 #[inline(always)]
 unsafe fn store<T: IntoBytes>(place: *mut T, value: T) {
-    // SAFETY: The caller vouches for `place`. With their alignment, both values are whole words, and
-    // all bytes of `value` are initialised.
+    // SAFETY: The caller vouches for `place`. With their alignment, both values are whole words,
+    // and all bytes of `value` are initialised.
     unsafe {
         if is_words::<T>() {
             let (to, from) = (place.cast::<usize>(), (&raw const value).cast::<usize>());

@@ -73,8 +73,8 @@ unsafe impl Backend for IrqSave {
 
 /// A number that one side advances and the other follows.
 ///
-/// Each operation of an [`Atomic`] is a call into C. On x86-64 these two are what C inlines: a plain
-/// access, and a barrier for the compiler.
+/// Each operation of an [`Atomic`] is a call into C. On x86-64 these two are what C inlines: a
+/// plain access, and a barrier for the compiler.
 pub(crate) struct Position(Atomic<u64>);
 
 #[inline(always)]
