@@ -452,7 +452,7 @@ impl<T: Provider> Unregistered<T> {
         // SAFETY: The caller passes a registered device of `T`.
         let halt: cq::Halt = |device| unsafe { self::provider::<T>(device) }.halt();
         // SAFETY: The function is for `T`, as the device is.
-        let flusher = unsafe { cq::Flusher::new(halt) };
+        let flusher = unsafe { cq::Flusher::new(halt) }?;
         let fixed = try_pin_init!(Fixed {
             gid_table_len: config.gid_table_len,
             pkey_table_len: config.pkey_table_len,

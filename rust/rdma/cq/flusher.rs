@@ -116,10 +116,14 @@ impl Flusher {
     /// # Safety
     ///
     /// `halt` must be made for the driver of the device that the flusher is for.
-    pub(crate) unsafe fn new(halt: Halt) -> impl PinInit<Self> {
+    pub(crate) unsafe fn new(halt: Halt) -> Result<impl PinInit<Self>> {
+        // Drivers that are built in carry on though this module could not start.
+        if WORK_QUEUE.load(Relaxed).is_null() {
+            return Err(ENODEV);
+        }
         let (name, key) = lock_class!(c"rdma::Flusher");
         // INVARIANT: `init_delayed_work` initialises `work`, and the caller vouches for `halt`.
-        pin_init!(Self {
+        Ok(pin_init!(Self {
             work <- Opaque::ffi_init(|work| {
                 // SAFETY: `work` is valid for writes, and pinned.
                 unsafe { bindings::init_delayed_work(work, Some(Self::run)) }
@@ -127,7 +131,7 @@ impl Flusher {
             state <- Mutex::new(State::default(), name, key),
             device_failed: Atomic::new(false),
             halt,
-        })
+        }))
     }
 
     pub(super) fn add(&self, cq: *mut bindings::ib_cq, gate: Arc<Gate<bindings::ib_cq>>) -> Result {

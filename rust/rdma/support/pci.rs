@@ -200,8 +200,10 @@ impl Drop for Enabled<'_> {
     }
 }
 
-/// Takes DMA away from a device that cannot be trusted to stop, until its next probe. This does not
-/// sleep.
+/// Takes DMA away from a device that cannot be trusted to stop. This does not sleep.
+///
+/// The next probe gives it back, and so does a resume of the system: the PCI core's own record of
+/// it cannot be changed without the device's lock.
 pub fn stop_dma(pdev: &pci::Device<Bound>) {
     const COMMAND: usize = bindings::PCI_COMMAND as usize;
 
