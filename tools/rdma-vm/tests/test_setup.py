@@ -207,7 +207,7 @@ def test_make_modules_builds_with_plain_kbuild():
         "make -j2 modules KDIR=/kbuild >&2 && modinfo -F name $(find build/modules -name '*.ko')"
     )
     done = call(TOP / "scripts/in-root", "--kernel", "release", "sh", "-c", script, cwd=TOP)
-    assert sorted(done.out.split()) == ["rust_rdma", "vmw_pvrdma_rust"], done.err
+    assert sorted(done.out.split()) == ["efa_rust", "rust_rdma", "vmw_pvrdma_rust"], done.err
 
 
 def test_accelerator_can_be_chosen(monkeypatch):

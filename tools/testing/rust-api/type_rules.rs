@@ -145,7 +145,7 @@ impl support::pci::Driver for Driver {
     ) -> Result {
         let (lasting, local) = (info.ok_or(ENODEV)?, 0);
         let (vectors, config) = (Vectors::msix(pdev, 1, 1)?, Config::new(c"example", [0; 8]));
-        let buffer = Buffer::new(scope.device(), sleepable, 4096)?;
+        let buffer: Buffer<'_> = Buffer::new(scope.device(), sleepable, 4096)?;
         let mut device = Unregistered::new(sleepable)?;
 
         // error: KernelOperations<Example<'_>>` is not satisfied

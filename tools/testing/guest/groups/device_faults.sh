@@ -91,7 +91,7 @@ said_only() {
 	[[ $1 == - ]] || mapfile -t patterns <<<"${1// & /$'\n'}"
 	for line in "${said[@]}"; do
 		[[ $line != "$last" ]] || continue
-		[[ $line =~ ^vmw_pvrdma_rust\ $FUNCTION.*${patterns[seen]} ]]
+		[[ $line =~ ^${BINDING##*/}\ $FUNCTION.*${patterns[seen]} ]]
 		last=$line seen=$((seen + 1))
 	done
 	equal $seen ${#patterns[@]}
