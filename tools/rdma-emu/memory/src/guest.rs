@@ -199,18 +199,6 @@ impl GuestMemory {
         Ok(())
     }
 
-    /// Copies `len` bytes within the guest. If the two places overlap, the result is garbled.
-    pub fn copy(&self, from: u64, to: u64, len: usize) -> Result<(), DmaFault> {
-        let mut done = 0;
-        while done < len {
-            let source = self.slice(from + done as u64, len - done, Direction::Read)?;
-            let target = self.slice(to + done as u64, source.len(), Direction::Write)?;
-            done += target.len();
-            source.copy_to_volatile_slice(target);
-        }
-        Ok(())
-    }
-
     /// Copies a value out of the guest, which cannot change the copy.
     pub fn read_value<T: FromBytes + IntoBytes>(&self, address: u64) -> Result<T, DmaFault> {
         let mut value = T::new_zeroed();

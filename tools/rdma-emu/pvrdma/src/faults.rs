@@ -17,7 +17,8 @@ const VALUE: &[Field] = &[Field::word("value")];
 /// Lists the commands, with the fields of each one's response.
 macro_rules! commands {
     ($($name:literal = $opcode:path $(=> $fields:expr)?,)*) => {
-        const COMMANDS: &[Target] = &[
+        const COMMANDS: &[Target] = &[$(Target::new($name),)*];
+        const RESPONSES: &[Target] = &[
             $(Target::new($name)$(.with(size_of::<abi::ResponseHeader>(), $fields))?,)*
         ];
 
@@ -54,18 +55,6 @@ commands! {
     "query-qp" = abi::CMD_QUERY_QP => abi::QpAttr::FIELDS,
     "destroy-qp" = abi::CMD_DESTROY_QP,
 }
-
-const fn without_fields<const N: usize>(mut targets: [Target; N]) -> [Target; N] {
-    let mut index = 0;
-    while index < N {
-        targets[index] = targets[index].with(0, &[]);
-        index += 1;
-    }
-    targets
-}
-
-const BARE_COMMANDS: &[Target] =
-    &without_fields::<{ COMMANDS.len() }>(*COMMANDS.first_chunk().unwrap());
 
 /// The moments at which the device can speak up: any turn, or before a command or a completion.
 const NOW: &str = "now";
@@ -109,10 +98,11 @@ const fn unprompted(name: &'static str) -> Kind {
     Kind::new(name).on(MOMENTS).on_first_by_default().once()
 }
 
-static FAIL_COMMAND: Kind = Kind::new("fail-command")
-    .on(BARE_COMMANDS)
-    .with(&[Field::new("errno", 0, size_of::<u8>())]);
-static IGNORE_COMMAND: Kind = Kind::new("ignore-command").on(BARE_COMMANDS);
+static FAIL_COMMAND: Kind =
+    Kind::new("fail-command")
+        .on(COMMANDS)
+        .with(&[Field::new("errno", 0, size_of::<u8>())]);
+static IGNORE_COMMAND: Kind = Kind::new("ignore-command").on(COMMANDS);
 static FATAL: Kind = unprompted("fatal");
 static EVENT: Kind = unprompted("event").with(abi::Eqe::FIELDS);
 static NOTIFICATION: Kind = unprompted("notification").with(&[Field::word("cq")]);
@@ -121,7 +111,7 @@ static LOST_COMPLETION: Kind = Kind::new("lost-completion").on(SIDES);
 static DUPLICATE_COMPLETION: Kind = Kind::new("duplicate-completion").on(SIDES);
 static BAD_COMPLETION: Kind = Kind::new("bad-completion").on(SIDES).with(abi::Cqe::FIELDS);
 pub(crate) static BAD_RESPONSE: Kind = Kind::new("bad-response")
-    .on(COMMANDS)
+    .on(RESPONSES)
     .with(abi::ResponseHeader::FIELDS);
 pub(crate) static BAD_INDEX: Kind = Kind::new("bad-index").on(RINGS).with(VALUE);
 pub(crate) static BAD_CAPABILITY: Kind = Kind::new("bad-capability").with(abi::DeviceCaps::FIELDS);

@@ -5,12 +5,13 @@
 use std::time::Duration;
 
 use rdma_emu_memory::{Access, GuestMemory, Regions, Segment};
+use rdma_emu_transport::total_length;
 use rdma_emu_transport::wire::Mac;
 
 use crate::engine::Shared;
 use crate::qp::{ENDLESS_RETRIES, Qp};
 use crate::wire::{Kind, Request};
-use crate::work::{part, total_length};
+use crate::work::part;
 use crate::{Data, MAX_RDMA_SIZE, Opcode, SendRequest, Service, Status};
 
 /// A Q_Key with this bit stands for the sender's own.

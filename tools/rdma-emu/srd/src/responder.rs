@@ -4,12 +4,13 @@
 
 use log::debug;
 use rdma_emu_memory::{Access, AccessError, Segment};
+use rdma_emu_transport::total_length;
 use rdma_emu_transport::wire::{GRH_SIZE, Mac};
 
 use crate::engine::Shared;
 use crate::history::History;
 use crate::wire::{Body, Kind, Packet, Request};
-use crate::work::{part, total_length};
+use crate::work::part;
 use crate::{Completion, Environment, Opcode, ReceiveRequest, Received, Service, Side, Status};
 
 /// The requester's end of the bytes that a request moves.

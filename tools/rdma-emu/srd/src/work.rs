@@ -122,10 +122,6 @@ impl SendRequest {
     }
 }
 
-pub(crate) fn total_length(segments: &[Segment]) -> u64 {
-    segments.iter().map(|each| u64::from(each.length)).sum()
-}
-
 /// Returns `length` bytes of `whole`, from `offset` on.
 pub(crate) fn part(whole: Segment, offset: u32, length: u32) -> Segment {
     Segment {

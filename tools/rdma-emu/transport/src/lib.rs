@@ -24,7 +24,7 @@ pub use engine::{Environment, Link, Transport};
 pub use port::{Path, PathError, Port, pkeys_match};
 pub use work::{
     Datagram, Event, Operation, QueueFault, Queues, ReceiveCompletion, ReceiveRequest, Received,
-    Segments, SendCompletion, SendRequest, Status,
+    Segments, SendCompletion, SendRequest, Status, total_length,
 };
 
 /// The longest message. At the smallest MTU it takes a quarter of the PSN space.

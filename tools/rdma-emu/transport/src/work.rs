@@ -11,7 +11,8 @@ use crate::wire::{Atomic, Extra, Route};
 /// A scatter/gather list.
 pub type Segments = SmallVec<[Segment; 2]>;
 
-pub(crate) fn total_length(segments: &[Segment]) -> u64 {
+/// Adds up the lengths of a scatter list.
+pub fn total_length(segments: &[Segment]) -> u64 {
     segments
         .iter()
         .map(|segment| u64::from(segment.length))
