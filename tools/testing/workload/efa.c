@@ -55,7 +55,7 @@ void check_srd_read(void)
 	const size_t size = 1 << 20, words = size / sizeof(uint64_t);
 	struct ibv_cq *cq = CREATE(ibv_create_cq(context, 2, NULL, NULL, 0));
 	struct ibv_qp *a = create_qp(cq, cq, NULL, 1), *b = create_qp(cq, cq, NULL, 1);
-	uint64_t *source = allocate(2 * size), *target = allocate(2 * size);
+	uint64_t *source = map_pages(2 * size), *target = map_pages(2 * size);
 	struct ibv_mr *theirs = CREATE(ibv_reg_mr(pd, source, 2 * size, IBV_ACCESS_REMOTE_READ));
 	struct ibv_mr *ours = register_memory(target, 2 * size);
 	struct ibv_qp_ex *reader = CREATE(ibv_qp_to_qp_ex(a));

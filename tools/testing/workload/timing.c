@@ -114,7 +114,7 @@ void time_registration(void)
 {
 	const size_t count = LARGE_REGION / sizeof(struct message);
 	struct pair pair = create_pair(create_cqs());
-	struct message *messages = allocate(LARGE_REGION);
+	struct message *messages = map_pages(LARGE_REGION);
 	double seconds = 0;
 
 	for (int i = 0; i < REGISTRATIONS; i++) {

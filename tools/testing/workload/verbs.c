@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <err.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <time.h>
 
 #include "workload.h"
@@ -20,19 +17,6 @@ struct ibv_pd *pd;
 union ibv_gid gid;
 
 static bool is_efa;
-
-void *created(void *object, const char *call)
-{
-	if (!object)
-		err(EXIT_FAILURE, "%s", call);
-	return object;
-}
-
-void succeeded(int error, const char *call)
-{
-	if (error)
-		errx(EXIT_FAILURE, "%s: %s", call, strerror(error > 0 ? error : errno));
-}
 
 void open_device(void)
 {
@@ -57,16 +41,6 @@ double now(void)
 	return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-void *allocate(size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-
-	if (memory == MAP_FAILED)
-		err(EXIT_FAILURE, "mmap");
-	return memory;
-}
-
 struct ibv_mr *register_memory(void *memory, size_t size)
 {
 	return CREATE(ibv_reg_mr(pd, memory, size, IBV_ACCESS_LOCAL_WRITE));
@@ -76,7 +50,7 @@ struct ibv_mr *create_messages(int count)
 {
 	size_t size = count * sizeof(struct message);
 
-	return register_memory(allocate(size), size);
+	return register_memory(map_pages(size), size);
 }
 
 struct ibv_qp *create_qp(struct ibv_cq *send_cq, struct ibv_cq *recv_cq, struct ibv_srq *srq,

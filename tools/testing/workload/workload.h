@@ -4,7 +4,8 @@
 #define WORKLOAD_H
 
 #include <infiniband/verbs.h>
-#include <stdbool.h>
+
+#include "base.h"
 
 #define PORT			1
 /* Only a failing run waits this long. */
@@ -19,17 +20,9 @@ extern struct ibv_context *context;
 extern struct ibv_pd *pd;
 extern union ibv_gid gid;
 
-void *created(void *object, const char *call);
-void succeeded(int error, const char *call);
-
-#define CREATE(call)	created(call, #call)
-#define MUST(call)	succeeded(call, #call)
-
 void open_device(void);
 double now(void);
 
-/* Returns new memory, touched but not registered. */
-void *allocate(size_t size);
 struct ibv_mr *register_memory(void *memory, size_t size);
 struct ibv_mr *create_messages(int count);
 

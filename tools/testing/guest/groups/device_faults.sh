@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # A device that fails or lies. device-faults.list has the faults, and what should come of each.
 
 VICTIM=/sys/module/rdma_victim/parameters/run
@@ -17,20 +17,15 @@ victim() {
 	echo "$(<$VICTIM)"
 }
 
-driver_path() {
-	if [[ $DRIVER == c ]]; then echo /sys/bus/pci/drivers/vmw_pvrdma; else echo "$DRIVER_PATH"; fi
-}
-
 # Leaves the device unbound, as each trial finds and leaves it.
 prepare_trials() {
-	FUNCTION=$(pci_function)
-	BINDING=$(driver_path)
+	locate_device
 	modprobe rdma_victim
-	echo "$FUNCTION" >"$BINDING/unbind"
+	unbind_device
 }
 
 unbind_if_bound() {
-	[[ ! -e $BINDING/$FUNCTION ]] || echo "$FUNCTION" >"$BINDING/unbind"
+	[[ ! -e $driver_path/$function ]] || unbind_device
 }
 
 # provoke WHEN SECONDS RULE...: prints the outcome, once the device is unbound again.
@@ -38,7 +33,7 @@ provoke() {
 	local when=$1 seconds=$2 outcome
 	shift 2
 	[[ $when != probe ]] || ask_emulator add "$@"
-	{ echo "$FUNCTION" >"$BINDING/bind"; } 2>/dev/null || true
+	bind_device 2>/dev/null || true
 	[[ $when == probe ]] || ask_emulator add "$@"
 	[[ $when != flood ]] || await all_fired 2000
 	case $when in
@@ -91,7 +86,7 @@ said_only() {
 	[[ $1 == - ]] || mapfile -t patterns <<<"${1// & /$'\n'}"
 	for line in "${said[@]}"; do
 		[[ $line != "$last" ]] || continue
-		[[ $line =~ ^${BINDING##*/}\ $FUNCTION.*${patterns[seen]} ]]
+		[[ $line =~ ^${driver_path##*/}\ $function.*${patterns[seen]} ]]
 		last=$line seen=$((seen + 1))
 	done
 	equal $seen ${#patterns[@]}
@@ -115,7 +110,7 @@ check_fault() {
 }
 
 back_to_work() {
-	echo "$FUNCTION" >"$BINDING/bind"
+	bind_device
 	equal "$(victim "$PATIENCE")" works
 }
 

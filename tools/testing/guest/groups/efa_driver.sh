@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash disable=SC2154
 # The EFA drivers coming and going, and the Rust one on a device that lies.
 
 efa_works() {
@@ -88,7 +88,6 @@ group_efa_removal() {
 # efa_lies COMMAND: runs it for each row of efa-faults.list.
 efa_lies() {
 	locate_device
-	FUNCTION=$function BINDING=$driver_path
 	unbind_device
 	dmesg -C
 	each_fault "$1"
