@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 #
-# One file builds the abstractions and the drivers, because Kbuild cannot order
-# crates across directories.
+# The build outside a kernel tree. scripts/graft puts the same rules inside one.
 
 ifdef KBUILD_EXTMOD
 # Kconfig does not run for external modules: apply its rules here.
@@ -21,17 +20,7 @@ endif
 
 subdir-ccflags-y += -I$(src)/include -I$(src)/include/uapi
 
+rdma-hw := drivers/infiniband/hw
 include $(src)/rust/Makefile.rdma
-
-# $(1) names the module, its directory and its crate. $(2) is the value of its option.
-define rdma-driver
-obj-$(2) += $(1).o
-$(1)-y := drivers/infiniband/hw/$(1)/$(1).o
-$(obj)/drivers/infiniband/hw/$(1)/$(1).o: $(obj)/rust/rdma/rdma.o
-RUSTFLAGS_drivers/infiniband/hw/$(1)/$(1).o := $(rdma-crate-flags)
-endef
-
-$(eval $(call rdma-driver,efa_rust,$(CONFIG_INFINIBAND_EFA_RUST)))
-$(eval $(call rdma-driver,vmw_pvrdma_rust,$(CONFIG_INFINIBAND_VMWARE_PVRDMA_RUST)))
 
 obj-$(CONFIG_RUST_RDMA_TEST_MODULES) += tools/testing/modules/
