@@ -40,75 +40,8 @@
 //!
 //! # Examples
 //!
-//! A device that serves userspace only, and refuses every queue and region:
-//!
-//! ```
-//! use kernel::prelude::*;
-//! use rdma::{
-//!     context,
-//!     device::{self, Config, DriverId, Provider, Unregistered, Unsupported},
-//!     mmap::Mapping,
-//!     pd, port,
-//!     support::scope::Scope,
-//!     Caller, Sleepable, Udata,
-//! };
-//!
-//! struct Example;
-//!
-//! #[vtable]
-//! impl Provider for Example {
-//!     type Context = Context;
-//!     type Pd = Pd;
-//!     type Mr = Unsupported;
-//!     type Cq = Unsupported;
-//!     type Qp = Unsupported;
-//!     type Srq = Unsupported;
-//!     type KernelAh = Unsupported;
-//!     type UserAh = Unsupported;
-//!
-//!     const DRIVER_ID: DriverId = DriverId::Unknown;
-//!     const ABI_VERSION: u32 = 1;
-//!
-//!     fn query_device(&self, _: Sleepable, _: Option<Udata<'_>>) -> Result<device::Attributes> {
-//!         let mut attributes = device::Attributes::default();
-//!         attributes.max_pd = 1024;
-//!         Ok(attributes)
-//!     }
-//!
-//!     fn query_port(&self, _: Sleepable, _port: u32) -> Result<port::Attributes> {
-//!         Ok(port::Attributes::default())
-//!     }
-//!
-//!     fn query_pkey(&self, _: Sleepable, _port: u32, _index: u16) -> Result<u16> {
-//!         Ok(0xffff)
-//!     }
-//! }
-//!
-//! struct Context;
-//!
-//! impl context::Operations<Example> for Context {
-//!     fn create(_: &Example, udata: Udata<'_>) -> impl PinInit<Self, Error> {
-//!         udata.exchange_nothing().map(|()| Self)
-//!     }
-//!
-//!     fn mmap(&self, _: Sleepable, _offset: u64, _len: usize) -> Result<Mapping> {
-//!         Err(EINVAL)
-//!     }
-//! }
-//!
-//! struct Pd;
-//!
-//! impl pd::Operations<Example> for Pd {
-//!     fn create(_: &Example, _: Caller<'_, Example>) -> impl PinInit<Self, Error> {
-//!         Ok(Self)
-//!     }
-//! }
-//!
-//! fn probe(scope: &mut Scope<'_>, sleepable: Sleepable) -> Result {
-//!     let config = Config::new(c"example", [2, 0, 0, 0, 0, 0, 0, 1]);
-//!     Unregistered::new(sleepable)?.register(scope, &config, Ok(Example))
-//! }
-//! ```
+//! `samples/rdma_sample` in rust-rdma is a whole driver, of a device that has only protection
+//! domains. `drivers/infiniband/hw/efa_rust` serves processes, and `vmw_pvrdma_rust` the kernel too.
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from .entry import say
+from .errors import SetupError
 
 CONFIG = Path(__file__).resolve().parent.parent / "config"
 
@@ -17,7 +18,9 @@ def directory() -> Path:
     """Returns the top of the cache."""
     if chosen := os.environ.get("RDMA_VM_CACHE"):
         return Path(chosen).resolve()
-    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    if base.parts[0] == "~":
+        raise SetupError("this user has no home. Name a directory for logs in RDMA_VM_CACHE.")
     return base.resolve() / "rust-rdma"
 
 

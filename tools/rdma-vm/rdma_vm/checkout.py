@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The checkout, and the root's tools at work on it."""
+"""The checkout, or the copy that was installed from one, and the root's tools at work on it."""
 
 import os
 import shutil
@@ -10,10 +10,18 @@ from . import cache, network, sandbox
 from .step import Step
 
 TOP = Path(__file__).resolve().parents[3]
-BUILD = TOP / "build"
 EMULATOR = "tools/rdma-emu"
+# An installed copy has this link in place of the emulator's source, and is never written to.
+EMULATOR_LINK = "rdma-emu"
+INSTALLED = (TOP / EMULATOR_LINK).is_symlink()
+BUILD = cache.directory() / f"installed-{cache.key(str(TOP))}" if INSTALLED else TOP / "build"
 
 _CARGO_HOME = "/cargo"
+# Static, since the host's C library may be older than the root's.
+_BUILD_EMULATOR = (
+    *("rustc", "--release", "--locked", "--package=rdma-emu", "--bin=rdma-emu"),
+    *("--", "-Ctarget-feature=+crt-static"),
+)
 
 
 def _cargo_home() -> Path:
@@ -53,14 +61,14 @@ def cargo(root: Path, *argv: str) -> list[str]:
 
 def emulator(root: Path) -> Path:
     """Returns the emulator's binary, building it if need be."""
+    if INSTALLED:
+        return TOP / EMULATOR_LINK
 
     def build(path: Path) -> None:
-        Step("building the emulator", path / "log").run(
-            cargo(root, "build", "--release", "--locked", "--package", "rdma-emu")
-        )
+        Step("building the emulator", path / "log").run(cargo(root, *_BUILD_EMULATOR))
         # Cargo may be asked to replace its own copy while a guest is starting.
         shutil.copy(BUILD / "cargo/release/rdma-emu", path / "new")
         (path / "new").replace(path / "rdma-emu")
 
-    version = cache.key(str(root), cache.fingerprint([TOP / EMULATOR]))
+    version = cache.key(str(root), *_BUILD_EMULATOR, cache.fingerprint([TOP / EMULATOR]))
     return cache.refresh(BUILD / "emulator", build, version) / "rdma-emu"

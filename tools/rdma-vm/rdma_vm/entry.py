@@ -14,6 +14,8 @@ from .errors import SetupError, disk_full
 FAILED = 125
 _FATAL_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
+_program = "rdma-vm"
+
 
 class _Signalled(BaseException):
     def __init__(self, number: int) -> None:
@@ -23,7 +25,7 @@ class _Signalled(BaseException):
 def say(message: str) -> None:
     """Tells the user something, leaving standard output alone."""
     with contextlib.suppress(OSError):
-        print(f"rdma-vm: {message}", file=sys.stderr, flush=True)
+        print(f"{_program}: {message}", file=sys.stderr, flush=True)
 
 
 def _unwind(number: int, _frame: object) -> None:
@@ -38,6 +40,12 @@ def _open_standard_streams() -> None:
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)
     os.close(fd)
+
+
+def call_myself(name: str) -> None:
+    """Has later messages begin with `name`."""
+    global _program  # noqa: PLW0603 (a process has one name)
+    _program = name
 
 
 def run(main: Callable[[list[str]], int]) -> NoReturn:

@@ -41,7 +41,8 @@ def _as_root() -> list[str] | None:
     return None
 
 
-def _require(packages: Mapping[str, str]) -> None:
+def require(packages: Mapping[str, str]) -> None:
+    """Installs those of `packages` whose program or file is missing, or says how to."""
     if not (missing := _missing(packages)):
         return
     names = " ".join(missing)
@@ -60,7 +61,7 @@ def _require(packages: Mapping[str, str]) -> None:
 
 def require_sandbox() -> None:
     """Makes sure that the root's tools can be run."""
-    _require(_SANDBOX)
+    require(_SANDBOX)
 
 
 def _has_subordinate_ids(file: Path) -> bool:
@@ -73,7 +74,7 @@ def require_bootstrap() -> None:
     if platform.machine() != "x86_64":
         raise SetupError(f"this host is {platform.machine()}, and the toolchain needs x86-64.")
     privileged = os.geteuid() == 0
-    _require(_SANDBOX | _BOOTSTRAP | ({} if privileged else _UNPRIVILEGED_BOOTSTRAP))
+    require(_SANDBOX | _BOOTSTRAP | ({} if privileged else _UNPRIVILEGED_BOOTSTRAP))
     probe = ["bwrap", "--unshare-user", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc"]
     tried = subprocess.run([*probe, "true"], capture_output=True, text=True, check=False)
     if tried.returncode:

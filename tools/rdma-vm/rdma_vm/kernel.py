@@ -31,13 +31,42 @@ FLAVOURS = {
 }
 
 
+# Where scripts/graft puts the abstractions, and what builds them and the drivers there.
+GRAFT = "drivers/infiniband/rust"
+_GRAFTED_OPTIONS = (
+    "CONFIG_RUST_RDMA=m",
+    "CONFIG_INFINIBAND_EFA_RUST=m",
+    "CONFIG_INFINIBAND_VMWARE_PVRDMA_RUST=m",
+    "CONFIG_RUST_RDMA_KUNIT_TEST=y",
+)
+
+
 @dataclass(frozen=True)
 class Kernel:
-    """A built kernel."""
+    """A built kernel. `name` sets apart what is built for it."""
 
-    flavour: Flavour
+    name: str
     source: Path
     build: Path
+    # The user built it, so modules for it need the host's compilers and not the root's.
+    by_user: bool = False
+
+    def has(self, option: str, values: str = "ym") -> bool:
+        """Tells whether CONFIG_`option` has one of `values`."""
+        config = (self.build / ".config").read_text(errors="replace")
+        return any(f"\nCONFIG_{option}={value}\n" in config for value in values)
+
+    @property
+    def make_args(self) -> tuple[str, ...]:
+        """What has Kbuild use the kernel's kind of compiler."""
+        if not self.has("CC_IS_CLANG"):
+            return ()
+        return ("LLVM=1",) if self.has("LD_IS_LLD") else ("CC=clang",)
+
+    @property
+    def image(self) -> Path:
+        """What QEMU boots. It starts an uncompressed kernel sooner, if that has an entry for it."""
+        return self.build / ("vmlinux" if self.has("PVH") else "arch/x86/boot/bzImage")
 
     @property
     def release(self) -> str:
@@ -50,10 +79,11 @@ class Kernel:
         return {sandbox.KERNEL_SOURCE: self.source, sandbox.KERNEL_BUILD: self.build}
 
 
-def _options(flavour: Flavour) -> list[str]:
+def _options(flavour: Flavour, tree: Path) -> list[str]:
     lines = [
         line for name in flavour.fragments for line in (cache.CONFIG / name).read_text().split("\n")
     ]
+    lines += _GRAFTED_OPTIONS if (tree / GRAFT / "Kconfig").exists() else ()
     return [line for line in lines if line.startswith(("CONFIG_", "# CONFIG_"))]
 
 
@@ -66,8 +96,7 @@ def _check_configuration(kernel: Kernel, wanted: list[str]) -> None:
         )
 
 
-def _build(root: Path, kernel: Kernel) -> None:
-    flavour = kernel.flavour
+def _build(root: Path, kernel: Kernel, flavour: Flavour) -> None:
     title = f"building the {flavour.name} kernel (about {flavour.minutes} minutes on 2 cores)"
     step = Step(title, kernel.build / "log")
 
@@ -87,7 +116,7 @@ def _build(root: Path, kernel: Kernel) -> None:
     configured = kernel.build / ".configured"
     if not configured.exists():
         need_space(kernel.build, 1)
-        wanted = _options(flavour)
+        wanted = _options(flavour, kernel.source)
         (kernel.build / "wanted.config").write_text("\n".join(wanted) + "\n")
         run(*make, "tinyconfig")
         merge = f"{sandbox.KERNEL_SOURCE}/scripts/kconfig/merge_config.sh"
@@ -111,14 +140,15 @@ def _compiler_versions(root: Path, flavour: Flavour) -> str:
     return (cache.refresh(root.parent / flavour.compiler, ask) / "versions").read_text()
 
 
-def ensure(root: Path, name: str) -> Kernel:
+def ensure(root: Path, name: str, own_source: Path | None = None) -> Kernel:
     """Returns the kernel `name`, building it if need be."""
     flavour = FLAVOURS[name]
-    linux = source.ensure(root)
-    settings = (*flavour.make_args, *flavour.image_args, *_options(flavour))
+    linux = source.ensure(root, own_source)
+    settings = (*flavour.make_args, *flavour.image_args, *_options(flavour, linux.tree))
+    key = cache.key(linux.identity, _compiler_versions(root, flavour), *settings)
     build = cache.entry(
-        f"kernel-{name}-{cache.key(linux.identity, _compiler_versions(root, flavour), *settings)}",
-        lambda path: _build(root, Kernel(flavour, linux.tree, path)),
+        f"kernel-{name}-{key}",
+        lambda path: _build(root, Kernel(name, linux.tree, path), flavour),
         linux.revision,
     )
-    return Kernel(flavour, linux.tree, build)
+    return Kernel(f"{name}-{key}" if own_source else name, linux.tree, build)

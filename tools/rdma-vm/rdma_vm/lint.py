@@ -10,6 +10,7 @@ from pathlib import Path
 from . import cache, checkout, kernel, modules, network, root, sandbox, source
 from .step import Step
 
+_SAMPLE = "samples/rdma_sample"
 _RUFF = "ruff==0.17.8"
 _WITHOUT_SPDX = re.compile(r"COPYING|README\.md|Cargo\.lock|\.git.*|.*\.(png|svg|json)")
 _SPDX_WITHIN_LINES = 3
@@ -64,7 +65,11 @@ def _clippy_kernel() -> bool:
     linux = kernel.ensure(tree, "release")
     with cache.locked(output := checkout.BUILD / "clippy"):
         strict = ("-s", "CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror")
-        return _passes(modules.kbuild(tree, linux, output, *strict))
+        if not _passes(modules.ours(tree, linux, output, *strict)):
+            return False
+    modules.ensure(tree, linux)
+    with cache.locked(output := checkout.BUILD / "clippy-sample"):
+        return _passes(modules.theirs(tree, linux, checkout.TOP / _SAMPLE, output, *strict))
 
 
 def _clippy_emulator() -> bool:

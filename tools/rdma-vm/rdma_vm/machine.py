@@ -8,11 +8,11 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import initramfs, process, qemu, step, workspace
+from . import debugger, initramfs, process, qemu, step, workspace
 from .errors import SetupError
 from .guest import protocol
-from .kernel import Kernel
 from .options import Options
+from .parts import Parts
 
 _LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _POLL_SECONDS = 0.01
@@ -21,16 +21,6 @@ _EXIT_SECONDS = 10
 _SYSRQ_SECONDS = 10
 _SERIAL_BREAK = b"\x01b"
 _LINES_QUOTED = 10
-
-
-@dataclass(frozen=True)
-class Parts:
-    """What guests are made from."""
-
-    root: Path
-    kernel: Kernel
-    modules: Path
-    emulator: Path | None
 
 
 @dataclass(frozen=True)
@@ -44,6 +34,7 @@ class Role:
     uplink: str | None = None
     pcap: Path | None = None
     may_reboot: bool = False
+    debugged: bool = False
 
     @property
     def mac(self) -> str:
@@ -85,9 +76,10 @@ class Machine:
 
         driver = options.driver_for(role.device)
         settings = {"device": role.device, "driver": driver, "node": str(role.node)}
+        settings["own_modules"] = " ".join(parts.modules.own)
         image = space.scratch(f"{role.name}.cpio")
         Path(image).write_bytes(
-            initramfs.build(parts.root, parts.modules, settings, options.shares, role.job)
+            initramfs.build(parts.root, parts.modules.archive, settings, options.shares, role.job)
         )
 
         argv = qemu.machine(parts.root, parts.kernel, image, options) + qemu.nic(role.mac)
@@ -100,6 +92,13 @@ class Machine:
         argv += qemu.export("kernel", parts.kernel.build, writable=False)
         for share in options.shares:
             argv += qemu.export(share.tag, share.path, writable=True)
+        if options.disk:
+            disk = space.scratch(f"{role.name}.disk")
+            with open(disk, "wb") as file:
+                file.truncate(options.disk << 20)
+            argv += qemu.disk(disk)
+        gdb_socket = space.scratch(debugger.SOCKET)
+        argv += qemu.debugger_port(gdb_socket) if role.debugged else []
 
         self._agent, their_agent = socket.socketpair()
         their_keyboard, self._keyboard = os.pipe()
@@ -109,31 +108,30 @@ class Machine:
         argv += qemu.fault_port(self._control_socket) if self._emulator else []
         argv += qemu.console(self.console_log, their_keyboard)
         with their_agent, open(their_keyboard, "rb"):
-            self._qemu = self._start(
-                "QEMU",
-                [str(parts.root / "usr/bin/qemu-system-x86_64"), *argv],
-                space.logs / f"{role.name}-qemu.log",
-                [their_agent.fileno(), their_keyboard],
-            )
+            self._qemu = self._start_qemu(argv, [their_agent.fileno(), their_keyboard])
         if role.uplink and role.uplink.startswith("listen:"):
             self._await_socket(self._qemu, role.uplink.partition(":")[2])
+        if role.debugged:
+            self._await_socket(self._qemu, gdb_socket)
+            debugger.invite(Path(gdb_socket).parent.resolve(), parts)
 
-    def _start(self, title: str, argv: list[str], log: Path, fds: list[int]) -> _Program:
-        """Runs a program of the root on the root's libraries, which needs no namespace."""
-        with workspace.opened(self._parts.root / _LIBRARIES) as directory, log.open("wb") as file:
+    def _start_qemu(self, argv: list[str], fds: list[int]) -> _Program:
+        """Runs the root's QEMU on the root's libraries, which needs no namespace."""
+        with workspace.opened(self._parts.root / _LIBRARIES) as directory:
             # The loader would split the real path at any colon in it.
             libraries = f"/proc/self/fd/{directory}"
             loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", libraries]
-            child = process.child(
-                [*loader, *argv],
-                file,
-                env={
-                    "QEMU_MODULE_DIR": f"{libraries}/qemu",
-                    "RUST_BACKTRACE": "1",
-                    "NO_COLOR": "1",
-                },
-                fds=[*fds, directory, self._space.scratch_fd],
+            return self._start(
+                "QEMU",
+                [*loader, str(self._parts.root / "usr/bin/qemu-system-x86_64"), *argv],
+                {"QEMU_MODULE_DIR": f"{libraries}/qemu"},
+                [*fds, directory],
             )
+
+    def _start(self, title: str, argv: list[str], env: dict[str, str], fds: list[int]) -> _Program:
+        log = self._space.logs / f"{self.name}-{title.lower()}.log"
+        with log.open("wb") as file:
+            child = process.child(argv, file, env=env, fds=[*fds, self._space.scratch_fd])
             return _Program(f"the {self.name}'s {title}", self._stack.enter_context(child), log)
 
     def _start_emulator(self, options: Options, role: Role) -> list[str]:
@@ -149,7 +147,8 @@ class Machine:
             nic = self._space.scratch(f"{role.name}.nic")
             argv += ["--nic", nic]
             link = f"connect:{nic}"
-        self._emulator = self._start("emulator", argv + options.emu, self.emulator_log, [])
+        env = {"RUST_BACKTRACE": "1", "NO_COLOR": "1"}
+        self._emulator = self._start("emulator", argv + options.emu, env, [])
         self._await_socket(self._emulator, device)
         # The C driver's probe assumes that a write has reached the device when it returns.
         posted = options.driver != "c" and os.environ.get("RDMA_VM_POSTED_WRITES") != "0"

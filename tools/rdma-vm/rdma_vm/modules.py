@@ -1,85 +1,140 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The checkout's kernel modules, and the guest's /lib/modules."""
+"""Our kernel modules and the user's, and the guest's /lib/modules."""
 
-import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from . import cache, checkout, sandbox
-from .kernel import Kernel
+from .errors import SetupError
+from .kbuild import Kbuild, built
+from .kernel import GRAFT, Kernel
 from .step import Step
 
-_SOURCES = ("Kbuild", "Kconfig", "drivers", "include", "rust", "tools/testing")
-_TESTS = ("CONFIG_RUST_RDMA_KUNIT_TEST=y", "CONFIG_RUST_RDMA_TEST_MODULES=y")
+SOURCES = ("Kbuild", "Kconfig", "drivers", "include", "rust")
 
-# Packs depmod's index and the checkout's modules. The guest mounts the kernel's build directory
+_TEST_MODULES = "tools/testing/modules"
+
+# Packs depmod's index and the external modules. The guest mounts the kernel's build directory
 # as kernel/, so the kernel's own modules need no copy.
 _PACK = f"""
     release=$1; shift
-    mkdir -p /tmp/lib/modules/$release/updates; cd /tmp/lib/modules/$release
+    mkdir -p "/tmp/lib/modules/$release/updates"; cd "/tmp/lib/modules/$release"
     cp {sandbox.KERNEL_BUILD}/modules.{{order,builtin,builtin.modinfo}} .
-    sed -i 's,^,kernel/,; s,o$,ko,' modules.order
+    sed -i 's,^,kernel/,; s,[.]o$,.ko,' modules.order
     while read -r module; do
         mkdir -p "${{module%/*}}"; ln -s "{sandbox.KERNEL_BUILD}/${{module#kernel/}}" "$module"
     done <modules.order
     for module; do strip --strip-debug -o "updates/${{module##*/}}" "$module"; done
-    depmod -b /tmp $release
+    depmod -b /tmp "$release"
     tar -cf {sandbox.OUTPUT}/new.tar --owner=0 --group=0 modules.* updates
     mv {sandbox.OUTPUT}/{{new,modules}}.tar
 """
 
 
+@dataclass(frozen=True)
+class Modules:
+    """An archive of /lib/modules/RELEASE, the builds that are in it, and the user's modules."""
+
+    archive: Path
+    builds: tuple[Path, ...] = ()
+    own: tuple[str, ...] = ()
+
+
 def directory(kernel: Kernel) -> Path:
-    """Returns where the checkout's modules for `kernel` are built."""
-    return checkout.BUILD / f"modules-{kernel.flavour.name}"
+    """Returns where our modules for `kernel` are built."""
+    return checkout.BUILD / f"modules-{kernel.name}"
 
 
-def _in_sandbox(root: Path, kernel: Kernel, output: Path, *argv: str) -> list[str]:
-    read = {**kernel.mounts, sandbox.CHECKOUT: checkout.TOP}
-    return sandbox.command(root, argv, read=read, write={sandbox.OUTPUT: output})
+def in_tree(kernel: Kernel) -> bool:
+    """Tells whether `kernel` has the abstractions itself, from scripts/graft."""
+    return kernel.has("RUST_RDMA")
 
 
-def kbuild(root: Path, kernel: Kernel, output: Path, *arguments: str) -> list[str]:
-    """Returns a command line that builds all the checkout's modules into `output`."""
-    # Kbuild goes by file times, and would take objects made for a newer kernel as fresh.
-    made_for = output / ".kernel"
-    if made_for.exists() and made_for.read_text() != kernel.build.name:
-        for stale in output.iterdir():
-            if stale.is_dir():
-                shutil.rmtree(stale)
-            elif stale.name not in (".lock", "log"):
-                stale.unlink()
-    made_for.write_text(kernel.build.name)
-    make = ["make", "-C", sandbox.KERNEL_BUILD, f"M={sandbox.CHECKOUT}", f"MO={sandbox.OUTPUT}"]
-    make += [sandbox.jobs(), *kernel.flavour.make_args, *_TESTS, *arguments, "modules"]
-    return _in_sandbox(root, kernel, output, *make)
+def _version(kernel: Kernel, *builds: Path) -> str:
+    files = [kernel.build / name for name in (".config", "vmlinux", "modules.order", ".done")]
+    return cache.key(_PACK, cache.fingerprint([*files, *(build / ".done" for build in builds)]))
 
 
-def _pack(root: Path, kernel: Kernel, output: Path, modules: list[str]) -> list[str]:
-    return _in_sandbox(root, kernel, output, "bash", "-ec", _PACK, "-", kernel.release, *modules)
+def _pack(root: Path, kernel: Kernel, step: Step, output: Path, builds: Sequence[Path]) -> None:
+    read = {f"/builds/{i}": build for i, build in enumerate(builds)}
+    files = [
+        f"{at}/{file.relative_to(build)}" for at, build in read.items() for file in built(build)
+    ]
+    argv = ["bash", "-ec", _PACK, "-", kernel.release, *files]
+    step.run(sandbox.command(root, argv, read=kernel.mounts | read, write={sandbox.OUTPUT: output}))
 
 
-def _version(kernel: Kernel) -> str:
-    return cache.key(_PACK, cache.fingerprint([kernel.build / ".done"]))
+def ours(root: Path, kernel: Kernel, output: Path, *arguments: str) -> list[str]:
+    """Returns a command line that builds our modules, and those that test them, into `output`."""
+    tests = ["CONFIG_RUST_RDMA_KUNIT_TEST=y"] if kernel.has("KUNIT", "y") else []
+    if (checkout.TOP / _TEST_MODULES).exists() and not kernel.by_user:
+        tests.append("CONFIG_RUST_RDMA_TEST_MODULES=y")
+    kbuild = Kbuild(root, kernel, output, {sandbox.CHECKOUT: checkout.TOP})
+    return kbuild.command(sandbox.CHECKOUT, [*tests, *arguments])
 
 
-def stock(root: Path, kernel: Kernel) -> Path:
-    """Returns an archive of /lib/modules/RELEASE that knows the kernel's own modules only."""
+def theirs(root: Path, kernel: Kernel, source: Path, output: Path, *arguments: str) -> list[str]:
+    """Returns a command line that builds the modules in `source`, against the crate."""
+    inputs = {sandbox.MODULE: source, sandbox.CHECKOUT: checkout.TOP}
+    if in_tree(kernel):
+        kbuild = Kbuild(root, kernel, output, inputs)
+        crate, settings = f"{kbuild.path(sandbox.KERNEL_BUILD)}/{GRAFT}/rdma", []
+    else:
+        kbuild = Kbuild(root, kernel, output, inputs | {sandbox.CRATE: directory(kernel)})
+        crate = f"{kbuild.path(sandbox.CRATE)}/rust/rdma"
+        headers = f"{kbuild.path(sandbox.CHECKOUT)}/include"
+        settings = [f"KBUILD_EXTRA_SYMBOLS={kbuild.path(sandbox.CRATE)}/Module.symvers"]
+        settings += [f"KCPPFLAGS=-I{headers} -I{headers}/uapi"]
+    settings += [f"KRUSTFLAGS=-L {crate} --extern rdma"]
+    return kbuild.command(sandbox.MODULE, [*settings, *arguments])
+
+
+def _index(root: Path, kernel: Kernel, *builds: Path) -> Path:
+    def fill(path: Path) -> None:
+        _pack(root, kernel, Step("indexing the modules", path / "log"), path, builds)
+
+    name = f"index-{cache.key(kernel.name, *map(str, builds))}"
+    return cache.refresh(checkout.BUILD / name, fill, _version(kernel, *builds)) / "modules.tar"
+
+
+def stock(root: Path, kernel: Kernel) -> Modules:
+    """Returns the kernel's own modules only."""
+    return Modules(_index(root, kernel))
+
+
+def ensure(root: Path, kernel: Kernel) -> Modules:
+    """Returns the kernel's modules and ours, built if need be."""
+    if in_tree(kernel):
+        return stock(root, kernel)
 
     def fill(path: Path) -> None:
-        Step("indexing the kernel's modules", path / "log").run(_pack(root, kernel, path, []))
+        title = "your kernel" if kernel.by_user else f"the {kernel.name.partition('-')[0]} kernel"
+        step = Step(f"building the modules for {title}", path / "log")
+        if kernel.by_user:
+            check = [checkout.TOP / "scripts/check-kdir", kernel.build, checkout.TOP]
+            step.run(list(map(str, check)), remedies={"": "--driver c needs none of this."})
+        step.run(ours(root, kernel, path))
+        _pack(root, kernel, step, path, [path])
 
-    return cache.refresh(kernel.build / "stock-modules", fill, _version(kernel)) / "modules.tar"
+    sources = cache.fingerprint(checkout.TOP / name for name in (*SOURCES, _TEST_MODULES))
+    build = cache.refresh(directory(kernel), fill, _version(kernel) + sources)
+    return Modules(build / "modules.tar", (build,))
 
 
-def ensure(root: Path, kernel: Kernel) -> Path:
-    """Returns an archive like that of `stock` with the checkout's modules, built if need be."""
+def with_own(root: Path, kernel: Kernel, sources: Sequence[Path]) -> Modules:
+    """Returns what `ensure` does, and the modules in the directories `sources`."""
+    base = ensure(root, kernel).builds
 
-    def fill(path: Path) -> None:
-        step = Step(f"building the modules for the {kernel.flavour.name} kernel", path / "log")
-        step.run(kbuild(root, kernel, path))
-        objects = (path / "modules.order").read_text().split()
-        built = [str(Path(sandbox.OUTPUT, name).with_suffix(".ko")) for name in objects]
-        step.run(_pack(root, kernel, path, built))
+    def build(source: Path) -> Path:
+        def fill(path: Path) -> None:
+            Step(f"building {source}", path / "log").run(theirs(root, kernel, source, path))
+            if not built(path):
+                raise SetupError(f"{source} builds no module. Name one there in obj-m.")
 
-    sources = cache.fingerprint(checkout.TOP / name for name in _SOURCES)
-    return cache.refresh(directory(kernel), fill, _version(kernel) + sources) / "modules.tar"
+        output = checkout.BUILD / f"module-{cache.key(kernel.name, str(source))}"
+        return cache.refresh(output, fill, _version(kernel, *base) + cache.fingerprint([source]))
+
+    own = [build(source) for source in dict.fromkeys(sources)]
+    names = tuple(file.stem for output in own for file in built(output))
+    return Modules(_index(root, kernel, *base, *own), (*base, *own), names)

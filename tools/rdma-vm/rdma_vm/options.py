@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The command line of scripts/rdma-vm."""
+"""The command line of rdma-vm."""
 
 import argparse
 import math
@@ -11,12 +11,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from . import VERSION
 from .kernel import FLAVOURS
 
 DEVICES = ("pvrdma", "efa", "rxe")
 
 _MAX_CPUS = 8
 _MIN_MEBIBYTES = 256
+_MAX_DISK_MEBIBYTES = 1 << 20
 _MAX_SHARES = 16
 # The kernel keeps 2048 bytes of its command line, and we need some of them.
 _MAX_APPEND_BYTES = 1700
@@ -29,7 +31,7 @@ _TAKE_OPTIONS = ("--append", "--emu", "--peer-run")
 
 _EPILOG = """\
 The exit status is COMMAND's, except for 124 after a timeout and 125 after a kernel
-report, a crash of the emulator or a failure to set up. Documentation/rdma-vm.rst has more.
+report, a crash of the emulator or a failure to set up. rdma-vm(1) has more.
 """
 
 
@@ -49,14 +51,19 @@ class Options:
 
     device: str = "pvrdma"
     driver: str = ""
+    module: list[Path] = field(default_factory=list)
     kernel: str = "release"
+    linux: Path | None = None
+    package: list[str] = field(default_factory=list)
     cpus: int = 1
     memory: int = 1024
+    disk: int | None = None
     iommu: bool = False
     env: list[str] = field(default_factory=list)
     append: list[str] = field(default_factory=list)
     emu: list[str] = field(default_factory=list)
     trace: bool = False
+    gdb: bool = False
     share: list[Path] = field(default_factory=list)
     peer: str | None = None
     peer_run: str | None = None
@@ -94,17 +101,17 @@ def _integer(low: int, high: int) -> Callable[[str], int]:
     return parse_integer
 
 
-def _mebibytes(text: str) -> int:
-    size = re.fullmatch("([0-9]{1,9})(?:([MG])(?:i?B)?)?", text, re.IGNORECASE)
-    if not size:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 512M or 2G")
-    mebibytes = int(size[1]) << (10 if size[2] in ("G", "g") else 0)
-    host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    if not _MIN_MEBIBYTES <= mebibytes <= host:
-        raise argparse.ArgumentTypeError(
-            f"{text} is not between {_MIN_MEBIBYTES}M and the host's {host}M"
-        )
-    return mebibytes
+def _mebibytes(low: int, high: int, whose: str = "") -> Callable[[str], int]:
+    def parse_size(text: str) -> int:
+        size = re.fullmatch("([0-9]{1,9})(?:([MG])(?:i?B)?)?", text, re.IGNORECASE)
+        if not size:
+            raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 512M or 2G")
+        mebibytes = int(size[1]) << (10 if size[2] in ("G", "g") else 0)
+        if not low <= mebibytes <= high:
+            raise argparse.ArgumentTypeError(f"{text} is not between {low}M and {whose}{high}M")
+        return mebibytes
+
+    return parse_size
 
 
 def _seconds(text: str) -> float:
@@ -141,6 +148,25 @@ def _directory(text: str) -> Path:
     return path.resolve() if ".." in path.parts else path.absolute()
 
 
+def _module(text: str) -> Path:
+    if not (text and any(Path(text, name).is_file() for name in ("Kbuild", "Makefile"))):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a directory with a Kbuild or Makefile")
+    return Path(text).resolve()
+
+
+def _existing(text: str) -> Path:
+    if not os.path.exists(text):
+        raise argparse.ArgumentTypeError(f"'{text}' does not exist")
+    return Path(text).resolve()
+
+
+def package_name(text: str) -> str:
+    """Returns `text` if apt would take it for nothing but a package to install."""
+    if not re.fullmatch("[a-z0-9][a-z0-9+.-]*[a-z0-9+]", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not the name of a Debian package")
+    return text
+
+
 def _new_file(text: str) -> Path:
     path = Path(text).absolute()
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
@@ -164,17 +190,26 @@ def _parser() -> argparse.ArgumentParser:
         epilog=_EPILOG,
         allow_abbrev=False,
     )
+    host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+    memory = _mebibytes(_MIN_MEBIBYTES, host, "the host's ")
+    disk = _mebibytes(1, _MAX_DISK_MEBIBYTES)
     add = parser.add_argument
+    add("--version", action="version", version=f"%(prog)s {VERSION}")
     add("--device", choices=DEVICES, help="default pvrdma; rxe is Soft-RoCE, for comparison")
     add("--driver", choices=("rust", "c", "none"), help="default rust")
+    add("--module", type=_module, action="append", metavar="DIR", help="build and load your own")
     add("--kernel", choices=FLAVOURS, help="default release; debug has KASAN and lockdep")
+    add("--linux", type=_existing, metavar="PATH", help="your kernel: a source or a build tree")
+    add("--package", type=package_name, action="append", metavar="NAME", help="add from Debian")
     add("--cpus", type=_integer(1, _MAX_CPUS), metavar="N", help="default 1")
-    add("--memory", type=_mebibytes, metavar="SIZE", help="default 1G")
+    add("--memory", type=memory, metavar="SIZE", help="default 1G")
+    add("--disk", type=disk, metavar="SIZE", help="an empty /dev/vda, for this run only")
     add("--iommu", action="store_true", help="let devices reach only what is mapped for DMA")
     add("--env", type=_setting, action="append", metavar="NAME=VALUE", help="repeatable")
     add("--append", action="append", metavar="'KERNEL ARGS'", help="repeatable")
     add("--emu", type=_words, action="extend", metavar="'EMULATOR OPTIONS'", help="repeatable")
     add("--trace", action="store_true", help="show decoded commands, WQEs, CQEs and refusals")
+    add("--gdb", action="store_true", help="wait for gdb before the kernel starts")
     add("--share", type=_directory, action="append", metavar="DIR", help="at the same path")
     add("--peer", choices=DEVICES, help="a second guest on the same link")
     add("--peer-run", metavar="'SHELL LINE'", help="started in the second guest before COMMAND")

@@ -39,10 +39,11 @@ def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> lis
     if "kmemleak=on" in " ".join(options.append).split():
         # The slab's sheaves keep stale pointers, which hide leaks. Any slab debugging ends them.
         append.append("slab_debug=Z")
-    elif options.kernel == "debug":
+    elif kernel.has("DEBUG_KMEMLEAK"):
         # It doubles the time to boot, and cannot be switched on again once an argument said off.
         append.append("kmemleak=off")
     append += ["intel_iommu=on iommu.strict=1"] if options.iommu else []
+    append += ["nokaslr"] if options.gdb and kernel.has("RANDOMIZE_BASE") else []
     return [
         *("-nodefaults", "-no-user-config", "-display", "none"),
         *("-L", str(root / "usr/share/qemu"), "-L", str(root / "usr/share/seabios")),
@@ -51,7 +52,7 @@ def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> lis
         *("-object", f"memory-backend-memfd,id=ram,size={options.memory}M,share=on"),
         # It must precede other devices. In caching mode the guest tells QEMU of each mapping.
         *(("-device", "intel-iommu,caching-mode=on,intremap=off") if options.iommu else ()),
-        *("-kernel", str(kernel.build / "vmlinux"), "-initrd", initramfs),
+        *("-kernel", str(kernel.image), "-initrd", initramfs),
         *("-append", " ".join(append + options.append)),
     ]
 
@@ -91,6 +92,20 @@ def export(tag: str, path: Path, *, writable: bool) -> list[str]:
         *("-fsdev", backend + ("" if writable else ",readonly=on")),
         *("-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"),
     ]
+
+
+def disk(image: str) -> list[str]:
+    """Returns the arguments for a disk whose content need not survive the run."""
+    return [
+        *("-drive", f"if=none,id=disk,file={image},format=raw,cache=unsafe,discard=unmap"),
+        *("-device", "virtio-blk-pci,drive=disk"),
+    ]
+
+
+def debugger_port(socket: str) -> list[str]:
+    """Returns the arguments that hold the CPUs until gdb, on `socket`, lets them go."""
+    backend = f"socket,id=gdb,path={socket},server=on,wait=off"
+    return ["-chardev", backend, "-gdb", "chardev:gdb", "-S"]
 
 
 def netdev(uplink: str | None) -> list[str]:

@@ -5,8 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from . import modules, sandbox
-from .kernel import Kernel
+from . import sandbox
+from .parts import Parts
 
 _LINES_DECODED = 200
 _LINES_SHOWN = 40
@@ -33,31 +33,34 @@ def find(console: str) -> list[str]:
     return console[found.start() :].splitlines()[:_LINES_DECODED] if found else []
 
 
-def _decode(root: Path, kernel: Kernel, lines: list[str]) -> list[str]:
-    read = {**kernel.mounts, "/modules/kernel": kernel.build}
-    if (ours := modules.directory(kernel)).exists():
-        read["/modules/checkout"] = ours
+def _decode(parts: Parts, lines: list[str]) -> list[str]:
+    kernel = parts.kernel
+    builds = (kernel.build, *parts.modules.builds)
+    read = kernel.mounts | {f"/modules/{i}": build for i, build in enumerate(builds)}
     script = f"{sandbox.KERNEL_SOURCE}/scripts/decode_stacktrace.sh"
-    argv = ["env", *kernel.flavour.make_args, script, f"{sandbox.KERNEL_BUILD}/vmlinux"]
+    argv = ["env", *kernel.make_args, script, f"{sandbox.KERNEL_BUILD}/vmlinux"]
     decoded = subprocess.run(
-        sandbox.command(root, [*argv, sandbox.KERNEL_SOURCE, "/modules"], read=read),
+        sandbox.command(parts.root, [*argv, sandbox.KERNEL_SOURCE, "/modules"], read=read),
         input="\n".join(lines) + "\n",
         capture_output=True,
         text=True,
         errors="replace",
         check=False,
     ).stdout
-    return re.sub(rf"(?<=[ (]){sandbox.CHECKOUT}/", "", decoded).splitlines() or lines
+    return (
+        re.sub(rf"(?<=[ (])({sandbox.CHECKOUT}|{sandbox.MODULE})/", "", decoded).splitlines()
+        or lines
+    )
 
 
-def describe(root: Path, kernel: Kernel, guest: str, console: Path) -> str | None:
+def describe(parts: Parts, guest: str, console: Path) -> str | None:
     """Returns what to tell the user, if the log `console` holds a report."""
     lines = find(console.read_text(errors="replace"))
     if not lines:
         return None
-    if kernel.flavour.name == "debug":
+    if parts.kernel.has("DEBUG_INFO"):
         # Disassembled, the "Code:" lines would push the stack trace out of what is shown.
-        lines = _decode(root, kernel, [line for line in lines if "] Code: " not in line])
+        lines = _decode(parts, [line for line in lines if "] Code: " not in line])
         with console.open("a") as log:
             log.write("\n".join(["", "The first report again, with files and lines:", *lines, ""]))
     shown = "".join(f"\n  {line}" for line in lines[:_LINES_SHOWN])

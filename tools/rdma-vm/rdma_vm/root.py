@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """The Debian root: the build environment, and the guest's file system."""
 
+import filecmp
 import os
+import re
 import shutil
 import signal
 import stat
+from collections.abc import Collection
 from pathlib import Path
 
 from . import cache, host, network
@@ -13,6 +16,7 @@ from .step import Step, need_space
 
 SUITE = "trixie"
 
+_TOOLS, _GUEST = "tools.list", "guest.list"
 _GIBIBYTES = 4
 _SCRATCH = "/var/tmp"
 
@@ -31,6 +35,8 @@ MIRROR_REMEDY = (
     f"Check the network, or set RDMA_VM_MIRROR to a mirror that has {SUITE} and its backports."
 )
 
+_PACKAGE_REMEDY = f"A package must be in the main component of {SUITE} or its backports."
+
 # Unpacking an archive leaves every file to the caller, who can then delete the cache. The trap
 # passes SIGTERM on to mmdebstrap, which then undoes its mounts and removes its files.
 _UNPACK = """
@@ -41,10 +47,10 @@ _UNPACK = """
 """
 
 
-def packages() -> list[str]:
-    """Returns the names of the packages to install."""
-    lines = (cache.CONFIG / "packages.list").read_text().splitlines()
-    return sorted(name for line in lines for name in line.partition("#")[0].split())
+def packages(*lists: str) -> set[str]:
+    """Returns the packages that `lists` in the configuration name."""
+    lines = (line for name in lists for line in (cache.CONFIG / name).read_text().splitlines())
+    return {name for line in lines for name in line.partition("#")[0].split()}
 
 
 def sources() -> list[str]:
@@ -66,7 +72,7 @@ def _scratch() -> Path:
     return path
 
 
-def _bootstrap(path: Path) -> None:
+def _bootstrap(path: Path, names: list[str]) -> None:
     host.require_bootstrap()
     tree = path / "tree"
     shutil.rmtree(tree, ignore_errors=True)
@@ -85,7 +91,7 @@ def _bootstrap(path: Path) -> None:
         "--skip=essential/unlink",
         f"--keyring={host.KEYRING}",
         "--dpkgopt=force-unsafe-io",
-        f"--include={','.join(packages())}",
+        f"--include={','.join(names)}",
         "--setup-hook=upload preferences /etc/apt/preferences.d/backports",
         f'--setup-hook=mkdir -p "$1"{archives}',
         f"--setup-hook=sync-in ../packages {archives}",
@@ -98,12 +104,57 @@ def _bootstrap(path: Path) -> None:
         ["bash", "-o", "pipefail", "-c", _UNPACK, "bash", *bootstrap],
         env=env,
         stop=signal.SIGTERM,
-        remedies={"apt-get update": MIRROR_REMEDY, "Failed to fetch": MIRROR_REMEDY},
+        remedies={
+            "Unable to locate package": _PACKAGE_REMEDY,
+            "has no installation candidate": _PACKAGE_REMEDY,
+            "Failed to fetch": MIRROR_REMEDY,
+            "apt-get update": MIRROR_REMEDY,
+        },
     )
+
+
+def _share_files(tree: Path, base: Path) -> None:
+    """Makes each file that `base` has too a hard link to that, as neither is ever written to."""
+    for file in cache.source_files(tree / "usr"):
+        twin = base / file.relative_to(tree)
+        if file.is_symlink() or twin.is_symlink() or not twin.is_file():
+            continue
+        if file.stat().st_mode == twin.stat().st_mode and filecmp.cmp(file, twin):
+            file.unlink()
+            file.hardlink_to(twin)
+
+
+def _entry(wanted: set[str], base: Path | None = None) -> Path:
+    names = sorted(wanted)
+
+    def fill(path: Path) -> None:
+        _bootstrap(path, names)
+        if base:
+            _share_files(path / "tree", base)
+
+    return cache.entry(f"root-{cache.key(SUITE, PREFERENCES, *names)}", fill) / "tree"
 
 
 def ensure() -> Path:
     """Returns the root, building it if need be."""
-    tree = cache.entry(f"root-{cache.key(SUITE, PREFERENCES, *packages())}", _bootstrap) / "tree"
+    tree = _entry(packages(_TOOLS, _GUEST))
     host.require_sandbox()
     return tree
+
+
+def extended(extra: Collection[str]) -> Path:
+    """Returns a root that also has the packages `extra`."""
+    base = ensure()
+    absent = set(extra) - installed(base) if extra else None
+    return _entry(packages(_TOOLS, _GUEST) | absent, base) if absent else base
+
+
+def slim(extra: Collection[str]) -> Path:
+    """Returns a root with the guest's packages and `extra`, but not the tools that build ours."""
+    return _entry({*packages(_GUEST), *extra}, ensure())
+
+
+def installed(tree: Path) -> set[str]:
+    """Returns the packages that the root `tree` has."""
+    status = (tree / "var/lib/dpkg/status").read_text(errors="replace")
+    return set(re.findall(r"^Package: (.*)", status, re.MULTILINE))

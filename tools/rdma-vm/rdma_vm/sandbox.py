@@ -12,6 +12,9 @@ KERNEL_SOURCE = "/linux"
 KERNEL_BUILD = "/kbuild"
 CHECKOUT = "/src"
 OUTPUT = "/out"
+# The user's own module, and the build of the crate that it uses.
+MODULE = "/module"
+CRATE = "/crate"
 
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/tmp"}
 

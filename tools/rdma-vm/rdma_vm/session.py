@@ -10,12 +10,14 @@ from pathlib import Path
 from . import streams
 from .entry import say
 from .guest import protocol
+from .kernel import Kernel
 from .machine import Machine
 from .options import Options
 
 _POLL_SECONDS = 0.2
 # Far above what booting or powering off takes on a busy host: only a hang gets there.
-_HANG_SECONDS = {"release": 120, "debug": 600}
+_HANG_SECONDS = 120
+_HANG_SECONDS_UNDER_KASAN = 600
 
 
 class TimedOutError(Exception):
@@ -59,9 +61,10 @@ class Session:
         self._size: bytes | None = None
         self._traced = dict.fromkeys(self.machines, 0)
 
-    def run(self) -> int:
+    def run(self, kernel: Kernel) -> int:
         """Returns the command's exit status, with the guests powered off."""
-        hang = max(_HANG_SECONDS[self._options.kernel], self._options.timeout or 0)
+        least = _HANG_SECONDS_UNDER_KASAN if kernel.has("KASAN") else _HANG_SECONDS
+        hang = None if self._options.gdb else max(least, self._options.timeout or 0)
         with time_limit(hang, "booting"):
             self._serve_until(
                 lambda: all((m, protocol.READY) in self._heard for m in self.machines)

@@ -15,7 +15,7 @@ from .step import Step, need_space
 SERIES = "7.3"
 
 _PACKAGE = f"linux-source-{SERIES}"
-_OWN_SOURCE = f"Set RDMA_VM_LINUX to a Linux {SERIES} tarball or source tree."
+_OWN_SOURCE = f"Set RDMA_VM_LINUX or --linux to a Linux {SERIES} tarball or source tree."
 _UNTAR = "tar -x --no-same-owner -C tree --strip-components=1"
 
 
@@ -90,19 +90,24 @@ def _from_tarball(root: Path, tarball: Path) -> Source:
     return Source(cache.entry(f"linux-{identity}", fill) / "tree", identity)
 
 
-def _check_series(tree: Path, chosen: Path) -> None:
+def series_of(tree: Path) -> str | None:
+    """Returns the version of Linux in `tree`, such as "7.3", if it holds one."""
     makefile = tree / "Makefile"
     text = makefile.read_text(errors="replace") if makefile.is_file() else ""
     found = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)$", text, re.MULTILINE)
-    if not found:
+    return f"{found[1]}.{found[2]}" if found else None
+
+
+def _check_series(tree: Path, chosen: Path) -> None:
+    if not (series := series_of(tree)):
         raise SetupError(f"{chosen} does not hold the source of Linux. {_OWN_SOURCE}")
-    if (series := f"{found[1]}.{found[2]}") != SERIES:
+    if series != SERIES:
         raise SetupError(f"{chosen} holds Linux {series}. {_OWN_SOURCE}")
 
 
-def ensure(root: Path) -> Source:
+def ensure(root: Path, own: Path | None = None) -> Source:
     """Returns the source to build guest kernels from, fetching it if need be."""
-    if not (name := os.environ.get("RDMA_VM_LINUX")):
+    if not (name := own or os.environ.get("RDMA_VM_LINUX")):
         return _from_debian(root)
     chosen = Path(name).resolve()
     if chosen.is_file():

@@ -32,6 +32,14 @@ def call(*argv, env=None, stdin=b"", **options):
     return done
 
 
+def make(*argv, cwd=TOP, check=True):
+    """Runs make as from a shell, and not as a part of the make that runs the tests."""
+    inherited = ("MAKEFLAGS", "MAKELEVEL", "SUITE", "CASE", "KDIR", "PREFIX", "DESTDIR", "PACKAGES")
+    done = call("env", *(f"-u{name}" for name in inherited), "make", *argv, cwd=cwd)
+    assert not (check and done.returncode), done.err
+    return done
+
+
 def named_log(stderr):
     return Path(re.search(r"(?:the log is|tasks are in) (.*\.log)", stderr)[1]).read_text()
 

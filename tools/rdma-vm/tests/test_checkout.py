@@ -62,7 +62,7 @@ def test_edit_is_built_and_a_broken_one_is_never_booted(checkout):
     done = call(checkout / "scripts/rdma-vm", "--device", "rxe", "--", "sh", "-c", script)
     assert done.returncode == 0
     assert "rxe0" in done.out
-    assert "going on without the checkout's modules" in done.err
+    assert "going on without the Rust drivers" in done.err
 
 
 def test_debug_kernel_gives_rust_files_and_lines(checkout):

@@ -12,6 +12,7 @@ import subprocess
 import termios
 
 import pytest
+from rdma_vm.checkout import BUILD
 from support import PATIENCE, RDMA_VM, RXE, call, children, is_running, named_log, wait_until
 
 ARGUMENTS = ["", "a  b", "'\"\\", "$HOME;`id`", "*", "line\nbreak", "--", "--cpus", "é", "\udcff"]
@@ -37,6 +38,8 @@ json.dump({
     "mtu": sh("ibv_devinfo | grep active_mtu"),
     "modules": sh("modprobe brd && ls /dev/ram0 && rmmod brd && echo gone"),
     "autoload": sh("mount -t nfsd nfsd /proc/fs/nfsd && echo mounted"),
+    "disk": sh("blockdev --getsize64 /dev/vda; cmp -n 4096 /dev/vda /dev/zero && echo empty"),
+    "on disk": sh("mkfs.ext4 -q /dev/vda && mount /dev/vda /mnt && umount /mnt && echo mounted"),
     "alias": os.listdir(os.environ["ALIAS"]),
 }, sys.stdout)
 """
@@ -57,6 +60,7 @@ def survey(awkward):
     done = call(
         RDMA_VM,
         *("--share", alias, "--cpus", "2", "--memory", "512M", "--append", "one=1 two=a,b"),
+        *("--disk", "40M"),
         *("--env", "TEXT=a b=$c\n'", "--env", f"ALIAS={alias}", "--env", "HOME=/tmp"),
         *("--", "python3", "-c", SURVEY, *ARGUMENTS),
         cwd=awkward / "sub",
@@ -84,6 +88,11 @@ def test_machine_is_what_was_asked_for(survey):
     assert (survey["uid"], survey["cpus"], survey["memlock"]) == (0, 2, [-1, -1])
     assert 400 < survey["mebibytes"] <= 512
     assert survey["cmdline"][-2:] == ["one=1", "two=a,b"]
+
+
+def test_disk_is_empty_writable_and_gone_afterwards(survey):
+    assert (survey["disk"], survey["on disk"]) == ([str(40 << 20), "empty"], ["mounted"])
+    assert not list(BUILD.glob("runs/*/*/guest.disk"))
 
 
 def test_link_and_port_are_ready(survey):

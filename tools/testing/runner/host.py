@@ -10,6 +10,7 @@ from . import results
 from .suite import Context, Steps
 
 IN_ROOT = "scripts/in-root"
+_HOST_PYTEST = "tools/rdma-vm/tests/run"
 _PYTHON_PATH = "tools/rdma-vm:tools/testing:tools/testing/rdma-core"
 _PYTEST_FOUND_NOTHING = 5
 
@@ -49,9 +50,9 @@ def _keyword(context: Context) -> list[str]:
     return ["-k", context.only.rpartition("/")[2]]
 
 
-def rdma_vm(context: Context) -> Steps:
-    """Runs the tests of scripts/rdma-vm."""
-    return _pytest(context, ["tools/rdma-vm/tests/run", *_keyword(context)], str)
+def pytest_on_host(path: str) -> Callable[[Context], Steps]:
+    """Returns the steps of tests that call the scripts as a user would."""
+    return lambda context: _pytest(context, [_HOST_PYTEST, path, *_keyword(context)], str)
 
 
 def pytest_in_root(context: Context, *paths: str) -> Steps:

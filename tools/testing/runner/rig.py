@@ -20,6 +20,7 @@ from rdma_vm.errors import SetupError
 from rdma_vm.guest import protocol
 from rdma_vm.machine import Machine
 from rdma_vm.options import parse
+from rdma_vm.parts import ensure_parts
 from rdma_vm.session import TimedOutError, time_limit
 
 _REQUEST = b"host:"
@@ -105,7 +106,7 @@ class _Rig:
 def main(argv: list[str]) -> int:
     """Returns the exit status, as rdma-vm would."""
     options = parse(argv)
-    parts = vm.ensure_parts(options)
+    parts = ensure_parts(options)
     with workspace.create() as space, contextlib.ExitStack() as stack:
         (role,) = vm.roles(options, space)
         machine = Machine(stack, space, parts, options, dataclasses.replace(role, may_reboot=True))
@@ -119,7 +120,7 @@ def main(argv: list[str]) -> int:
             status = vm.TIMED_OUT
         problems = [None if rig.killed_emulator else machine.crash()]
         stack.close()
-        problems.append(report.describe(parts.root, parts.kernel, role.name, machine.console_log))
+        problems.append(report.describe(parts, role.name, machine.console_log))
         if status is None:
             problems.append(f"the guest stopped early; the log is {machine.console_log}")
         for problem in filter(None, problems):

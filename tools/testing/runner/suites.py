@@ -58,7 +58,7 @@ SUITES = [
     *efa.QUICK,
     *faults.QUICK,
     *(guest.suite() for guest in _GUESTS),
-    Suite("rdma-vm", host.rdma_vm),
+    Suite("rdma-vm", host.pytest_on_host("tools/rdma-vm/tests")),
     Suite("lint", host.tap("scripts/lint")),
     Suite("rust-api", host.tap("tools/testing/rust-api/run")),
     Suite("emulator", host.cargo),

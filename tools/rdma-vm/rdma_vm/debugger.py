@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What gdb needs to attach to a guest's kernel."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+from . import cache, checkout, kbuild
+from .entry import say
+from .parts import Parts
+
+SOCKET = "gdb.socket"
+
+
+def invite(directory: Path, parts: Parts) -> None:
+    """Fills `directory`, which has the socket, with all that the script names, and says so."""
+    kernel = parts.kernel
+    links = {"vmlinux": kernel.build / "vmlinux", "linux": kernel.source, "src": checkout.TOP}
+    links["usr"] = parts.root / "usr"
+    for build in (kernel.build, *parts.modules.builds):
+        links |= {file.name.replace("-", "_"): file for file in kbuild.built(build)}
+    for name, target in links.items():
+        (directory / name).symlink_to(target)
+    shutil.copy(cache.CONFIG / "gdbinit", directory)
+    say(f"waiting for: {shlex.join(['gdb', '-cd', str(directory), '-x', 'gdbinit'])}")

@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A kernel that the user configured and built."""
+
+from pathlib import Path
+
+from . import cache
+from .errors import SetupError
+from .kernel import Kernel
+
+# The guest needs these before it can reach a module.
+_BUILT_IN = (
+    *("X86_64", "MODULES", "BLK_DEV_INITRD", "BINFMT_ELF", "BINFMT_SCRIPT", "ACPI", "PCI_MSI"),
+    *("SERIAL_8250_CONSOLE", "VIRTIO_PCI", "VIRTIO_CONSOLE", "UNIX98_PTYS", "PRINTK", "IPV6"),
+    *("NET_9P_VIRTIO", "9P_FS", "OVERLAY_FS", "TMPFS", "DEVTMPFS", "PROC_FS", "SYSFS"),
+    *("DEBUG_FS", "CONFIGFS_FS"),
+)
+_LOADABLE = ("VMXNET3", "INFINIBAND_USER_ACCESS", "INFINIBAND_ADDR_TRANS")
+
+
+def is_configured(path: Path) -> bool:
+    """Tells a build directory from a clean source tree or a tarball."""
+    return (path / ".config").is_file()
+
+
+def adopt(build: Path) -> Kernel:
+    """Returns the kernel in `build`, if a guest can boot it."""
+    source = (build / "source").resolve() if (build / "source").is_dir() else build
+    kernel = Kernel(f"own-{cache.key(str(build))}", source, build, by_user=True)
+    missing = [f"CONFIG_{name}=y" for name in _BUILT_IN if not kernel.has(name, "y")]
+    missing += [f"CONFIG_{name}" for name in _LOADABLE if not kernel.has(name)]
+    if missing:
+        raise SetupError(
+            f"the kernel in {build} lacks {', '.join(missing)}. Enable them, or merge "
+            f"{cache.CONFIG / 'guest.config'} into its configuration, and build it again."
+        )
+    for file in (kernel.image, build / "modules.order"):
+        if not file.is_file():
+            raise SetupError(f"{file} is missing. Build the kernel and its modules first.")
+    return kernel

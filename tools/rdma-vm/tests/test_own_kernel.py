@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0
+"""--linux, with a kernel that is built already."""
+
+import pytest
+from rdma_vm import kernel, root
+from support import RDMA_VM, call
+
+
+@pytest.fixture(scope="module")
+def release():
+    return kernel.ensure(root.ensure(), "release").build
+
+
+def test_built_kernel_boots_as_it_is():
+    debug = kernel.ensure(root.ensure(), "debug").build
+    script = "grep -m1 -o kasan_report /proc/kallsyms; ibv_devinfo"
+    done = call(RDMA_VM, "--linux", debug, "--driver", "c", "--", "sh", "-ec", script)
+    assert done.returncode == 0, done.err
+    assert done.out.startswith("kasan_report\n")
+    assert "PORT_ACTIVE" in done.out
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options", "message"),
+    [
+        ("CONFIG_9P_FS=y", "CONFIG_9P_FS=m", [], "lacks CONFIG_9P_FS=y. Enable them"),
+        ("CONFIG_VMXNET3=m", "", [], "lacks CONFIG_VMXNET3. Enable them"),
+        ("", "", [], "vmlinux is missing"),
+        ("CONFIG_PVH=y", "", [], "bzImage is missing"),
+        ("", "", ["--kernel", "debug"], "--kernel does not apply"),
+    ],
+)
+def test_unfit_kernel_is_explained(release, tmp_path, old, new, options, message):
+    (tmp_path / ".config").write_text((release / ".config").read_text().replace(old, new))
+    done = call(RDMA_VM, "--linux", tmp_path, *options, "--", "true")
+    assert done.returncode == 125
+    assert message in done.err
