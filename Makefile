@@ -1,28 +1,89 @@
 # SPDX-License-Identifier: GPL-2.0
-# The entry points. Kbuild describes the modules, and scripts/ does the work.
+# The entry points. Kbuild describes the modules, and scripts/ and tools/ do the work.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
-export KDIR
+PREFIX ?= /usr/local
+# Recipes read these from the environment, where no character in them is special.
+export KDIR PREFIX DESTDIR PACKAGES SUITE CASE
 
-.PHONY: run test soak bench modules clean
+launch := tools/rdma-vm/launch
+suites := tools/testing/run $${SUITE:+"$$SUITE"} -k="$$CASE"
+kbuild := -C "$$KDIR" M="$$(pwd -P)" MO="$$(pwd -P)/build/modules"
 
+.PHONY: help run test soak distcheck bench lint fmt docs rust-analyzer
+.PHONY: install uninstall dist bundle modules modules_install clean
+
+help:
+	@sed -n 's/^## \{0,1\}//p' Makefile
+
+## Trying and testing
+##   run              Boot a guest, load the Rust driver and move data over RDMA
 run:
 	@scripts/rdma-vm --driver none --share . --timeout 300 -- tools/rdma-vm/demo </dev/null
 
+##   test             Run the linters and the tests; SUITE=rust CASE=rc/send picks some
 test:
-	@scripts/setup
-	@tools/testing/run
+	@[ -n "$$SUITE" ] || scripts/setup
+	@$(suites)
 
+##   soak             Run the long tests, and those with time limits; takes SUITE and CASE
 soak:
-	@scripts/setup
-	@tools/testing/run --soak
+	@[ -n "$$SUITE" ] || scripts/setup
+	@$(suites) --soak
 
+##   distcheck        Test installing, the bundle, DKMS and grafting; takes SUITE and CASE
+distcheck:
+	@$(suites) --dist
+
+##   bench            Measure the drivers and devices beside their peers
 bench:
 	@tools/testing/bench
 
+##
+## Developing
+##   lint             Run the linters
+lint:
+	@scripts/lint
+
+##   fmt              Format the Rust and Python code
+fmt:
+	@scripts/lint --fix rustfmt ruff
+
+##   docs             Build the manual and the API's reference in build/docs
+docs:
+	@$(launch) docs
+
+##   rust-analyzer    Write rust-project.json, which describes the kernel code to an editor
+rust-analyzer:
+	@$(launch) rust_analyzer
+
+##   clean            Remove build/, and keep the cache of kernels and tools
+clean:
+	rm -rf build rust-project.json
+
+##
+## Using it elsewhere
+##   install          Install rdma-vm and rdma-emu in PREFIX (/usr/local), under DESTDIR
+install:
+	@$(launch) install
+
+##   uninstall        Remove them again
+uninstall:
+	@$(launch) install --undo
+
+##   dist             Archive the source of the last commit in build/
+dist:
+	@$(launch) dist
+
+##   bundle           Archive rdma-vm with all it needs in build/; PACKAGES='A B' adds those
+bundle:
+	@$(launch) bundle
+
+##   modules          Build the modules for the kernel in KDIR, with the host's compilers
 modules:
 	@scripts/check-kdir "$$KDIR" "$$(pwd -P)"
-	$(MAKE) -C "$$KDIR" M="$$(pwd -P)" MO="$$(pwd -P)/build/modules" modules
+	$(MAKE) $(kbuild) modules
 
-clean:
-	rm -rf build
+##   modules_install  Build them, and install them among that kernel's modules
+modules_install: modules
+	$(MAKE) $(kbuild) modules_install

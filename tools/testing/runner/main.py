@@ -9,7 +9,7 @@ import textwrap
 import time
 from collections import Counter
 
-from . import guest, results, soak, suite, suites
+from . import dist, guest, results, soak, suite, suites
 from .results import Case, Status
 
 _LINES_PER_FAILURE = 40
@@ -24,9 +24,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     )
     parser.add_argument("-v", action="store_true", help="name every case")
     parser.add_argument("--list", action="store_true", help="name the suites, and run nothing")
-    parser.add_argument("--soak", action="store_true", help="the long runs, in place of the tests")
+    other = parser.add_mutually_exclusive_group().add_argument
+    other("--soak", action="store_true", help="the long runs, in place of the tests")
+    other("--dist", action="store_true", help="the checks of installing, in place of the tests")
     options = parser.parse_args(argv)
-    options.suites = soak.SUITES if options.soak else suites.SUITES
+    options.suites = soak.SUITES if options.soak else dist.SUITES if options.dist else suites.SUITES
     if options.j is None:
         # The long runs hold the product to limits on the wall clock.
         options.j = 1 if options.soak else len(os.sched_getaffinity(0))

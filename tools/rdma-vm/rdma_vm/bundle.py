@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+"""`make bundle`: an installation that has its root, kernel and modules with it."""
+
+import argparse
+import os
+import shutil
+from pathlib import Path
+
+from . import VERSION, cache, checkout, install, kbuild, kernel, modules, root, sandbox
+from .errors import SetupError
+from .options import package_name
+from .parts import PREBUILT
+from .step import Step, need_space
+
+_NAME = f"rdma-vm-{VERSION}-x86_64"
+_KERNEL_FILES = (".config", "include/config/kernel.release", "modules.order", "vmlinux")
+# The first are the building host's own, and a mirror's address can hold a password.
+_LEFT_OUT = (
+    *("etc/apt/*", "etc/hostname", "etc/resolv.conf", "etc/ssh/ssh_host_*", "var/log/*"),
+    *("var/cache/apt/*", "var/lib/apt/lists/*", "usr/share/locale/*", "usr/share/man/*"),
+)
+
+
+def _stage(tools: Path, top: Path) -> None:
+    linux = kernel.ensure(tools, "release")
+    archive = modules.ensure(tools, linux).archive
+    shutil.rmtree(top, ignore_errors=True)
+    install.into(top)
+    prebuilt = top / install.HOME / PREBUILT
+    (prebuilt / "root").mkdir(parents=True)
+    shutil.copy(archive, prebuilt / "modules.tar")
+    for file in (*(linux.build / name for name in _KERNEL_FILES), *kbuild.built(linux.build)):
+        copy = prebuilt / "kernel" / file.relative_to(linux.build)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
+
+
+def main(_argv: list[str]) -> int:
+    """Builds the archive with the environment's PACKAGES, and prints its path."""
+    try:
+        extra = [package_name(name) for name in os.environ.get("PACKAGES", "").split()]
+    except argparse.ArgumentTypeError as error:
+        raise SetupError(str(error)) from error
+    tools, guest = root.ensure(), root.slim(extra)
+    archive = checkout.BUILD / f"{_NAME}.tar.xz"
+    with cache.locked(work := checkout.BUILD / "bundle"):
+        need_space(work, 1)
+        _stage(tools, work / _NAME)
+        inside = f"{_NAME}/{install.HOME}/{PREBUILT}/root"
+        tar = ["tar", "--use-compress-program=xz -T0 -2", "--owner=0", "--group=0", "--sort=name"]
+        tar += [f"--exclude={inside}/{pattern}" for pattern in _LEFT_OUT]
+        tar += ["-cf", f"{sandbox.OUTPUT}/new.tar.xz", _NAME]
+        read = {f"/stage/{_NAME}": work / _NAME, f"/stage/{inside}": guest}
+        Step("compressing the bundle", work / "log").run(
+            sandbox.command(tools, tar, read=read, write={sandbox.OUTPUT: work}, cwd="/stage")
+        )
+        (work / "new.tar.xz").replace(archive)
+    print(archive)
+    return 0

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0
+"""`make docs`: the manual, its man pages and the reference of the abstractions."""
+
+from pathlib import Path
+
+from . import VERSION, cache, checkout, kernel, modules, root, sandbox
+from .step import Step
+
+SOURCE = checkout.TOP / "Documentation"
+
+_RUSTDOC = "tools/testing/rust-api/document"
+
+
+def _sphinx(tree: Path, builder: str, output: Path) -> None:
+    argv = ["sphinx-build", "--fail-on-warning", "--nitpicky", "--quiet", "--builder", builder]
+    argv += [f"-Dversion={VERSION}", f"-Drelease={VERSION}", "--doctree-dir=/tmp/doctrees"]
+    argv += [f"{sandbox.CHECKOUT}/{SOURCE.name}", sandbox.OUTPUT]
+    read, write = {sandbox.CHECKOUT: checkout.TOP}, {sandbox.OUTPUT: output}
+    Step("building the manual", checkout.BUILD / f"{output.name}.log").run(
+        sandbox.command(tree, argv, read=read, write=write, env={"LANG": "C.UTF-8"})
+    )
+
+
+def man_pages(tree: Path) -> Path:
+    """Returns the directory of the man pages, built if need be."""
+    version = cache.key(VERSION, cache.fingerprint([SOURCE]))
+    return cache.refresh(checkout.BUILD / "man", lambda path: _sphinx(tree, "man", path), version)
+
+
+def main(_argv: list[str]) -> int:
+    """Fails on any warning. Prints where to start reading."""
+    tree = root.ensure()
+    man_pages(tree)
+    with cache.locked(output := checkout.BUILD / "docs"):
+        _sphinx(tree, "html", output)
+        linux = kernel.ensure(tree, "release")
+        modules.ensure(tree, linux)
+        Step("building the API's reference", checkout.BUILD / "api.log").run(
+            checkout.command(tree, [_RUSTDOC, "build/docs/api"], read=linux.mounts)
+        )
+    print(output / "index.html")
+    return 0

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0
+"""`make rust-analyzer`: the kernel's description of its crates, with ours added."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from . import cache, checkout, kernel, modules, root, sandbox
+from .step import Step
+
+_Crate = dict[str, Any]
+
+_PRELUDE = ("core", "kernel", "pin_init", "zerocopy", "zerocopy_derive")
+
+
+def _describe_kernel(tree: Path, linux: kernel.Kernel) -> dict[str, Any]:
+    with cache.locked(work := checkout.BUILD / "rust-analyzer"):
+        # As for an external module, which leaves the kernel's directory alone.
+        make = ["make", "-C", sandbox.KERNEL_BUILD, f"M={sandbox.OUTPUT}", "rust-analyzer"]
+        Step("describing the kernel's crates", work / "log").run(
+            sandbox.command(tree, make, read=linux.mounts, write={sandbox.OUTPUT: work})
+        )
+        text = (work / "rust-project.json").read_text()
+    places = {**linux.mounts, "/usr": tree / "usr"}
+    pattern = f'"({"|".join(places)})(?=[/"])'
+    project: dict[str, Any] = json.loads(
+        re.sub(pattern, lambda found: json.dumps(str(places[found[1]]))[:-1], text)
+    )
+    return project
+
+
+def _crate(file: Path, crates: list[_Crate], *uses: str) -> _Crate:
+    index = {crate["display_name"]: i for i, crate in enumerate(crates)}
+    return {
+        "display_name": file.stem,
+        "root_module": str(file),
+        "edition": "2021",
+        "is_workspace_member": True,
+        "deps": [{"crate": index[name], "name": name} for name in (*_PRELUDE, *uses)],
+        "cfg": [*crates[index["kernel"]]["cfg"], "MODULE", "CONFIG_RUST_RDMA_KUNIT_TEST"],
+        "env": {"RUST_MODFILE": file.stem},
+    }
+
+
+def main(_argv: list[str]) -> int:
+    """Writes rust-project.json, and prints its path."""
+    tree, top = root.ensure(), checkout.TOP
+    linux = kernel.ensure(tree, "release")
+    modules.ensure(tree, linux)
+    project = _describe_kernel(tree, linux)
+    crates = project["crates"]
+    for crate in crates:
+        crate["is_workspace_member"] = False
+
+    rdma = _crate(top / "rust/rdma/rdma.rs", crates)
+    bindings = modules.directory(linux) / "rust/bindings"
+    rdma["env"]["RDMA_BINDINGS"] = str(bindings / "generated.rs")
+    rdma["source"] = {"include_dirs": [str(top / "rust"), str(bindings)], "exclude_dirs": []}
+    crates.append(rdma)
+    for directory in sorted((*top.glob("drivers/infiniband/hw/*"), *top.glob("samples/*"))):
+        if (file := directory / f"{directory.name}.rs").is_file():
+            crates.append(_crate(file, crates, "rdma"))
+
+    (output := top / "rust-project.json").write_text(json.dumps(project, indent=1) + "\n")
+    print(output)
+    return 0

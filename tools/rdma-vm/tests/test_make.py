@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The make targets that are quick to try. `make distcheck` has the others."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from rdma_vm import VERSION, checkout, root, source
+from rdma_vm.checkout import BUILD, TOP
+from support import call, make
+
+
+def test_help_is_the_default_and_names_every_target():
+    targets = re.findall(r"^([\w-]+):(?!=)", (TOP / "Makefile").read_text(), re.MULTILINE)
+    assert ["help", *re.findall(r"^  (\S+)", make().out, re.MULTILINE)] == targets
+
+
+def test_single_case_can_be_run(tmp_path):
+    shutil.copy(TOP / "Makefile", tmp_path)
+    (runner := tmp_path / "tools/testing/run").parent.mkdir(parents=True)
+    runner.write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    runner.chmod(0o755)
+    done = make("test", "SUITE=wire-*", "CASE=it's; `id`", cwd=tmp_path)
+    assert done.out.splitlines() == ["wire-*", "-k=it's; `id`"]
+
+
+def test_docs_have_the_manual_the_reference_and_every_option():
+    assert "writing-a-driver.html" in Path(make("docs").out.strip()).read_text()
+    assert "Provider" in (BUILD / "docs/api/rdma/device/index.html").read_text()
+    emulator = checkout.emulator(root.ensure())
+    helps = {
+        "rdma-vm": call(TOP / "scripts/rdma-vm", "--help").out,
+        "rdma-emu": "".join(call(emulator, device, "--help").out for device in ("pvrdma", "efa")),
+    }
+    for program, text in helps.items():
+        page = (BUILD / f"man/{program}.1").read_text().replace("\\-", "-")
+        options = set(re.findall(r"--[a-z][\w-]*", text))
+        assert len(options) > 5
+        assert options - set(re.findall(r"--[a-z][\w-]*", page)) == set()
+
+
+def test_rust_analyzer_is_told_of_files_on_the_host():
+    project = json.loads(Path(make("rust-analyzer").out.strip()).read_text())
+    crates = {crate["display_name"]: crate for crate in project["crates"]}
+    for name in ("efa_rust", "vmw_pvrdma_rust", "rdma_sample"):
+        used = [project["crates"][dep["crate"]]["display_name"] for dep in crates[name]["deps"]]
+        assert {"kernel", "rdma"} <= set(used)
+    files = [crate["root_module"] for crate in crates.values()]
+    files += [crates["macros"]["proc_macro_dylib_path"], crates["rdma"]["env"]["RDMA_BINDINGS"]]
+    files += [f"{project['sysroot']}/libexec/rust-analyzer-proc-macro-srv"]
+    assert [file for file in files if not Path(file).is_file()] == []
+
+
+def test_version_and_series_are_the_same_everywhere():
+    assert f'\nversion = "{VERSION}"\n' in (TOP / "tools/rdma-emu/Cargo.toml").read_text()
+    script = '. ./dkms.conf; echo "$PACKAGE_VERSION $BUILD_EXCLUSIVE_KERNEL"'
+    version, kernels = call("bash", "-c", script, cwd=TOP).out.split()
+    assert version == VERSION
+    releases = [f"{source.SERIES}.8+deb13", f"{source.SERIES}0.1", f"1{source.SERIES}.1"]
+    assert [release for release in releases if re.search(kernels, release)] == releases[:1]
+
+
+@pytest.mark.parametrize("target", ["install", "uninstall"])
+def test_foreign_directory_in_the_prefix_is_kept(tmp_path, target):
+    (theirs := tmp_path / "lib/rust-rdma/notes").mkdir(parents=True)
+    done = make(target, f"PREFIX={tmp_path}", check=False)
+    assert "is not an installation of rdma-vm" in done.err
+    assert done.returncode
+    assert theirs.exists()

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Runs the kernel's tools on the built crate, inside the Debian root. The caller sets `out`.
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+top=${here%/tools/testing/rust-api}
+modules=$top/build/modules-release
+
+export RUSTC_BOOTSTRAP=1 RUST_MODFILE=checks RDMA_BINDINGS=$modules/rust/bindings/generated.rs
+
+kbuild() {
+	mkdir -p "${out:?}"
+	make -s -C /kbuild M="$here" MO="$out" "$@"
+}
+
+# Needs the flags that `kbuild` has written.
+document() {
+	rustdoc "@$out/rust-flags" "$@" "$top/rust/rdma/rdma.rs"
+}
