@@ -31,7 +31,7 @@ static void write_nothing(struct ibv_qp *qp)
 {
 	struct request request = request_for(&a, IBV_WR_RDMA_WRITE, 0, 0, 0);
 
-	MUST(try_post(qp, &request));
+	MUST(try_post(qp, &request, 1));
 }
 
 /* Events keep their order, so one for a second CQ shows that the first has none on its way. */

@@ -117,12 +117,10 @@ struct request request_for(struct end *end, enum ibv_wr_opcode opcode, size_t lo
 	};
 }
 
-int try_post(struct ibv_qp *plain, const struct request *request)
+static void append(struct ibv_qp_ex *qp, const struct request *request)
 {
-	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(plain);
 	__be32 immediate = htobe32(request->immediate);
 
-	ibv_wr_start(qp);
 	qp->wr_id = request->immediate;
 	switch (request->opcode) {
 	case IBV_WR_SEND_WITH_IMM:
@@ -145,12 +143,21 @@ int try_post(struct ibv_qp *plain, const struct request *request)
 		ibv_wr_set_inline_data(qp, (void *)request->list[0].addr, request->list[0].length);
 	else
 		ibv_wr_set_sge_list(qp, request->count, request->list);
+}
+
+int try_post(struct ibv_qp *plain, const struct request *requests, int count)
+{
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(plain);
+
+	ibv_wr_start(qp);
+	for (int i = 0; i < count; i++)
+		append(qp, &requests[i]);
 	return ibv_wr_complete(qp);
 }
 
 void post(struct end *end, struct request request)
 {
-	MUST(try_post(end->qp, &request));
+	MUST(try_post(end->qp, &request, 1));
 }
 
 void post_receive(struct end *end, uint64_t id, struct ibv_sge *list, int count)

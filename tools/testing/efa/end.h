@@ -86,7 +86,8 @@ struct ibv_cq_ex *try_cq(struct end *end, int depth);
 struct ibv_qp *try_qp(struct end *end, struct ibv_cq_ex *cq, enum ibv_qp_type type);
 struct ibv_ah *try_ah(struct ibv_pd *pd, union ibv_gid gid);
 int try_start(struct ibv_qp *qp, int rnr_retry);
-int try_post(struct ibv_qp *qp, const struct request *request);
+/* Rings one doorbell for all of the requests. */
+int try_post(struct ibv_qp *qp, const struct request *requests, int count);
 
 /* @type is IBV_QPT_UD, or IBV_QPT_DRIVER for SRD. */
 void open_end(struct end *end, enum ibv_qp_type type);

@@ -71,12 +71,17 @@ static void transfer(enum ibv_wr_opcode opcode, uint32_t length)
 	check_target(length);
 }
 
-/* Fills the queues twice. Returns whether any message overtook another. */
+/*
+ * Fills the queues twice, and returns whether any message overtook another. The second time all
+ * start at once, so that they are under way together however slow the guest is.
+ */
 static bool burst(void)
 {
 	bool overtaken = false;
 
 	for (int round = 0; round < 2; round++) {
+		int batch = round ? QUEUE_DEPTH : 1;
+		struct request requests[QUEUE_DEPTH];
 		bool seen[QUEUE_DEPTH] = {};
 		uint32_t arrived = 0;
 
@@ -84,15 +89,13 @@ static bool burst(void)
 			struct ibv_sge buffer = segment(&end, HALF + i * PAGE, PAGE);
 
 			post_receive(&end, i, &buffer, 1);
+			requests[i] = request_for(&end, IBV_WR_SEND_WITH_IMM, i + round, 0,
+						  PAGE - i);
+			requests[i].immediate = i;
 		}
 		keep_step();
-		for (int i = 0; i < QUEUE_DEPTH; i++) {
-			struct request request =
-				request_for(&end, IBV_WR_SEND_WITH_IMM, i + round, 0, PAGE - i);
-
-			request.immediate = i;
-			post(&end, request);
-		}
+		for (int i = 0; i < QUEUE_DEPTH; i += batch)
+			MUST(try_post(end.qp, &requests[i], batch));
 		for (int i = 0; i < 2 * QUEUE_DEPTH; i++) {
 			struct completion got = expect(&end, EFA_OK);
 			uint32_t index = got.immediate;

@@ -95,7 +95,7 @@ void await_removal(void)
 
 	events.fd = a.context->async_fd;
 	for (int i = 0; i < MAX_READS && !poll(&events, 1, 20); i++) {
-		try_post(a.qp, &read);
+		try_post(a.qp, &read, 1);
 		ibv_req_notify_cq(ibv_cq_ex_to_cq(a.cq), false);
 		poll_once(a.cq, &completion);
 	}
@@ -106,7 +106,7 @@ void await_removal(void)
 
 	/* The doorbells and queues are still mapped, and lead nowhere. */
 	fill(a.memory, MEMORY_SIZE, 1);
-	try_post(a.qp, &read);
+	try_post(a.qp, &read, 1);
 	check(!ibv_alloc_pd(a.context), "the device still takes commands");
 	check(holds(a.memory, MEMORY_SIZE, 1), "the device still writes");
 }

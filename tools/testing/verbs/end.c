@@ -5,8 +5,8 @@
 
 #include "end.h"
 
-/* Only a failing case waits this long. */
-#define PATIENCE_MS	20000
+/* Only a failing case waits this long. On a bad wire, one request can meet many timeouts. */
+#define PATIENCE_MS	100000
 /* How long to watch for what must not happen. */
 #define QUIET_MS	30
 

@@ -10,12 +10,14 @@ use crate::WINDOW;
 use crate::operation::OperationId;
 use crate::wire::Request;
 
-/// A needless retransmission does no harm, so the first comes early. The waits then double.
+/// A needless retransmission does no harm, so the first comes early.
 const FIRST_TIMEOUT: Duration = Duration::from_millis(10);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The waits stop growing early. Only many tries tell a lossy wire from a peer that is gone.
+const MAX_DOUBLINGS: u32 = 3;
 
 /// A peer that lets this many pass in silence is given up, after 5.27 s.
-const MAX_TIMEOUTS: u32 = 11;
+const MAX_TIMEOUTS: u32 = 68;
 
 /// Operations that have something to send: in order for each QP, and the QPs in turn.
 #[derive(Default)]
@@ -115,6 +117,6 @@ impl Flow {
     }
 
     pub(crate) fn timeout(&self) -> Duration {
-        (FIRST_TIMEOUT * (1 << self.timeouts)).min(LONGEST_TIMEOUT)
+        FIRST_TIMEOUT * (1 << self.timeouts.min(MAX_DOUBLINGS))
     }
 }

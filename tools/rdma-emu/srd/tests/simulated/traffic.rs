@@ -119,6 +119,27 @@ fn each_request_takes_effect_once_in_a_storm() {
     }
 }
 
+/// A lone request has no other whose answer would show that the peer is alive.
+#[test]
+fn lone_requests_get_through_a_wire_that_spoils_most_round_trips() {
+    let weather = Weather {
+        loss: 0.2,
+        corruption: 0.2,
+        ..Weather::default()
+    };
+    let mut network = Network::new(1, weather, false);
+    let write = network.request(Opcode::Write, 1, (0, 0), 1);
+    let outcomes = (0..20_000).map(|_| network.outcome(write));
+    assert_eq!(outcomes.filter(|&it| it != Status::Success).count(), 0);
+
+    // No sample shows that failure is as rare as the guests' tests need. The number of tries does.
+    let spoilt = 1.0 - ((1.0 - weather.loss) * (1.0 - weather.corruption)).powi(2);
+    network.wire.weather.loss = 1.0;
+    network.wire.sent.clear();
+    assert_eq!(network.outcome(write), Status::Unresponsive);
+    assert!(spoilt.powi(network.wire.sent.len() as i32) < 1e-15);
+}
+
 #[test]
 fn a_long_transfer_stays_within_the_window() {
     for (to, weather) in [(0, Weather::default()), (1, STORM)] {
