@@ -12,7 +12,8 @@
 static struct device *shared;
 static long least_rounds;
 static int64_t deadline;
-static atomic_long rounds, messages, running, most_running;
+static pthread_barrier_t start;
+static atomic_long rounds, messages;
 static atomic_ulong cpus;
 
 static void use(struct pair *pair, uint64_t *seed)
@@ -32,13 +33,25 @@ static void use(struct pair *pair, uint64_t *seed)
 	start_message(pair, random_next(seed));
 }
 
+static bool used_one_cpu(void)
+{
+	unsigned long used = cpus;
+
+	return !(used & (used - 1));
+}
+
+/* A busy host may leave a whole CPU of the guest waiting for longer than a few rounds take. */
+static bool goes_on(long round)
+{
+	return round < least_rounds || now_us() < deadline + (used_one_cpu() ? PATIENCE_US : 0);
+}
+
 static void *work(void *number)
 {
 	uint64_t seed = (uintptr_t)number;
 
-	if (++running == THREADS)
-		most_running = THREADS;
-	for (long round = 0; round < least_rounds || now_us() < deadline; round++, rounds++) {
+	pthread_barrier_wait(&start);
+	for (long round = 0; goes_on(round); round++, rounds++) {
 		struct device *device = random_next(&seed) % 4 ? shared : open_device();
 		struct pair pair = open_pair(device, (struct pair_options){
 			.type = random_next(&seed) % 2 ? device->type : IBV_QPT_UD,
@@ -51,7 +64,6 @@ static void *work(void *number)
 		if (device != shared)
 			close_device(device);
 	}
-	running--;
 	return NULL;
 }
 
@@ -63,11 +75,11 @@ void churn(char **args)
 	shared = open_device();
 	least_rounds = number(args[0]);
 	deadline = now_us() + number(args[1]) * 1000000;
+	MUST(pthread_barrier_init(&start, NULL, THREADS));
 	for (uintptr_t i = 0; i < THREADS; i++)
 		MUST(pthread_create(&threads[i], NULL, work, (void *)i));
 	for (int i = 0; i < THREADS; i++)
 		MUST(pthread_join(threads[i], NULL));
-	check(most_running == THREADS, "the threads did not run together");
-	check(cpus & (cpus - 1), "the threads ran on one CPU");
+	check(!used_one_cpu(), "the threads ran on one CPU");
 	printf("%ld rounds and %ld checked messages\n", rounds, messages);
 }

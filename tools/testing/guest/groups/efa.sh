@@ -49,6 +49,7 @@ efa_bandwidth() {
 }
 
 # with_faults PLACE 'FAULT...' COMMAND...: on what this guest sends, and on what PLACE does.
+# With this seed each rule fires within 20 packets, and every case sends more.
 with_faults() {
 	local place places=(here) faults
 	[[ $1 == here ]] || places+=("$1")
