@@ -13,9 +13,21 @@ use rdma_emu_srd::wire::MAX_PAYLOAD;
 use rdma_emu_transport::Mtu;
 use rdma_emu_transport::wire::{Mac, Version};
 
+const MANUAL: &str = "The manual page rdma-emu(1) has the details.";
+
+const EXAMPLE: &str = "\
+Example:
+  set -- pvrdma --socket dev.sock --mac 52:54:00:00:00:01
+  rdma-emu \"$@\" &
+  until [ -S dev.sock ]; do sleep 0.1; done
+  eval \"qemu-system-x86_64 $(rdma-emu \"$@\" --print-qemu-args) disk.img\"";
+
 /// Emulates an RDMA device for QEMU's vfio-user-pci, until that QEMU exits.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, propagate_version = true, max_term_width = 80)]
+#[command(subcommand_value_name = "DEVICE", subcommand_help_heading = "Devices")]
+#[command(disable_help_subcommand = true)]
+#[command(after_help = format!("{EXAMPLE}\n\n'rdma-emu DEVICE --help' lists the options.\n{MANUAL}"))]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub(crate) device: Device,
@@ -31,20 +43,22 @@ pub(crate) enum Device {
 
 /// What every device takes.
 #[derive(Args)]
+#[command(display_name = "rdma-emu", next_line_help = true, after_help = MANUAL)]
 pub(crate) struct Common {
     /// Unix socket to create for QEMU's vfio-user-pci
     #[arg(long, value_name = "PATH")]
     pub(crate) socket: PathBuf,
 
-    /// The NIC's address
+    /// The MAC address of the guest's NIC, which the device shares
     #[arg(long, value_parser = parse_unicast)]
     pub(crate) mac: Mac,
 
-    /// Unix socket to create for the NIC's -netdev stream
+    /// Unix socket to create for the NIC's "-netdev stream"
     #[arg(long, value_name = "PATH")]
     pub(crate) nic: Option<PathBuf>,
 
-    /// The network: listen:PATH, connect:PATH or tap:NAME
+    /// The network: listen:PATH or connect:PATH for a Unix socket, or tap:NAME. Without one the
+    /// device reaches only itself
     #[arg(long, value_name = "KIND:NAME")]
     pub(crate) uplink: Option<Uplink>,
 
@@ -52,7 +66,7 @@ pub(crate) struct Common {
     #[arg(long, value_name = "FILE")]
     pub(crate) pcap: Option<PathBuf>,
 
-    /// Inject a fault, as in loss,chance=0.01; repeatable
+    /// Inject a fault, as in "loss,chance=0.01"; repeatable
     #[arg(long, value_name = "RULE")]
     pub(crate) fault: Vec<String>,
 
@@ -74,7 +88,7 @@ pub(crate) struct PvrdmaArguments {
     #[command(flatten)]
     pub(crate) common: Common,
 
-    /// The port's RDMA MTU; the network's must be 100 bytes more
+    /// The port's RDMA MTU: 256, 512, 1024, 2048 or 4096. The network's must be 100 bytes more
     #[arg(long, value_name = "BYTES", default_value = "4096", value_parser = parse_mtu)]
     mtu: Mtu,
 
@@ -97,7 +111,7 @@ pub(crate) struct EfaArguments {
     #[command(flatten)]
     pub(crate) common: Common,
 
-    /// The longest send; the network's MTU must be 100 bytes more
+    /// The longest send, from 256 to 8192. The network's MTU must be 100 bytes more
     #[arg(long, value_name = "BYTES", default_value_t = MAX_PAYLOAD)]
     #[arg(value_parser = value_parser!(u32).range(256..=i64::from(MAX_PAYLOAD)))]
     mtu: u32,

@@ -2,6 +2,7 @@
 
 //! The program as a whole, with a vfio-user client in QEMU's place.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsRawFd;
@@ -182,6 +183,38 @@ fn a_bad_option_is_named_and_leaves_nothing_behind() {
             "{arguments:?}: {error}"
         );
         assert_eq!(directory.path().read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn the_help_and_the_manual_name_the_same_options() {
+    let ask = |arguments: &[&str]| {
+        let mut program = Command::new(env!("CARGO_BIN_EXE_rdma-emu"));
+        let output = program.args(arguments).output().unwrap();
+        assert!(output.status.success(), "{arguments:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    // Those on the lines that start with one.
+    let options = |text: &str| {
+        let lines = text.lines().map(|line| line.trim_start_matches([' ', '`']));
+        let terms = lines.filter(|line| line.starts_with('-'));
+        let words = terms.flat_map(|line| line.split([' ', '`']));
+        BTreeSet::from_iter(words.filter(|it| it.starts_with("--")).map(String::from))
+    };
+    let manual = include_str!("../../../../Documentation/rdma-emu.rst");
+    let section = |title: &str| {
+        let (_, rest) = manual.split_once(&format!("\n{title}\n=")).unwrap();
+        options(rest.split("\n==").next().unwrap())
+    };
+    let version = format!("rdma-emu {}\n", env!("CARGO_PKG_VERSION"));
+    assert_eq!(ask(&["--version"]), version);
+    for device in ["pvrdma", "efa"] {
+        let own = section(&format!("Options of {device}"));
+        assert_eq!(
+            options(&ask(&[device, "--help"])),
+            &section("Options") | &own
+        );
+        assert_eq!(ask(&[device, "--version"]), version);
     }
 }
 
