@@ -202,10 +202,9 @@ def test_unfit_kdir_is_explained(tmp_path, release, options, message):
     assert message in done.err
 
 
-def test_make_modules_builds_with_plain_kbuild():
-    script = (
-        "make -j2 modules KDIR=/kbuild >&2 && modinfo -F name $(find build/modules -name '*.ko')"
-    )
+def test_make_modules_install_builds_with_plain_kbuild():
+    script = """make -j2 modules_install KDIR=/kbuild INSTALL_MOD_PATH='/tmp/staged' >&2 &&
+        modinfo -F name /tmp/staged/lib/modules/*/updates/*.ko"""
     done = call(TOP / "scripts/in-root", "--kernel", "release", "sh", "-c", script, cwd=TOP)
     assert sorted(done.out.split()) == ["efa_rust", "rust_rdma", "vmw_pvrdma_rust"], done.err
 

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The modules, built for a kernel by other means than ours."""
+
+import shlex
+
+import pytest
+from rdma_vm import VERSION, cache, kernel, root, sandbox
+from support import RDMA_VM, call, make
+
+MODULE = f"rust-rdma/{VERSION}"
+
+# The steps of Documentation/your-kernel.rst, in a guest that has forgotten rdma-vm's modules.
+SWAP = f"""
+    report() {{
+        until ibv_devinfo | grep -q PORT_ACTIVE && grep -q c000 $device/infiniband/*/ports/1/gids/1
+        do sleep 0.1; done
+        ibv_rc_pingpong -g 1 -e -n 20 >&2 &
+        until ibv_rc_pingpong -g 1 -e -n 20 192.0.2.1 >&2; do sleep 1; done
+        wait $!
+        modinfo -n "$(basename "$(readlink $device/driver/module)")"
+    }}
+    as_at_boot() {{ modprobe -b "$(cat $device/modalias)"; }}
+    device=/sys/bus/pci/devices/0000:00:03.1
+    cd /lib/modules/$(uname -r)
+    rm -rf updates; ln -s kernel build; depmod
+    cp -a "$1"/dkms/. /var/lib/dkms; cp -a "$1"/src/. /usr/src
+    report
+
+    dkms install {MODULE} >&2
+    echo 'blacklist vmw_pvrdma' >/etc/modprobe.d/rust-rdma.conf
+    modprobe -r vmw_pvrdma
+    as_at_boot
+    report
+
+    modprobe -r vmw_pvrdma_rust
+    rm /etc/modprobe.d/rust-rdma.conf
+    dkms remove {MODULE} --all >&2
+    as_at_boot
+    report
+    find . -name '*rust*.ko'
+"""
+
+
+@pytest.fixture
+def linux():
+    return kernel.ensure(root.ensure(), "release")
+
+
+def test_dkms_installs_the_driver_and_removes_it_again(unpacked, work, linux, packages):
+    for name in ("dkms", "src"):
+        (work / name).mkdir()
+    unpacked.rename(work / "src" / unpacked.name)
+    # Compiling on an emulated CPU would take half an hour, so the guest is left to install.
+    build = ["dkms", "build", MODULE, "-k", linux.release, "--kernelsourcedir=/kbuild"]
+    read, write = {**linux.mounts, "/usr/src": work / "src"}, {"/var/lib/dkms": work / "dkms"}
+    done = call(*sandbox.command(root.extended(packages), build, read=read, write=write))
+    assert done.returncode == 0, done.out + done.err
+
+    options = ("--driver=c", f"--share={work}", "--timeout=600")
+    added = (f"--package={name}" for name in packages)
+    done = call(RDMA_VM, *options, *added, "--", "sh", "-exc", SWAP, "sh", work)
+    assert done.returncode == 0, done.err
+    stock = "kernel/drivers/infiniband/hw/vmw_pvrdma/vmw_pvrdma.ko"
+    used = [line.partition(f"{linux.release}/")[2] for line in done.out.splitlines()]
+    assert used == [stock, "updates/dkms/vmw_pvrdma_rust.ko", stock]
+
+
+def test_modules_for_a_built_kernel_are_made_by_the_hosts_tools(work, linux):
+    """The host may have no such tools, so its `make` here is the root's, on the host's paths."""
+    make("install", f"PREFIX={work}/installed")
+    outputs = cache.directory() / f"installed-{cache.key(f'{work}/installed/lib/rust-rdma')}"
+    outputs.mkdir()
+    read = {**linux.mounts, str(linux.build): linux.build, str(work): work}
+    line = sandbox.command(root.ensure(), ["make"], read=read, write={str(outputs): outputs})
+    (work / "make").write_text(f'#!/bin/sh\necho >>{work}/calls\nexec {shlex.join(line)} "$@"\n')
+    (work / "make").chmod(0o755)
+
+    sample = work / "installed/lib/rust-rdma/samples/rdma_sample"
+    script = "rdma link; rmmod rdma_sample; modprobe vmw_pvrdma_rust; rdma link"
+    options = ("--linux", linux.build, "--driver=none", "--module", sample)
+    env = {"PATH": f"{work}:/usr/bin:/bin"}
+    done = call(work / "installed/bin/rdma-vm", *options, "--", "sh", "-ec", script, env=env)
+    assert [link.split()[1] for link in done.out.splitlines()] == ["sample0/1", "vmw_pvrdma0/1"], (
+        done.err
+    )
+    assert (work / "calls").read_text() == "\n" * 2
