@@ -48,21 +48,24 @@ def _prune(runs: Path) -> None:
             shutil.rmtree(old)
 
 
-@contextlib.contextmanager
-def create() -> Iterator[Workspace]:
-    """Yields a new workspace."""
+def _run_directory() -> Path:
+    if chosen := os.environ.get("RDMA_VM_LOGS"):
+        Path(chosen).mkdir(parents=True, exist_ok=True)
+        return Path(chosen).absolute()
     runs = checkout.BUILD / "runs"
     runs.mkdir(parents=True, exist_ok=True)
     _prune(runs)
-    run = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-", time.gmtime()), dir=runs))
-    logs = Path(os.environ.get("RDMA_VM_LOGS") or run).absolute()
-    logs.mkdir(parents=True, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-", time.gmtime()), dir=runs))
+
+
+@contextlib.contextmanager
+def create() -> Iterator[Workspace]:
+    """Yields a new workspace."""
+    run = _run_directory()
     with (
         opened(run) as in_use,
         tempfile.TemporaryDirectory(dir=run) as scratch,
         opened(Path(scratch)) as scratch_fd,
     ):
         fcntl.flock(in_use, fcntl.LOCK_SH)
-        yield Workspace(logs, scratch_fd)
-    if logs != run:
-        run.rmdir()
+        yield Workspace(run, scratch_fd)

@@ -12,7 +12,6 @@ import subprocess
 import termios
 
 import pytest
-from rdma_vm.checkout import BUILD
 from support import PATIENCE, RDMA_VM, RXE, call, children, is_running, named_log, wait_until
 
 ARGUMENTS = ["", "a  b", "'\"\\", "$HOME;`id`", "*", "line\nbreak", "--", "--cpus", "é", "\udcff"]
@@ -90,9 +89,9 @@ def test_machine_is_what_was_asked_for(survey):
     assert survey["cmdline"][-2:] == ["one=1", "two=a,b"]
 
 
-def test_disk_is_empty_writable_and_gone_afterwards(survey):
+def test_disk_is_empty_writable_and_gone_afterwards(survey, awkward):
     assert (survey["disk"], survey["on disk"]) == ([str(40 << 20), "empty"], ["mounted"])
-    assert not list(BUILD.glob("runs/*/*/guest.disk"))
+    assert {file.suffix for file in (awkward.parent / "logs, kept").iterdir()} == {".log"}
 
 
 def test_link_and_port_are_ready(survey):
