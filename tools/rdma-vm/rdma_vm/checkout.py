@@ -15,6 +15,7 @@ EMULATOR = "tools/rdma-emu"
 EMULATOR_LINK = "rdma-emu"
 INSTALLED = (TOP / EMULATOR_LINK).is_symlink()
 BUILD = cache.directory() / f"installed-{cache.key(str(TOP))}" if INSTALLED else TOP / "build"
+BUILT_EMULATOR = BUILD / "emulator/rdma-emu"
 
 _CARGO_HOME = "/cargo"
 # Static, since the host's C library may be older than the root's.
@@ -68,7 +69,8 @@ def emulator(root: Path) -> Path:
         Step("building the emulator", path / "log").run(cargo(root, *_BUILD_EMULATOR))
         # Cargo may be asked to replace its own copy while a guest is starting.
         shutil.copy(BUILD / "cargo/release/rdma-emu", path / "new")
-        (path / "new").replace(path / "rdma-emu")
+        (path / "new").replace(BUILT_EMULATOR)
 
     version = cache.key(str(root), *_BUILD_EMULATOR, cache.fingerprint([TOP / EMULATOR]))
-    return cache.refresh(BUILD / "emulator", build, version) / "rdma-emu"
+    cache.refresh(BUILT_EMULATOR.parent, build, version)
+    return BUILT_EMULATOR

@@ -7,6 +7,7 @@ from . import VERSION, cache, checkout, kernel, modules, root, sandbox
 from .step import Step
 
 SOURCE = checkout.TOP / "Documentation"
+MAN_PAGES = checkout.BUILD / "man"
 
 _RUSTDOC = "tools/testing/rust-api/document"
 
@@ -21,10 +22,10 @@ def _sphinx(tree: Path, builder: str, output: Path) -> None:
     )
 
 
-def man_pages(tree: Path) -> Path:
-    """Returns the directory of the man pages, built if need be."""
+def man_pages(tree: Path) -> None:
+    """Brings MAN_PAGES up to date."""
     version = cache.key(VERSION, cache.fingerprint([SOURCE]))
-    return cache.refresh(checkout.BUILD / "man", lambda path: _sphinx(tree, "man", path), version)
+    cache.refresh(MAN_PAGES, lambda path: _sphinx(tree, "man", path), version)
 
 
 def main(_argv: list[str]) -> int:

@@ -2,8 +2,10 @@
 """The make targets that are quick to try. `make distcheck` has the others."""
 
 import json
+import os
 import re
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -53,13 +55,23 @@ def test_rust_analyzer_is_told_of_files_on_the_host():
     assert [file for file in files if not Path(file).is_file()] == []
 
 
-def test_version_and_series_are_the_same_everywhere():
+def test_version_is_the_same_everywhere():
     assert f'\nversion = "{VERSION}"\n' in (TOP / "tools/rdma-emu/Cargo.toml").read_text()
-    script = '. ./dkms.conf; echo "$PACKAGE_VERSION $BUILD_EXCLUSIVE_KERNEL"'
-    version, kernels = call("bash", "-c", script, cwd=TOP).out.split()
-    assert version == VERSION
+    assert f'\nPACKAGE_VERSION="{VERSION}"\n' in (TOP / "dkms.conf").read_text()
+
+
+def test_dkms_passes_over_other_series_and_headers_without_crates(tmp_path):
     releases = [f"{source.SERIES}.8+deb13", f"{source.SERIES}0.1", f"1{source.SERIES}.1"]
-    assert [release for release in releases if re.search(kernels, release)] == releases[:1]
+
+    def accepted():
+        script = '. ./dkms.conf; echo "$BUILD_EXCLUSIVE_KERNEL"'
+        pattern = call("bash", "-c", script, cwd=TOP, env={"kernel_source_dir": tmp_path}).out
+        return [release for release in releases if re.search(pattern.strip(), release)]
+
+    assert accepted() == []
+    (tmp_path / "rust").mkdir()
+    (tmp_path / "rust/libkernel.rmeta").touch()
+    assert accepted() == releases[:1]
 
 
 @pytest.mark.parametrize("target", ["install", "uninstall"])
@@ -69,3 +81,25 @@ def test_foreign_directory_in_the_prefix_is_kept(tmp_path, target):
     assert "is not an installation of rdma-vm" in done.err
     assert done.returncode
     assert theirs.exists()
+
+
+def test_uninstall_leaves_an_emulator_that_cargo_installed(tmp_path):
+    (theirs := tmp_path / "bin/rdma-emu").parent.mkdir()
+    theirs.touch()
+    assert "is not installed" in make("uninstall", f"PREFIX={tmp_path}").err
+    assert theirs.exists()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as the checkout's owner")
+def test_install_under_sudo_builds_as_the_owner_of_the_checkout():
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        top = Path(name)
+        shutil.copy(TOP / "Makefile", top)
+        shutil.copytree(TOP / "tools/rdma-vm", top / "tools/rdma-vm")
+        call("chown", "-R", "nobody", top)
+        # The build stops at once, having made its place in the cache.
+        nowhere = (f"RDMA_VM_CACHE={top}/cache", "RDMA_VM_MIRROR=file:///nonexistent")
+        done = make("install", f"PREFIX={top}/prefix", *nowhere, cwd=top, check=False)
+        assert "It ran as nobody" in done.err
+        assert (top / "cache").is_dir()
+        assert {path.owner() for path in top.rglob("*")} == {"nobody"}
