@@ -13,12 +13,19 @@ from .parts import PREBUILT
 from .step import Step, need_space
 
 _NAME = f"rdma-vm-{VERSION}-x86_64"
-_KERNEL_FILES = (".config", "include/config/kernel.release", "modules.order", "vmlinux")
+_KERNEL_FILES = (".config", "include/config/kernel.release", "vmlinux")
 # The first are the building host's own, and a mirror's address can hold a password.
 _LEFT_OUT = (
     *("etc/apt/*", "etc/hostname", "etc/resolv.conf", "etc/ssh/ssh_host_*", "var/log/*"),
     *("var/cache/apt/*", "var/lib/apt/lists/*", "usr/share/locale/*", "usr/share/man/*"),
 )
+
+
+def _copy_build(build: Path, names: tuple[str, ...], to: Path) -> None:
+    for file in (*(build / name for name in (*names, "modules.order")), *kbuild.built(build)):
+        copy = to / file.relative_to(build)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
 
 
 def _stage(tools: Path, top: Path) -> None:
@@ -28,11 +35,8 @@ def _stage(tools: Path, top: Path) -> None:
     install.into(top)
     prebuilt = top / install.HOME / PREBUILT
     (prebuilt / "root").mkdir(parents=True)
-    shutil.copy(archive, prebuilt / "modules.tar")
-    for file in (*(linux.build / name for name in _KERNEL_FILES), *kbuild.built(linux.build)):
-        copy = prebuilt / "kernel" / file.relative_to(linux.build)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, copy)
+    _copy_build(linux.build, _KERNEL_FILES, prebuilt / "kernel")
+    _copy_build(archive.parent, (archive.name,), prebuilt / "modules")
 
 
 def main(_argv: list[str]) -> int:

@@ -3,6 +3,7 @@
 
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import cache, checkout, kbuild
@@ -12,11 +13,12 @@ from .parts import Parts
 SOCKET = "gdb.socket"
 
 
-def invite(directory: Path, parts: Parts) -> None:
+def invite(directory: Path, parts: Parts, module_sources: Sequence[Path]) -> None:
     """Fills `directory`, which has the socket, with all that the script names, and says so."""
     kernel = parts.kernel
     links = {"vmlinux": kernel.build / "vmlinux", "linux": kernel.source, "src": checkout.TOP}
     links["usr"] = parts.root / "usr"
+    links |= {f"module-{i}": source for i, source in enumerate(module_sources)}
     for build in (kernel.build, *parts.modules.builds):
         links |= {file.name.replace("-", "_"): file for file in kbuild.built(build)}
     for name, target in links.items():

@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import socket
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,11 +93,8 @@ class Machine:
         argv += qemu.export("kernel", parts.kernel.build, writable=False)
         for share in options.shares:
             argv += qemu.export(share.tag, share.path, writable=True)
-        if options.disk:
-            disk = space.scratch(f"{role.name}.disk")
-            with open(disk, "wb") as file:
-                file.truncate(options.disk << 20)
-            argv += qemu.disk(disk)
+        disks = [self._empty_disk(options.disk)] if options.disk else []
+        argv += qemu.disk(disks[0]) if disks else []
         gdb_socket = space.scratch(debugger.SOCKET)
         argv += qemu.debugger_port(gdb_socket) if role.debugged else []
 
@@ -108,12 +106,20 @@ class Machine:
         argv += qemu.fault_port(self._control_socket) if self._emulator else []
         argv += qemu.console(self.console_log, their_keyboard)
         with their_agent, open(their_keyboard, "rb"):
-            self._qemu = self._start_qemu(argv, [their_agent.fileno(), their_keyboard])
+            self._qemu = self._start_qemu(argv, [their_agent.fileno(), their_keyboard, *disks])
         if role.uplink and role.uplink.startswith("listen:"):
             self._await_socket(self._qemu, role.uplink.partition(":")[2])
         if role.debugged:
             self._await_socket(self._qemu, gdb_socket)
-            debugger.invite(Path(gdb_socket).parent.resolve(), parts)
+            debugger.invite(Path(gdb_socket).parent.resolve(), parts, options.module)
+
+    def _empty_disk(self, mebibytes: int) -> int:
+        """Returns a file that has no name, so that not even SIGKILL leaves it behind."""
+        with tempfile.TemporaryFile(dir=self._space.logs) as file:
+            file.truncate(mebibytes << 20)
+            fd = os.dup(file.fileno())
+        self._stack.callback(os.close, fd)
+        return fd
 
     def _start_qemu(self, argv: list[str], fds: list[int]) -> _Program:
         """Runs the root's QEMU on the root's libraries, which needs no namespace."""

@@ -77,6 +77,8 @@ def ours(root: Path, kernel: Kernel, output: Path, *arguments: str) -> list[str]
 def theirs(root: Path, kernel: Kernel, source: Path, output: Path, *arguments: str) -> list[str]:
     """Returns a command line that builds the modules in `source`, against the crate."""
     inputs = {sandbox.MODULE: source, sandbox.CHECKOUT: checkout.TOP}
+    if not kernel.has("RUST"):
+        return Kbuild(root, kernel, output, inputs).command(sandbox.MODULE, arguments)
     if in_tree(kernel):
         kbuild = Kbuild(root, kernel, output, inputs)
         crate, settings = f"{kbuild.path(sandbox.KERNEL_BUILD)}/{GRAFT}/rdma", []
@@ -122,12 +124,18 @@ def ensure(root: Path, kernel: Kernel) -> Modules:
     return Modules(build / "modules.tar", (build,))
 
 
-def with_own(root: Path, kernel: Kernel, sources: Sequence[Path]) -> Modules:
-    """Returns what `ensure` does, and the modules in the directories `sources`."""
-    base = ensure(root, kernel).builds
+def with_own(root: Path, kernel: Kernel, others: Modules, sources: Sequence[Path]) -> Modules:
+    """Returns `others`, and the modules in the directories `sources`."""
+    if not sources:
+        return others
+    base = others.builds
 
     def build(source: Path) -> Path:
         def fill(path: Path) -> None:
+            if (source / "modules.order").exists():
+                raise SetupError(
+                    f"{source} holds an earlier build, which Kbuild refuses. Clean it."
+                )
             Step(f"building {source}", path / "log").run(theirs(root, kernel, source, path))
             if not built(path):
                 raise SetupError(f"{source} builds no module. Name one there in obj-m.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from . import cache
 from .errors import SetupError
 from .kernel import Kernel
+from .options import Options
 
 # The guest needs these before it can reach a module.
 _BUILT_IN = (
@@ -22,11 +23,13 @@ def is_configured(path: Path) -> bool:
     return (path / ".config").is_file()
 
 
-def adopt(build: Path) -> Kernel:
-    """Returns the kernel in `build`, if a guest can boot it."""
+def adopt(build: Path, options: Options) -> Kernel:
+    """Returns the kernel in `build`, if a guest can boot it and do what `options` ask."""
     source = (build / "source").resolve() if (build / "source").is_dir() else build
     kernel = Kernel(f"own-{cache.key(str(build))}", source, build, by_user=True)
-    missing = [f"CONFIG_{name}=y" for name in _BUILT_IN if not kernel.has(name, "y")]
+    asked = {"INTEL_IOMMU": options.iommu, "VIRTIO_BLK": options.disk, "SMP": options.cpus > 1}
+    built_in = [*_BUILT_IN, *(name for name in asked if asked[name])]
+    missing = [f"CONFIG_{name}=y" for name in built_in if not kernel.has(name, "y")]
     missing += [f"CONFIG_{name}" for name in _LOADABLE if not kernel.has(name)]
     if missing:
         raise SetupError(

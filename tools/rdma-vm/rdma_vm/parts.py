@@ -30,14 +30,15 @@ def _kernel(tools: Path, options: Options) -> Kernel:
         return kernel.ensure(tools, options.kernel, options.linux)
     if options.kernel != "release":
         raise SetupError(f"{options.linux} is configured already, so --kernel does not apply.")
-    return own_kernel.adopt(options.linux)
+    return own_kernel.adopt(options.linux, options)
 
 
 def _modules(tools: Path, linux: Kernel, options: Options) -> Modules:
-    if options.module:
-        return modules.with_own(tools, linux, options.module)
-    if options.emulated and options.driver != "c":
-        return modules.ensure(tools, linux)
+    needs_ours = options.emulated and options.driver == "rust"
+    if not (needs_ours or linux.has("RUST")):
+        return modules.with_own(tools, linux, modules.stock(tools, linux), options.module)
+    if options.module or (options.emulated and options.driver != "c"):
+        return modules.with_own(tools, linux, modules.ensure(tools, linux), options.module)
     # The stock drivers are what ours is compared with, so they boot even when ours is broken.
     if modules.directory(linux).exists():
         try:
@@ -53,8 +54,8 @@ def _bundled(prebuilt: Path, options: Options) -> Parts:
         raise SetupError(f"this bundle lacks {absent[0]}. 'make bundle PACKAGES=...' adds it.")
     if options.module or options.linux or options.kernel != "release":
         raise SetupError("a bundle builds nothing, so --module, --linux and --kernel do not apply.")
-    archive = Modules(prebuilt / "modules.tar")
-    return Parts(tree, Kernel("release", build, build), archive, checkout.emulator(tree))
+    ours = Modules(prebuilt / "modules/modules.tar", (prebuilt / "modules",))
+    return Parts(tree, Kernel("release", build, build), ours, checkout.emulator(tree))
 
 
 def ensure_parts(options: Options) -> Parts:

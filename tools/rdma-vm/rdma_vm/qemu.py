@@ -94,10 +94,12 @@ def export(tag: str, path: Path, *, writable: bool) -> list[str]:
     ]
 
 
-def disk(image: str) -> list[str]:
+def disk(fd: int) -> list[str]:
     """Returns the arguments for a disk whose content need not survive the run."""
+    # By default QEMU would pause the guest when the host's disk is full.
+    policy = "cache=unsafe,discard=unmap,werror=report"
     return [
-        *("-drive", f"if=none,id=disk,file={image},format=raw,cache=unsafe,discard=unmap"),
+        *("-drive", f"if=none,id=disk,file=/proc/self/fd/{fd},format=raw,{policy}"),
         *("-device", "virtio-blk-pci,drive=disk"),
     ]
 

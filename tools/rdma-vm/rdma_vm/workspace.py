@@ -41,31 +41,39 @@ def opened(directory: Path) -> Iterator[int]:
         os.close(fd)
 
 
+def _claim(directory_fd: int) -> bool:
+    try:
+        fcntl.flock(directory_fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def _prune(runs: Path) -> None:
     for old in sorted(runs.iterdir())[:-_RUNS_KEPT]:
         with contextlib.suppress(OSError), opened(old) as fd:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(old)
+            if _claim(fd):
+                shutil.rmtree(old)
 
 
-def _run_directory() -> Path:
-    if chosen := os.environ.get("RDMA_VM_LOGS"):
-        Path(chosen).mkdir(parents=True, exist_ok=True)
-        return Path(chosen).absolute()
-    runs = checkout.BUILD / "runs"
-    runs.mkdir(parents=True, exist_ok=True)
-    _prune(runs)
-    return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-", time.gmtime()), dir=runs))
+def _claim_directory(stack: contextlib.ExitStack) -> Path:
+    """Returns a directory that no other run is using, since its logs decide the exit status."""
+    chosen = os.environ.get("RDMA_VM_LOGS")
+    parent = Path(chosen).absolute() if chosen else checkout.BUILD / "runs"
+    parent.mkdir(parents=True, exist_ok=True)
+    if not chosen:
+        _prune(parent)
+    elif _claim(stack.enter_context(opened(parent))):
+        return parent
+    run = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-", time.gmtime()), dir=parent))
+    _claim(stack.enter_context(opened(run)))
+    return run
 
 
 @contextlib.contextmanager
 def create() -> Iterator[Workspace]:
     """Yields a new workspace."""
-    run = _run_directory()
-    with (
-        opened(run) as in_use,
-        tempfile.TemporaryDirectory(dir=run) as scratch,
-        opened(Path(scratch)) as scratch_fd,
-    ):
-        fcntl.flock(in_use, fcntl.LOCK_SH)
-        yield Workspace(run, scratch_fd)
+    with contextlib.ExitStack() as stack:
+        run = _claim_directory(stack)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=run))
+        yield Workspace(run, stack.enter_context(opened(Path(scratch))))

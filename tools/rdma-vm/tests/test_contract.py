@@ -12,6 +12,7 @@ import subprocess
 import termios
 
 import pytest
+from rdma_vm import workspace
 from support import PATIENCE, RDMA_VM, RXE, call, children, is_running, named_log, wait_until
 
 ARGUMENTS = ["", "a  b", "'\"\\", "$HOME;`id`", "*", "line\nbreak", "--", "--cpus", "é", "\udcff"]
@@ -229,3 +230,11 @@ def test_emulator_crash_gives_125():
         assert vm.returncode == 125
         assert re.search(r"emulator was ended by signal 9 .*guest-emulator\.log", stderr)
         assert not any(map(is_running, started))
+
+
+def test_runs_at_once_never_share_their_logs(tmp_path, monkeypatch):
+    monkeypatch.setenv("RDMA_VM_LOGS", str(tmp_path))
+    with workspace.create() as first, workspace.create() as second:
+        assert (first.logs, second.logs.parent) == (tmp_path, tmp_path)
+    with workspace.create() as later:
+        assert later.logs == tmp_path

@@ -25,7 +25,9 @@ def test_built_kernel_boots_as_it_is():
     [
         ("CONFIG_9P_FS=y", "CONFIG_9P_FS=m", [], "lacks CONFIG_9P_FS=y. Enable them"),
         ("CONFIG_VMXNET3=m", "", [], "lacks CONFIG_VMXNET3. Enable them"),
-        ("", "", [], "vmlinux is missing"),
+        ("CONFIG_INTEL_IOMMU=y", "", ["--iommu"], "lacks CONFIG_INTEL_IOMMU=y"),
+        ("CONFIG_VIRTIO_BLK=y", "", ["--disk", "1G"], "lacks CONFIG_VIRTIO_BLK=y"),
+        ("CONFIG_VIRTIO_BLK=y", "", [], "vmlinux is missing"),
         ("CONFIG_PVH=y", "", [], "bzImage is missing"),
         ("", "", ["--kernel", "debug"], "--kernel does not apply"),
     ],

@@ -100,3 +100,10 @@ def test_module_that_cannot_run_gives_125(tmp_path, kbuild, source, message):
     done = call(*with_module(tmp_path, "--", "echo", "ran"))
     assert (done.returncode, done.out) == (125, "")
     assert re.search(message, done.err)
+
+
+def test_directory_that_was_built_in_is_named(tmp_path):
+    for name in ("Kbuild", "modules.order"):
+        (tmp_path / name).touch()
+    done = call(*with_module(tmp_path, "--", "true"))
+    assert (done.returncode, f"{tmp_path} holds an earlier build" in done.err) == (125, True)
