@@ -9,7 +9,8 @@ pub const MAX_WR: u32 = 16384;
 /// Scatter/gather entries in a work request.
 pub const MAX_SGE: u32 = 16;
 pub const MAX_CQ: u32 = 16384;
-pub const MAX_CQE: u32 = 131_072;
+/// libfabric's reliable datagrams, and so Open MPI, ask for this many by default.
+pub const MAX_CQE: u32 = 262_144;
 pub const MAX_MR: u32 = 65536;
 pub const MAX_PD: u32 = 16384;
 pub const MAX_SRQ: u32 = 4096;

@@ -71,9 +71,9 @@ group_peer_tools() {
 	check_tools tools-as-server here peer
 }
 
-# fabric_pingpong SERVER CLIENT
+# fabric_pingpong SERVER CLIENT ENDPOINT
 fabric_pingpong() {
-	local tool=(limited fi_pingpong -p verbs -e msg -c -I 10 -S 65536) port
+	local tool=(limited fi_pingpong -p verbs -e "$3" -c -I 10 -S 65536) port
 	port=$(case_port)
 	on "$1" "${tool[@]}" -B "$port" &
 	on "$1" await listens_tcp "$port"
@@ -82,6 +82,7 @@ fabric_pingpong() {
 }
 
 group_peer_libfabric() {
-	check libfabric/as-client fabric_pingpong peer here
-	check libfabric/as-server fabric_pingpong here peer
+	check libfabric/as-client fabric_pingpong peer here msg
+	check libfabric/as-server fabric_pingpong here peer msg
+	check libfabric/reliable-datagrams fabric_pingpong peer here rdm
 }
