@@ -13,7 +13,7 @@ from support import call, make
 @pytest.fixture
 def packages():
     """All that any check adds, so that one root serves them all."""
-    return ["dkms", "libopenmpi-dev", "openmpi-bin", "openssh-server"]
+    return ["dkms", "dropbear-bin", "libopenmpi-dev", "openmpi-bin"]
 
 
 @pytest.fixture
