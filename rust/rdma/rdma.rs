@@ -41,7 +41,8 @@
 //! # Examples
 //!
 //! `samples/rdma_sample` in rust-rdma is a whole driver, of a device that has only protection
-//! domains. `drivers/infiniband/hw/efa_rust` serves processes, and `vmw_pvrdma_rust` the kernel too.
+//! domains. `drivers/infiniband/hw/efa_rust` serves processes, and `vmw_pvrdma_rust` the kernel
+//! too.
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 

@@ -98,7 +98,7 @@ pub struct Attributes {
     pub max_srq_wr: u32,
     /// The longest scatter list in one.
     pub max_srq_sge: u32,
-    /// The longest delay of an acknowledgement: 4.096 µs times two to this power.
+    /// The longest delay of an acknowledgment: 4.096 µs times two to this power.
     pub ack_delay: u8,
 }
 

@@ -76,7 +76,7 @@ pub struct Attributes {
     pub send_psn: Option<u32>,
     /// The sequence number of the next packet that it expects.
     pub receive_psn: Option<u32>,
-    /// Its wait for an acknowledgement: 4.096 µs times two to this power, or for ever if zero.
+    /// Its wait for an acknowledgment: 4.096 µs times two to this power, or for ever if zero.
     pub timeout: Option<u8>,
     /// How often it sends again after that.
     pub retries: Option<u8>,

@@ -84,7 +84,7 @@ def files(top):
 
 
 def test_checkpatch_finds_no_error(pristine, tree):
-    diff = ("diff", "-urN", "--no-dereference", "--exclude=.grafted", "old", "linux")
+    diff = ("git", "diff", "--no-index", "--no-prefix", "old", "linux")
     patch = output(call(*in_root(tree, *diff, cwd="/", read={"/old": pristine.tree})), 1)
     assert f"+++ linux/{SUBSYSTEM}/rust/rdma/rdma.rs" in patch
     checkpatch = in_root(tree, "scripts/checkpatch.pl", "--no-signoff", "--terse", "-")
