@@ -3,6 +3,7 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +12,35 @@ from .step import Step
 
 _Crate = dict[str, Any]
 
+_WORK = checkout.BUILD / "rust-analyzer"
 _PRELUDE = ("core", "kernel", "pin_init", "zerocopy", "zerocopy_derive")
 
 
 def _describe_kernel(tree: Path, linux: kernel.Kernel) -> dict[str, Any]:
-    with cache.locked(work := checkout.BUILD / "rust-analyzer"):
+    with cache.locked(_WORK):
         # As for an external module, which leaves the kernel's directory alone.
         make = ["make", "-C", sandbox.KERNEL_BUILD, f"M={sandbox.OUTPUT}", "rust-analyzer"]
-        Step("describing the kernel's crates", work / "log").run(
-            sandbox.command(tree, make, read=linux.mounts, write={sandbox.OUTPUT: work})
+        Step("describing the kernel's crates", _WORK / "log").run(
+            sandbox.command(tree, make, read=linux.mounts, write={sandbox.OUTPUT: _WORK})
         )
-        text = (work / "rust-project.json").read_text()
+        text = (_WORK / "rust-project.json").read_text()
     places = {**linux.mounts, "/usr": tree / "usr"}
     pattern = f'"({"|".join(places)})(?=[/"])'
     project: dict[str, Any] = json.loads(
         re.sub(pattern, lambda found: json.dumps(str(places[found[1]]))[:-1], text)
     )
     return project
+
+
+def _sysroot(tree: Path) -> Path:
+    """Returns a place where rust-analyzer finds the compiler's server, able to run on the host."""
+    server, libraries = "libexec/rust-analyzer-proc-macro-srv", "lib/x86_64-linux-gnu"
+    loader = f"{tree}/usr/{libraries}/ld-linux-x86-64.so.2"
+    line = [loader, "--library-path", f"$ORIGIN/../{libraries}", f"{tree}/usr/{server}"]
+    (_WORK / server).parent.mkdir(exist_ok=True)
+    (_WORK / server).write_text(f'#!/bin/sh\nexec {shlex.join(line)} "$@"\n')
+    (_WORK / server).chmod(0o755)
+    return _WORK
 
 
 def _crate(file: Path, crates: list[_Crate], *uses: str) -> _Crate:
@@ -49,6 +62,7 @@ def main(_argv: list[str]) -> int:
     linux = kernel.ensure(tree, "release")
     modules.ensure(tree, linux)
     project = _describe_kernel(tree, linux)
+    project["sysroot"] = str(_sysroot(tree))
     crates = project["crates"]
     for crate in crates:
         crate["is_workspace_member"] = False

@@ -43,7 +43,7 @@ def test_docs_have_the_manual_the_reference_and_every_option():
         assert options - set(re.findall(r"--[a-z][\w-]*", page)) == set()
 
 
-def test_rust_analyzer_is_told_of_files_on_the_host():
+def test_rust_analyzer_is_told_of_files_and_a_macro_server_on_the_host():
     project = json.loads(Path(make("rust-analyzer").out.strip()).read_text())
     crates = {crate["display_name"]: crate for crate in project["crates"]}
     for name in ("efa_rust", "vmw_pvrdma_rust", "rdma_sample"):
@@ -51,8 +51,15 @@ def test_rust_analyzer_is_told_of_files_on_the_host():
         assert {"kernel", "rdma"} <= set(used)
     files = [crate["root_module"] for crate in crates.values()]
     files += [crates["macros"]["proc_macro_dylib_path"], crates["rdma"]["env"]["RDMA_BINDINGS"]]
-    files += [f"{project['sysroot']}/libexec/rust-analyzer-proc-macro-srv"]
     assert [file for file in files if not Path(file).is_file()] == []
+
+    request = {"ListMacros": {"dylib_path": crates["macros"]["proc_macro_dylib_path"]}}
+    done = call(
+        f"{project['sysroot']}/libexec/rust-analyzer-proc-macro-srv",
+        env={"RUST_ANALYZER_INTERNALS_DO_NOT_USE": "this is unstable"},
+        stdin=json.dumps(request).encode() + b"\n",
+    )
+    assert '"vtable"' in done.out, done.err
 
 
 def test_version_is_the_same_everywhere():
