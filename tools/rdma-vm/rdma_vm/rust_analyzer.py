@@ -13,7 +13,7 @@ from .step import Step
 _Crate = dict[str, Any]
 
 _WORK = checkout.BUILD / "rust-analyzer"
-_PRELUDE = ("core", "kernel", "pin_init", "zerocopy", "zerocopy_derive")
+_PRELUDE = ("kernel", "pin_init", "zerocopy", "zerocopy_derive")
 
 
 def _describe_kernel(tree: Path, linux: kernel.Kernel) -> dict[str, Any]:
@@ -43,6 +43,19 @@ def _sysroot(tree: Path) -> Path:
     return _WORK
 
 
+def _outside(library: str, crates: list[_Crate]) -> list[_Crate]:
+    """Leaves the standard library to rust-analyzer, which misreads it as ordinary crates."""
+    kept = [i for i, crate in enumerate(crates) if not crate["root_module"].startswith(library)]
+
+    def renumbered(crate: _Crate) -> _Crate:
+        deps = [
+            it | {"crate": kept.index(it["crate"])} for it in crate["deps"] if it["crate"] in kept
+        ]
+        return crate | {"deps": deps, "is_workspace_member": False}
+
+    return [renumbered(crates[i]) for i in kept]
+
+
 def _crate(file: Path, crates: list[_Crate], *uses: str) -> _Crate:
     index = {crate["display_name"]: i for i, crate in enumerate(crates)}
     return {
@@ -63,9 +76,8 @@ def main(_argv: list[str]) -> int:
     modules.ensure(tree, linux)
     project = _describe_kernel(tree, linux)
     project["sysroot"] = str(_sysroot(tree))
-    crates = project["crates"]
-    for crate in crates:
-        crate["is_workspace_member"] = False
+    project["sysroot_src"] = library = str(tree / "usr/lib/rustlib/src/rust/library")
+    project["crates"] = crates = _outside(library, project["crates"])
 
     rdma = _crate(top / "rust/rdma/rdma.rs", crates)
     bindings = modules.directory(linux) / "rust/bindings"

@@ -51,6 +51,7 @@ def test_rust_analyzer_is_told_of_files_and_a_macro_server_on_the_host():
         assert {"kernel", "rdma"} <= set(used)
     files = [crate["root_module"] for crate in crates.values()]
     files += [crates["macros"]["proc_macro_dylib_path"], crates["rdma"]["env"]["RDMA_BINDINGS"]]
+    files += [f"{project['sysroot_src']}/core/src/lib.rs"]
     assert [file for file in files if not Path(file).is_file()] == []
 
     request = {"ListMacros": {"dylib_path": crates["macros"]["proc_macro_dylib_path"]}}
