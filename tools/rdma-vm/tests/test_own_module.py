@@ -66,11 +66,12 @@ def test_gdb_stops_in_the_module_with_its_source(sample):
         try:
             line = next(line for line in vm.stderr if "waiting for: " in line)
             gdb = shlex.split(line.partition("waiting for: ")[2])
-            number = (sample / "rdma_sample.rs").read_text().partition(".max_pd")[0].count("\n") + 1
+            source = (sample / "rdma_sample.rs").read_text().splitlines()
+            number = source.index(statement := "        Ok(attributes)") + 1
             script = (f"break rdma_sample.rs:{number}", "continue", "backtrace", "detach")
             tools = ("bwrap", "--dev-bind", "/", "/", "--ro-bind", root.ensure() / "usr", "/usr")
             done = call(*tools, *gdb, "-nh", "-batch", *(f"-ex={step}" for step in script))
-            assert re.search(rf"^{number}\s+attributes.max_pd = MAX_PDS;", done.out, re.M), done.err
+            assert f"\n{number}\t{statement}\n" in done.out, done.out + done.err
             assert "ib_register_device" in done.out
             assert vm.wait(PATIENCE) == 7
         finally:
