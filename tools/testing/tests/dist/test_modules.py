@@ -70,7 +70,7 @@ def test_modules_for_a_built_kernel_are_made_by_the_hosts_tools(work, linux):
     make("install", f"PREFIX={work}/installed")
     outputs = cache.directory() / f"installed-{cache.key(f'{work}/installed/lib/rust-rdma')}"
     outputs.mkdir()
-    read = {**linux.mounts, str(linux.build): linux.build, str(work): work}
+    read = {**linux.mounts, str(linux.build): linux.build, str(work.parent): work.parent}
     line = sandbox.command(root.ensure(), ["make"], read=read, write={str(outputs): outputs})
     (work / "make").write_text(f'#!/bin/sh\necho >>{work}/calls\nexec {shlex.join(line)} "$@"\n')
     (work / "make").chmod(0o755)
