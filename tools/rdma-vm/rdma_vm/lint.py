@@ -64,7 +64,7 @@ def _clippy_kernel() -> bool:
     tree = root.ensure()
     linux = kernel.ensure(tree, "release")
     with cache.locked(output := checkout.BUILD / "clippy"):
-        strict = ("-s", "CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror")
+        strict = ("-s", "CLIPPY=1", "KRUSTFLAGS+=-Dwarnings", "KCFLAGS=-Werror")
         if not _passes(modules.ours(tree, linux, output, *strict)):
             return False
     modules.ensure(tree, linux)
