@@ -2,6 +2,7 @@
 """The modules, built for a kernel by other means than ours."""
 
 import shlex
+import shutil
 
 import pytest
 from rdma_vm import VERSION, cache, kernel, root, sandbox
@@ -65,8 +66,9 @@ def test_dkms_installs_the_driver_and_removes_it_again(unpacked, work, linux, pa
     assert used == [stock, "updates/dkms/vmw_pvrdma_rust.ko", stock]
 
 
-def test_modules_for_a_built_kernel_are_made_by_the_hosts_tools(work, linux):
-    """The host may have no such tools, so its `make` here is the root's, on the host's paths."""
+@pytest.fixture
+def boot(work, linux):
+    """Runs an installed rdma-vm. The host may lack the compilers, so its `make` is the root's."""
     make("install", f"PREFIX={work}/installed")
     outputs = cache.directory() / f"installed-{cache.key(f'{work}/installed/lib/rust-rdma')}"
     outputs.mkdir()
@@ -75,12 +77,31 @@ def test_modules_for_a_built_kernel_are_made_by_the_hosts_tools(work, linux):
     (work / "make").write_text(f'#!/bin/sh\necho >>{work}/calls\nexec {shlex.join(line)} "$@"\n')
     (work / "make").chmod(0o755)
 
+    def run(*options, script):
+        argv = (work / "installed/bin/rdma-vm", *options, "--", "sh", "-ec", script)
+        done = call(*argv, env={"PATH": f"{work}:/usr/bin:/bin"})
+        assert done.returncode == 0, done.err
+        return done.out.splitlines()
+
+    return run
+
+
+def test_modules_for_a_built_kernel_are_made_by_the_hosts_tools(boot, work, linux):
     sample = work / "installed/lib/rust-rdma/samples/rdma_sample"
     script = "rdma link; rmmod rdma_sample; modprobe vmw_pvrdma_rust; rdma link"
-    options = ("--linux", linux.build, "--driver=none", "--module", sample)
-    env = {"PATH": f"{work}:/usr/bin:/bin"}
-    done = call(work / "installed/bin/rdma-vm", *options, "--", "sh", "-ec", script, env=env)
-    assert [link.split()[1] for link in done.out.splitlines()] == ["sample0/1", "vmw_pvrdma0/1"], (
-        done.err
-    )
+    links = boot("--linux", linux.build, "--driver=none", "--module", sample, script=script)
+    assert [link.split()[1] for link in links] == ["sample0/1", "vmw_pvrdma0/1"]
     assert (work / "calls").read_text() == "\n" * 2
+
+
+def test_c_module_needs_no_rust_in_the_kernel(boot, work, linux):
+    build = shutil.copytree(linux.build, work / "kernel", symlinks=True)
+    shutil.rmtree(build / "rust")
+    (build / ".config").write_text((build / ".config").read_text().replace("CONFIG_RUST=y", ""))
+    (mine := work / "mine").mkdir()
+    (mine / "Kbuild").write_text("obj-m += mine.o\n")
+    (mine / "mine.c").write_text("""#include <linux/module.h>
+        static int level; module_param(level, int, 0444);
+        MODULE_DESCRIPTION("mine"); MODULE_LICENSE("GPL");\n""")
+    options = ("--linux", build, "--driver=c", "--module", mine, "--append=mine.level=7")
+    assert boot(*options, script="cat /sys/module/mine/parameters/level") == ["7"]
