@@ -372,25 +372,6 @@ unsafe fn poll_locked<T: Provider<Cq: KernelOperations<T>>>(
     completions.finish() as u32
 }
 
-/// Takes the short cut on the locked queue `data`. Returns the room that is left, and whether the
-/// queue is empty. As a function of its own, this has all the registers for its loop.
-///
-/// # Safety
-///
-/// `wcs` must have room for `count` elements that nothing else uses during the call.
-#[inline(never)]
-unsafe fn poll_plain<T: Provider<Cq: KernelOperations<T>>>(
-    data: &T::Cq,
-    members: &Members,
-    count: u32,
-    wcs: *mut bindings::ib_wc,
-) -> (u32, bool) {
-    // SAFETY: The caller vouches for the room.
-    let mut plain = unsafe { PlainCompletions::new(members, wcs, count) };
-    let emptied = data.poll_plain(&mut plain);
-    (plain.left(), emptied)
-}
-
 /// Polls for up to `count` completions, and their source GIDs.
 ///
 /// # Safety
@@ -431,22 +412,15 @@ unsafe extern "C" fn poll<T: Provider<Cq: KernelOperations<T>>>(
     }
     let (members, count) = (header.members.lock(), count as u32);
     // SAFETY: The consumer gives room for `count` completions.
-    let (left, emptied) = unsafe { poll_plain::<T>(data, &members, count, wcs) };
-    let done = count.wrapping_sub(left);
-    if left == 0 || (emptied && !members.flush_due.get()) {
-        return done as c_int;
+    let mut plain = unsafe { PlainCompletions::new(&members, wcs, count) };
+    let emptied = data.poll_plain(&mut plain);
+    let (next, mut left) = plain.into_room();
+    if left != 0 && (!emptied || members.flush_due.get()) {
+        // SAFETY: This is the room that the short cut has left.
+        let rest = unsafe { poll_locked::<T>(data, &members, left, next, ptr::null_mut()) };
+        left = left.wrapping_sub(rest);
     }
-    // SAFETY: This is the room that the short cut has left.
-    let rest = unsafe {
-        poll_locked::<T>(
-            data,
-            &members,
-            left,
-            wcs.add(done as usize),
-            ptr::null_mut(),
-        )
-    };
-    done.wrapping_add(rest) as c_int
+    count.wrapping_sub(left) as c_int
 }
 
 /// # Safety

@@ -12,7 +12,8 @@ mod verbs {
     use super::{
         consumer::{
             with_consumer,
-            Consumer, //
+            Consumer,
+            Qp, //
         },
         driver::{
             self,
@@ -41,6 +42,21 @@ mod verbs {
         Completion::new(HANDLE, cookie, Status::Success)
     }
 
+    fn id(wc: &bindings::ib_wc) -> u64 {
+        // SAFETY: Any eight bytes are a valid ID.
+        unsafe { wc.__bindgen_anon_1.wr_id }
+    }
+
+    /// Their IDs count from 1.
+    fn post_four_receives(consumer: &Consumer<'_>, qp: &Qp<'_>) -> Result<[Cookie; 4]> {
+        let mut cookies = [Cookie(0); 4];
+        for (id, cookie) in (1..).zip(&mut cookies) {
+            qp.post_receives(&[id], 1).map_err(|(error, _)| error)?;
+            *cookie = consumer.state().last_cookie;
+        }
+        Ok(cookies)
+    }
+
     /// Has the driver report `completion`. Returns what the driver and the consumer were told.
     fn report(
         consumer: &Consumer<'_>,
@@ -64,8 +80,7 @@ mod verbs {
                 (pushed, wc.qp, wc.opcode),
                 (Ok(()), qp.as_raw(), bindings::IB_WC_RECV)
             );
-            // SAFETY: Any eight bytes are a valid ID.
-            assert_eq!(unsafe { wc.__bindgen_anon_1.wr_id }, 0xfeed);
+            assert_eq!(id(&wc), 0xfeed);
 
             let (pushed, wc) = report(consumer, success(cookie));
             assert!(pushed == Err(EINVAL) && wc.is_none());
@@ -103,12 +118,7 @@ mod verbs {
                 consumer.poll().is_some()
             };
             let qp = consumer.create_qp(4)?;
-            let mut cookies = [Cookie(0); 4];
-            for cookie in &mut cookies {
-                assert_eq!(qp.post_receives(&[1], 1), Ok(()));
-                *cookie = consumer.state().last_cookie;
-            }
-            let [first, second, third, _] = cookies;
+            let [first, second, third, _] = post_four_receives(consumer, &qp)?;
             assert_eq!(report(consumer, success(first)).0, Ok(()));
 
             let wrong = [
@@ -124,6 +134,32 @@ mod verbs {
             assert!(takes(HANDLE, second, 0));
             drop(qp);
             assert!(!takes(HANDLE, third, 0));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn one_poll_has_plain_then_general_then_flushed_completions() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_qp(4)?;
+            let [first, second, third, _] = post_four_receives(consumer, &qp)?;
+            consumer.state().refuse_changes = true;
+            qp.enter(bindings::IB_QPS_ERR)?;
+            // This opens the short cut, and leaves no room for the flush.
+            assert_eq!(report(consumer, success(first)).0, Ok(()));
+
+            consumer.state().plain = Some(Plain {
+                qp_handle: HANDLE,
+                cookie: second,
+                byte_len: 0,
+            });
+            consumer.state().pending = Some(success(third));
+            let polled = consumer.poll_up_to::<4>().map(|wc| (id(&wc), wc.status));
+            assert!(polled.eq([
+                (2, bindings::IB_WC_SUCCESS),
+                (3, bindings::IB_WC_SUCCESS),
+                (4, bindings::IB_WC_WR_FLUSH_ERR),
+            ]));
             Ok(())
         })
     }
@@ -169,8 +205,7 @@ mod verbs {
             .poll()
             .filter(|wc| wc.status == bindings::IB_WC_WR_FLUSH_ERR)
         {
-            // SAFETY: Any eight bytes are a valid ID.
-            ids.push(unsafe { wc.__bindgen_anon_1.wr_id }, GFP_KERNEL)?;
+            ids.push(id(&wc), GFP_KERNEL)?;
         }
         Ok(ids)
     }

@@ -257,10 +257,16 @@ impl<'a> PlainCompletions<'a> {
         }
     }
 
-    /// Returns how much of the room is unused. The elements before that are initialised.
+    /// Returns the start and size of the unused room. The elements before that are initialised.
     #[inline(always)]
-    pub(crate) fn left(&self) -> u32 {
-        self.left
+    pub(crate) fn into_room(self) -> (*mut bindings::ib_wc, u32) {
+        (self.next, self.left)
+    }
+
+    /// Returns whether there is no more room.
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.left == 0
     }
 
     /// Hands `completion` to the consumer, or else changes nothing and returns false.
@@ -275,7 +281,7 @@ impl<'a> PlainCompletions<'a> {
             cookie,
             byte_len,
         } = completion;
-        if self.left == 0 {
+        if self.is_full() {
             return false;
         }
         let Some(member) = self.members.recent(qp_handle) else {

@@ -96,9 +96,16 @@ impl Consumer<'_> {
     }
 
     pub(super) fn poll(&self) -> Option<bindings::ib_wc> {
-        let mut wc = bindings::ib_wc::default();
-        // SAFETY: The queue is live, and there is room for one completion.
-        (unsafe { self.ops().poll_cq?(self.cq, 1, &mut wc) } == 1).then_some(wc)
+        self.poll_up_to::<1>().next()
+    }
+
+    pub(super) fn poll_up_to<const N: usize>(&self) -> impl Iterator<Item = bindings::ib_wc> {
+        let mut wcs = [bindings::ib_wc::default(); N];
+        let count = self.ops().poll_cq.map_or(0, |poll| {
+            // SAFETY: The queue is live, and there is room for `N` completions.
+            unsafe { poll(self.cq, N as c_int, wcs.as_mut_ptr()) }
+        });
+        wcs.into_iter().take(count.try_into().unwrap_or(0))
     }
 
     pub(super) fn arm(&self) {

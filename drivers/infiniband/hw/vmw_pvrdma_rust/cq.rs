@@ -201,11 +201,14 @@ impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
         self.ring.as_ref().is_some_and(
             #[inline(always)]
             |ring| {
-                let emptied = ring.consume(
+                let left = ring.consume(
                     #[inline(always)]
-                    |entry| cqe::decode_plain(&entry).is_some_and(|it| completions.push(it)),
+                    |entry| {
+                        !completions.is_full()
+                            && cqe::decode_plain(&entry).is_some_and(|it| completions.push(it))
+                    },
                 );
-                emptied.is_ok_and(|emptied| emptied && ring.is_quiet())
+                left == Ok(0) && ring.is_quiet()
             },
         )
     }

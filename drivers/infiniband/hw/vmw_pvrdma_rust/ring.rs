@@ -168,17 +168,18 @@ impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
 
     /// Shows `take` each entry, oldest first, for as long as it returns that it took it.
     ///
-    /// Entries that arrive meanwhile wait for the next call. Returns whether all others were taken.
+    /// Entries that arrive meanwhile wait for the next call. Returns how many others are left.
     #[inline(always)]
-    pub(crate) fn consume(&self, mut take: impl FnMut(View<'_, E>) -> bool) -> Result<bool> {
+    pub(crate) fn consume(&self, mut take: impl FnMut(View<'_, E>) -> bool) -> Result<u32> {
         let (mut head, tail) = self.indices()?;
         if head == tail {
-            return Ok(true);
+            return Ok(0);
         }
         while head != tail && take(self.slots.get(head)) {
             head = head.wrapping_add(1) & self.index_mask;
         }
-        self.release(head).map(|()| head == tail)
+        self.release(head)?;
+        Ok(tail.wrapping_sub(head) & self.index_mask)
     }
 
     /// Removes the entries for which `keep` says no. The others stay in order.
@@ -283,6 +284,18 @@ mod tests {
                 assert_eq!(pop(ring, 9)?, [first + 1, first + 2]);
                 assert_eq!(ring.is_empty(), Ok(true));
             }
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn what_is_left_is_counted_across_the_wrap() -> Result {
+        with_ring(|ring| {
+            ring.header.view().write(Numbers::INDICES, [6u32, 6])?;
+            (1..=4).try_for_each(|value| push(ring, value))?;
+            assert_eq!(ring.consume(|_| false), Ok(4));
+            assert_eq!(ring.consume(|entry| entry.read(0) == Ok(1u64)), Ok(3));
+            assert_eq!([(); 2].map(|()| ring.consume(|_| true)), [Ok(0); 2]);
             Ok(())
         })
     }
