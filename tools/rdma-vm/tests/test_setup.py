@@ -188,7 +188,8 @@ def test_own_source_must_be_of_the_series(empty_cache, tmp_path, monkeypatch, fo
         (f"{source.SERIES}0.1", "MODULES RUST", f"holds Linux {source.SERIES}0.1"),
         (f"{source.SERIES}.1", "MODULES RUST_IS_AVAILABLE", "lacks CONFIG_RUST. Enable it"),
         (f"{source.SERIES}.1", "MODULES RUST", "lacks CONFIG_INFINIBAND."),
-        (f"{source.SERIES}.1", "MODULES RUST INFINIBAND INFINIBAND_USER_ACCESS", "libkernel.rmeta"),
+        (f"{source.SERIES}.1", "MODULES RUST INFINIBAND INFINIBAND_USER_ACCESS", "CONFIG_SMP."),
+        (f"{source.SERIES}.1", "MODULES RUST INFINIBAND INFINIBAND_USER_ACCESS SMP", ".rmeta"),
     ],
 )
 def test_unfit_kdir_is_explained(tmp_path, release, options, message):
