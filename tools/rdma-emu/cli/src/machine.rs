@@ -7,6 +7,7 @@
 //! lets the device do without some.
 
 use std::os::fd::AsFd;
+use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -62,7 +63,7 @@ impl<A: Adapter> Machine<A> {
             };
             let taken = function.receive(bus, &mut wire, now, frame);
             if taken {
-                self.patience.reward();
+                self.patience.reward_frame(now);
             }
             taken
         });
@@ -206,7 +207,7 @@ pub(crate) fn run<A: Adapter>(
         port,
         impairment: Impairment::new(faults.clone()),
         faults,
-        patience: Patience::default(),
+        patience: Patience::new(available_parallelism().map_or(1, usize::from)),
         next_receive: Instant::now(),
         busy: false,
         deadline: None,

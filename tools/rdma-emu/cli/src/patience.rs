@@ -13,6 +13,13 @@ const WAIT: Duration = Duration::from_micros(200);
 /// While waiting is in vain, it is still tried once in this many times.
 const MAX_PENALTY: u32 = 63;
 
+/// Traffic on the wire keeps two guests and two devices busy. With fewer cores, a device that waits
+/// for an answer can be on the core that its peer needs to make one.
+const CORES_FOR_WIRE: usize = 4;
+
+/// The wire counts as busy for this long after a frame, which is a few turns of the host's scheduler.
+const WIRE_PAUSE: Duration = Duration::from_millis(10);
+
 #[derive(Default)]
 enum State {
     #[default]
@@ -27,9 +34,24 @@ pub(crate) struct Patience {
     /// How many waits to leave out after the next one that is in vain.
     penalty: u32,
     left_out: u32,
+    few_cores: bool,
+    no_wait_before: Option<Instant>,
 }
 
 impl Patience {
+    pub(crate) fn new(cores: usize) -> Self {
+        Self {
+            few_cores: cores < CORES_FOR_WIRE,
+            ..Self::default()
+        }
+    }
+
+    /// Notes that work has come from the wire.
+    pub(crate) fn reward_frame(&mut self, now: Instant) {
+        self.no_wait_before = self.few_cores.then_some(now + WIRE_PAUSE);
+        self.reward();
+    }
+
     /// Notes that there was work.
     pub(crate) fn reward(&mut self) {
         if let State::WaitingUntil(_) = self.state {
@@ -42,6 +64,7 @@ impl Patience {
     pub(crate) fn lasts(&mut self, now: Instant) -> bool {
         self.state = match self.state {
             State::Resting => State::Resting,
+            State::Working if self.no_wait_before.is_some_and(|end| now < end) => State::Resting,
             State::Working if self.left_out > 0 => {
                 self.left_out -= 1;
                 State::Resting
@@ -78,6 +101,20 @@ mod tests {
         assert!(!patience.lasts(Instant::now()));
         assert!(waits_in_vain(&mut patience));
         assert!(!patience.lasts(Instant::now()));
+    }
+
+    #[test]
+    fn a_small_host_does_not_wait_while_the_wire_is_busy() {
+        let start = Instant::now();
+        for (cores, waits) in [(1, false), (3, false), (4, true)] {
+            let mut patience = Patience::new(cores);
+            patience.reward_frame(start);
+            assert_eq!(patience.lasts(start), waits);
+            patience.reward();
+            assert_eq!(patience.lasts(start + WIRE_PAUSE / 2), waits);
+            patience.reward();
+            assert!(patience.lasts(start + WIRE_PAUSE));
+        }
     }
 
     #[test]

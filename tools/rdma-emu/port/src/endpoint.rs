@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use log::{debug, warn};
+use rustix::net::sockopt::set_socket_send_buffer_size;
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::stream::{Batch, PREFIX_SIZE, prefix};
@@ -165,6 +166,8 @@ impl Endpoint {
         };
         if let Ok(socket) = socket {
             debug!("the {} is connected", self.name);
+            // A whole queue then leaves in one write. A smaller buffer is only slower.
+            let _ = set_socket_send_buffer_size(&socket, CONGESTED);
             self.peer = Some(Peer::new(socket));
         }
     }

@@ -17,8 +17,13 @@ use crate::wire::{Body, Psn, Service, Syndrome};
 use crate::{Counter, MIN_ACK_TIMEOUT, Operation, SendCompletion, State, Status};
 use work::{Work, refuse};
 
-/// No packet is sent while this many PSNs are unacknowledged.
-const WINDOW: u64 = 64;
+/// No packet is sent while a window of PSNs is unacknowledged. A retry repeats all of them, so the
+/// window starts small, and does so again after each retry.
+const MIN_WINDOW: u64 = 64;
+
+/// Each acknowledgement widens the window by one, up to this. Two devices that share a core then
+/// change places less often.
+const MAX_WINDOW: u64 = 256;
 
 /// A long message asks for an acknowledgement this often, which keeps the window open.
 const ACK_INTERVAL: u64 = 16;
@@ -58,6 +63,8 @@ pub(crate) struct Requester {
     next: u64,
     /// The oldest packet that was never sent.
     sent: u64,
+    /// How far the window is above [`MIN_WINDOW`].
+    widening: u64,
     timer: Option<Timer>,
     retries: u8,
     rnr_retries: u8,
@@ -102,7 +109,8 @@ impl Requester {
         payload: &mut Pieces<'_>,
     ) -> Result<Step, Failure> {
         self.complete(context, config)?;
-        if matches!(self.timer, Some(Timer::Rnr(_))) || self.next - self.acked >= WINDOW {
+        let window_end = self.acked + MIN_WINDOW + self.widening;
+        if matches!(self.timer, Some(Timer::Rnr(_))) || self.next >= window_end {
             return Ok(Step::Idle);
         }
         if self.cursor == self.work.len() {
@@ -124,7 +132,7 @@ impl Requester {
         let room = if self.next < self.sent {
             1
         } else {
-            self.acked + WINDOW - self.next
+            window_end - self.next
         };
         let work = &mut self.work[self.cursor];
         if work.failure.is_some() {
@@ -339,6 +347,7 @@ impl Requester {
 
     fn advance(&mut self, context: &Context<'_>, config: &Config, acked: u64) {
         self.acked = acked;
+        self.widening = (self.widening + 1).min(MAX_WINDOW - MIN_WINDOW);
         (self.retries, self.rnr_retries, self.recovering) = (0, 0, false);
         if self.next < acked {
             self.go_back();
@@ -355,7 +364,7 @@ impl Requester {
             .iter()
             .position(unfinished)
             .unwrap_or(self.work.len());
-        self.next = self.acked;
+        (self.next, self.widening) = (self.acked, 0);
     }
 
     fn restart_timer(&mut self, context: &Context<'_>, config: &Config) {

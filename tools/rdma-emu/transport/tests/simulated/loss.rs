@@ -2,6 +2,8 @@
 
 //! Reliable connections on a wire that loses, repeats and reorders.
 
+use std::time::Duration;
+
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use rdma_emu_memory::{Access, Region};
@@ -220,4 +222,31 @@ fn with_few_retries_a_qp_may_give_up_but_never_lies() {
         failures.set(failures.get() + u32::from(gave_up));
     });
     assert!(failures.get() > 20);
+}
+
+/// Has `a` send all that it will without an answer. Those packets are lost, and counted.
+fn window(net: &mut Net) -> usize {
+    net.a.post(net.b.write_to(0), 0, 300 * 256);
+    (0..4).for_each(|_| net.a.run_once());
+    std::mem::take(&mut net.a.outbox.frames).len()
+}
+
+#[test]
+fn the_window_widens_on_a_good_wire_and_narrows_after_a_loss() {
+    let mut net = Net::with(Service::Rc, |qp| qp.mtu = Mtu::Bytes256);
+    let exchange = |net: &mut Net, messages| {
+        for _ in 0..messages {
+            net.a.post(net.b.write_to(0), 0, 1);
+            net.run();
+        }
+    };
+    exchange(&mut net, 10);
+    assert_eq!(window(&mut net), 74);
+    exchange(&mut net, 300);
+    assert_eq!(window(&mut net), 256);
+
+    net.fate = Box::new(|_| vec![]);
+    let before = net.frames.len();
+    net.run_for(Duration::from_millis(100));
+    assert_eq!(net.frames.len() - before, 64);
 }
