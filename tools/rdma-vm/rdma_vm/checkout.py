@@ -9,12 +9,18 @@ from pathlib import Path
 from . import cache, network, sandbox
 from .step import Step
 
+
+def installed_build(top: Path) -> Path:
+    """Returns what stands in for `build` in the copy that is installed at `top`."""
+    return cache.directory() / f"installed-{cache.key(str(top))}"
+
+
 TOP = Path(__file__).resolve().parents[3]
 EMULATOR = "tools/rdma-emu"
 # An installed copy has this link in place of the emulator's source, and is never written to.
 EMULATOR_LINK = "rdma-emu"
 INSTALLED = (TOP / EMULATOR_LINK).is_symlink()
-BUILD = cache.directory() / f"installed-{cache.key(str(TOP))}" if INSTALLED else TOP / "build"
+BUILD = installed_build(TOP) if INSTALLED else TOP / "build"
 BUILT_EMULATOR = BUILD / "emulator/rdma-emu"
 
 _CARGO_HOME = "/cargo"

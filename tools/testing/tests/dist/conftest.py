@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from rdma_vm import cache
+from rdma_vm import checkout
 from support import call, make
 
 
@@ -23,7 +23,7 @@ def work():
         path = Path(name).resolve()
         yield path
         for home in path.glob("*/lib/rust-rdma"):
-            shutil.rmtree(cache.directory() / f"installed-{cache.key(str(home))}", True)
+            shutil.rmtree(checkout.installed_build(home), True)
 
 
 @pytest.fixture

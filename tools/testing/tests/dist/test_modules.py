@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from rdma_vm import VERSION, cache, kernel, root, sandbox
+from rdma_vm import VERSION, checkout, kernel, root, sandbox
 from support import RDMA_VM, call, make
 
 MODULE = f"rust-rdma/{VERSION}"
@@ -70,7 +70,7 @@ def test_dkms_installs_the_driver_and_removes_it_again(unpacked, work, linux, pa
 def boot(work, linux):
     """Runs an installed rdma-vm. The host may lack the compilers, so its `make` is the root's."""
     make("install", f"PREFIX={work}/installed")
-    outputs = cache.directory() / f"installed-{cache.key(f'{work}/installed/lib/rust-rdma')}"
+    outputs = checkout.installed_build(work / "installed/lib/rust-rdma")
     outputs.mkdir()
     read = {**linux.mounts, str(linux.build): linux.build, str(work.parent): work.parent}
     line = sandbox.command(root.ensure(), ["make"], read=read, write={str(outputs): outputs})
