@@ -40,6 +40,7 @@ json.dump({
     "autoload": sh("mount -t nfsd nfsd /proc/fs/nfsd && echo mounted"),
     "disk": sh("blockdev --getsize64 /dev/vda; cmp -n 4096 /dev/vda /dev/zero && echo empty"),
     "on disk": sh("mkfs.ext4 -q /dev/vda && mount /dev/vda /mnt && umount /mnt && echo mounted"),
+    "filtered": sh("strace -f --seccomp-bpf --trace=mount grep Seccomp: /proc/self/status"),
     "alias": os.listdir(os.environ["ALIAS"]),
 }, sys.stdout)
 """
@@ -104,6 +105,10 @@ def test_link_and_port_are_ready(survey):
 
 def test_modules_load_by_name_and_on_demand(survey):
     assert (survey["modules"], survey["autoload"]) == (["/dev/ram0", "gone"], ["mounted"])
+
+
+def test_programs_can_filter_their_system_calls(survey):
+    assert survey["filtered"] == ["Seccomp:", "2"]
 
 
 def test_logs_go_where_asked(survey, awkward):
