@@ -17,7 +17,7 @@ const MAX_PENALTY: u32 = 63;
 /// for an answer can be on the core that its peer needs to make one.
 const CORES_FOR_WIRE: usize = 4;
 
-/// The wire counts as busy for this long after a frame, which is a few turns of the host's scheduler.
+/// The wire counts as busy for this long after a frame: a few turns of the host's scheduler.
 const WIRE_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
