@@ -8,5 +8,5 @@ SUITES = [
     Suite(
         f"dist-{name}", host.pytest_on_host(f"tools/testing/tests/dist/test_{name}.py"), "release"
     )
-    for name in ("graft", "install", "bundle", "modules", "mpi")
+    for name in ("graft", "install", "bundle", "modules", "unfit", "mpi")
 ]
