@@ -150,7 +150,7 @@ impl Iterator for Blocks<'_> {
         self.left = self.left.checked_sub(1)?;
         // SAFETY: The scatterlist is valid by the type invariant, and the cursor stops at its end.
         let found = unsafe { bindings::__rdma_block_iter_next(&mut self.cursor) };
-        found.then(|| u64::from(self.cursor.__dma_addr) & !(self.size as u64 - 1))
+        found.then(|| u64::from(self.cursor.__dma_addr) & (self.size as u64).wrapping_neg())
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
