@@ -172,6 +172,19 @@ static void looped_back(struct variant v)
 	check_equal("tx_packets", counter(requester, "tx_packets"), sent);
 }
 
+/* Messages follow each other faster than the core's cache of the counters expires. */
+static void each_message_counted(struct variant v)
+{
+	uint64_t before;
+
+	open_pair(IBV_QPT_UD, SMALL_MEMORY);
+	before = counter(requester, "loopback_by_mac");
+	for (int sent = 1; sent <= 20; sent++) {
+		deliver(IBV_QPT_UD, UNSEEN_LENGTH);
+		check_equal("loopback_by_mac", counter(requester, "loopback_by_mac"), before + sent);
+	}
+}
+
 void address_cases(struct end *near, struct end *sibling, struct end *far)
 {
 	static const int unusable[] = { EMPTY_GID, LAST_GID + 1, 255 };
@@ -196,4 +209,5 @@ void address_cases(struct end *near, struct end *sibling, struct end *far)
 	pair_up(near, sibling);
 	run_case(looped_back, (struct variant){ .kind = false }, "loopback/own-mac");
 	run_case(looped_back, (struct variant){ .kind = true }, "loopback/bit-with-foreign-mac");
+	run_case(each_message_counted, PLAIN, "loopback/each-message-counted");
 }

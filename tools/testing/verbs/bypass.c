@@ -8,6 +8,7 @@
 #include <rdma/vmw_pvrdma-abi.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/times.h>
 #include <unistd.h>
 
 #include "bypass.h"
@@ -43,6 +44,18 @@ void inject_frame(const struct frame *frame)
 		fail("sending a frame: %m");
 }
 
+/*
+ * sysfs keeps the counters for 10 ms, and even with a lifespan of 0 until the
+ * next jiffy. times() counts jiffies too, in units of 10 ms.
+ */
+static void outlast_cached_counters(void)
+{
+	clock_t start = times(NULL);
+
+	while (times(NULL) - start < 3)
+		usleep(5000);
+}
+
 uint64_t read_counter(struct ibv_context *context, const char *name)
 {
 	char path[PATH_MAX];
@@ -50,6 +63,7 @@ uint64_t read_counter(struct ibv_context *context, const char *name)
 	FILE *file;
 	int fields;
 
+	outlast_cached_counters();
 	snprintf(path, sizeof(path), "%s/ports/%d/hw_counters/%s", context->device->ibdev_path,
 		 PORT, name);
 	file = fopen(path, "r");

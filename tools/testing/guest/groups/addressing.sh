@@ -4,7 +4,6 @@
 
 group_peer_addressing() {
 	fill_gid_table
-	keep_counters_fresh
 	ip neighbour replace fe80::1 lladdr 52:54:00:aa:bb:cc dev eth0
 	ip neighbour replace 192.0.2.77 lladdr 52:54:00:dd:ee:ff dev eth0
 	subsuite addressing verbs_with_peer 1 --pvrdma

@@ -2,17 +2,12 @@
 # shellcheck shell=bash
 # What an administrator can see: counters, resources and port events.
 
-statistic() {
-	keep_counters_fresh
-	rdma statistic show | grep -oP "\b$1 \K\d+"
-}
-
 # grows COUNTER LEAST COMMAND...
 grows() {
 	local before after
-	before=$(statistic "$1")
+	before=$(counter "$1")
 	"${@:3}"
-	after=$(statistic "$1")
+	after=$(counter "$1")
 	echo "$1 went from $before to $after"
 	((after - before >= $2))
 }

@@ -60,12 +60,7 @@ fill_gid_table() {
 	await not gid_is 3 :ffff:
 }
 
-# The core otherwise keeps counters' values for some milliseconds.
-keep_counters_fresh() {
-	echo 0 >"$(device_path)/ports/1/hw_counters/lifespan"
-}
-
+# Netlink asks the device each time, where sysfs may answer from a cache.
 counter() {
-	keep_counters_fresh
-	cat "$(device_path)/ports/1/hw_counters/$1"
+	rdma statistic show | grep -oP "\b$1 \K\d+"
 }
