@@ -123,6 +123,16 @@ pub(crate) struct EfaArguments {
     /// Deliver SRD messages, and the pieces of reads and writes, out of order
     #[arg(long)]
     out_of_order: bool,
+
+    /// How to behave where the C driver leaves a device the choice
+    #[arg(long, value_name = "PROFILE", default_value = "default", hide = true)]
+    profile: EfaProfile,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EfaProfile {
+    Default,
+    Hardware,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -207,6 +217,10 @@ impl EfaArguments {
                 out_of_order: self.out_of_order,
             },
             version: self.device_version as u8,
+            profile: match self.profile {
+                EfaProfile::Default => rdma_emu_efa::Profile::DEFAULT,
+                EfaProfile::Hardware => rdma_emu_efa::Profile::HARDWARE,
+            },
         }
     }
 }

@@ -4,8 +4,8 @@
 
 use rdma_emu_srd::{MAX_INLINE, MAX_RDMA_SIZE, MAX_RECEIVE_SEGMENTS, MAX_SEND_SEGMENTS, gid_of};
 
-use crate::abi;
 use crate::limits::*;
+use crate::{Profile, abi};
 
 pub(crate) const VENDOR_ID: u16 = 0x1d0f;
 /// The first model with both RDMA reads and writes.
@@ -34,6 +34,7 @@ pub struct Options {
     pub port: rdma_emu_srd::Options,
     /// The minor version of the admin interface, from 1 to 3.
     pub version: u8,
+    pub profile: Profile,
 }
 
 impl Options {

@@ -101,7 +101,7 @@ impl Commands<'_> {
         owner.users += 1;
         reply(abi::CreateCqResp {
             cq_idx: cq as u16,
-            sub_cq_actual_depth: depth,
+            sub_cq_actual_depth: depth.max(self.options.profile.least_stated_cq_depth),
             db_offset: Doorbell::Cq(cq).offset(uar),
             // Without a doorbell, polling costs no trap.
             flags: eq.map_or(0, |_| abi::ADMIN_CREATE_CQ_RESP_DB_VALID_MASK),

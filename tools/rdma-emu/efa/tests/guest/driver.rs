@@ -74,7 +74,15 @@ impl Driver {
             out_of_order: false,
         };
         let mut driver = Self {
-            device: Efa::new(Options { port, version }, Faults::default()).unwrap(),
+            device: Efa::new(
+                Options {
+                    port,
+                    version,
+                    profile: rdma_emu_efa::Profile::DEFAULT,
+                },
+                Faults::default(),
+            )
+            .unwrap(),
             bus: Bus {
                 memory: GuestMemory::anonymous(MEMORY_SIZE).unwrap(),
                 ..Default::default()
