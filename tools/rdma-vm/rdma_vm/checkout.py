@@ -22,13 +22,9 @@ EMULATOR_LINK = "rdma-emu"
 INSTALLED = (TOP / EMULATOR_LINK).is_symlink()
 BUILD = installed_build(TOP) if INSTALLED else TOP / "build"
 BUILT_EMULATOR = BUILD / "emulator/rdma-emu"
+BUILT_SHARE_SERVER = BUILD / "share-server/rdma-vm-share"
 
 _CARGO_HOME = "/cargo"
-# Static, since the host's C library may be older than the root's.
-_BUILD_EMULATOR = (
-    *("rustc", "--release", "--locked", "--package=rdma-emu", "--bin=rdma-emu"),
-    *("--", "-Ctarget-feature=+crt-static"),
-)
 
 
 def _cargo_home() -> Path:
@@ -66,17 +62,30 @@ def cargo(root: Path, *argv: str) -> list[str]:
     return command(root, ["cargo", *argv], cwd=EMULATOR)
 
 
-def emulator(root: Path) -> Path:
-    """Returns the emulator's binary, building it if need be."""
-    if INSTALLED:
-        return TOP / EMULATOR_LINK
+def _program(root: Path, title: str, binary: Path) -> Path:
+    """Builds the package that is named like `binary`, if its sources have changed."""
+    # Static, since the host's C library may be older than the root's.
+    argv = ["rustc", "--release", "--locked", f"--package={binary.name}", f"--bin={binary.name}"]
+    argv += ["--", "-Ctarget-feature=+crt-static"]
 
     def build(path: Path) -> None:
-        Step("building the emulator", path / "log").run(cargo(root, *_BUILD_EMULATOR))
+        Step(f"building {title}", path / "log").run(cargo(root, *argv))
         # Cargo may be asked to replace its own copy while a guest is starting.
-        shutil.copy(BUILD / "cargo/release/rdma-emu", path / "new")
-        (path / "new").replace(BUILT_EMULATOR)
+        shutil.copy(BUILD / "cargo/release" / binary.name, path / "new")
+        (path / "new").replace(binary)
 
-    version = cache.key(str(root), *_BUILD_EMULATOR, cache.fingerprint([TOP / EMULATOR]))
-    cache.refresh(BUILT_EMULATOR.parent, build, version)
-    return BUILT_EMULATOR
+    version = cache.key(str(root), *argv, cache.fingerprint([TOP / EMULATOR]))
+    cache.refresh(binary.parent, build, version)
+    return binary
+
+
+def emulator(root: Path) -> Path:
+    """Returns the emulator's binary, building it if need be."""
+    return TOP / EMULATOR_LINK if INSTALLED else _program(root, "the emulator", BUILT_EMULATOR)
+
+
+def share_server(root: Path) -> Path:
+    """Returns the binary that serves shares, building it if need be."""
+    if INSTALLED:
+        return TOP / BUILT_SHARE_SERVER.name
+    return _program(root, "the share server", BUILT_SHARE_SERVER)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .options import Share
+from .options import Options
 
 _GUEST = Path(__file__).resolve().parent / "guest"
 
@@ -33,19 +33,19 @@ def _strings(strings: Iterable[str | Path]) -> bytes:
     return b"".join(os.fsencode(string) + b"\0" for string in strings)
 
 
-def _script(settings: Mapping[str, str], shares: list[Share]) -> bytes:
+def _script(settings: Mapping[str, str], options: Options) -> bytes:
     lines = [f"{name}={shlex.quote(value)}" for name, value in settings.items()]
-    lines += [shlex.join(["share", share.tag, str(share.path)]) for share in shares]
+    lines += [shlex.join(["share", str(i), str(path)]) for i, path in enumerate(options.served)]
     lines += [
         shlex.join(["also_at", str(share.path), str(alias)])
-        for share in shares
+        for share in options.shares
         for alias in share.aliases
     ]
     return os.fsencode("\n".join(lines) + "\n")
 
 
 def build(
-    root: Path, modules: Path, settings: Mapping[str, str], shares: list[Share], job: Job
+    root: Path, modules: Path, settings: Mapping[str, str], options: Options, job: Job
 ) -> bytes:
     """Returns the archive. `settings` are the variables that guest/init reads."""
     files = {
@@ -53,7 +53,7 @@ def build(
         "busybox": (root / "usr/bin/busybox").read_bytes(),
         "job/modules.tar": modules.read_bytes(),
         "job/rdma-fault": (_GUEST / "rdma-fault").read_bytes(),
-        "job/settings": _script(settings, shares),
+        "job/settings": _script(settings, options),
         "job/argv": _strings(job.argv),
         "job/env": _strings(job.env),
         "job/cwd": _strings([job.cwd]),

@@ -62,6 +62,7 @@ def _build() -> None:
     if os.geteuid() != 0 or owner == 0 or not user:
         tree = root.ensure()
         checkout.emulator(tree)
+        checkout.share_server(tree)
         docs.man_pages(tree)
         return
     built = subprocess.run(
@@ -93,6 +94,7 @@ def into(prefix: Path) -> None:
     for name in _PROGRAMS:
         _copy(docs.MAN_PAGES / f"{name}.1", prefix / _PAGES / f"{name}.1")
     _copy(checkout.BUILT_EMULATOR, prefix / "bin/rdma-emu")
+    _copy(checkout.BUILT_SHARE_SERVER, prefix / HOME / checkout.BUILT_SHARE_SERVER.name)
     (prefix / "bin/rdma-vm").unlink(missing_ok=True)
     (prefix / "bin/rdma-vm").symlink_to(f"../{HOME}/scripts/rdma-vm")
 

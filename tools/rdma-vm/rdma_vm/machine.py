@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""One guest as the host sees it: QEMU, the emulator, their logs and the line to the agent."""
+"""One guest as the host sees it: its programs, their logs and the line to the agent."""
 
 import contextlib
 import os
@@ -72,6 +72,7 @@ class Machine:
         self._stack, self._space, self._parts = stack, space, parts
         self._decoder = protocol.Decoder()
         self._emulator: _Program | None = None
+        self._share_server: _Program | None = None
         self._control_socket = space.scratch(f"{role.name}.control")
         self.console_log.write_bytes(b"")
 
@@ -80,7 +81,7 @@ class Machine:
         settings["own_modules"] = " ".join(parts.modules.own)
         image = space.scratch(f"{role.name}.cpio")
         Path(image).write_bytes(
-            initramfs.build(parts.root, parts.modules.archive, settings, options.shares, role.job)
+            initramfs.build(parts.root, parts.modules.archive, settings, options, role.job)
         )
 
         argv = qemu.machine(parts.root, parts.kernel, image, options) + qemu.nic(role.mac)
@@ -89,10 +90,7 @@ class Machine:
             argv += qemu.netdev(role.uplink) + (qemu.capture(role.pcap) if role.pcap else [])
         else:
             argv += self._start_emulator(options, role)
-        argv += qemu.export("root", parts.root, writable=False)
-        argv += qemu.export("kernel", parts.kernel.build, writable=False)
-        for share in options.shares:
-            argv += qemu.export(share.tag, share.path, writable=True)
+        argv += qemu.export("root", parts.root) + qemu.export("kernel", parts.kernel.build)
         disks = [self._empty_disk(options.disk)] if options.disk else []
         argv += qemu.disk(disks[0]) if disks else []
         gdb_socket = space.scratch(debugger.SOCKET)
@@ -104,6 +102,7 @@ class Machine:
         stack.callback(os.close, self._keyboard)
         argv += qemu.agent_port(their_agent.fileno())
         argv += qemu.fault_port(self._control_socket) if self._emulator else []
+        argv += self._start_share_server(options.served) if options.served else []
         argv += qemu.console(self.console_log, their_keyboard)
         with their_agent, open(their_keyboard, "rb"):
             self._qemu = self._start_qemu(argv, [their_agent.fileno(), their_keyboard, *disks])
@@ -135,7 +134,7 @@ class Machine:
             )
 
     def _start(self, title: str, argv: list[str], env: dict[str, str], fds: list[int]) -> _Program:
-        log = self._space.logs / f"{self.name}-{title.lower()}.log"
+        log = self._space.logs / f"{self.name}-{title.lower().replace(' ', '-')}.log"
         with log.open("wb") as file:
             child = process.child(argv, file, env=env, fds=[*fds, self._space.scratch_fd])
             return _Program(f"the {self.name}'s {title}", self._stack.enter_context(child), log)
@@ -159,6 +158,14 @@ class Machine:
         # The C driver's probe assumes that a write has reached the device when it returns.
         posted = options.driver != "c" and os.environ.get("RDMA_VM_POSTED_WRITES") != "0"
         return qemu.netdev(link) + qemu.rdma_device(device, posted_writes=posted)
+
+    def _start_share_server(self, directories: list[Path]) -> list[str]:
+        """Returns QEMU's arguments for the file system."""
+        device, agent = (self._space.scratch(f"{self.name}.{end}") for end in ("shares", "locks"))
+        argv = [str(self._parts.share_server), device, agent, *map(str, directories)]
+        self._share_server = self._start("share server", argv, {}, [])
+        self._await_socket(self._share_server, device)
+        return qemu.shares(device, agent)
 
     @staticmethod
     def _await_socket(program: _Program, path: str) -> None:
@@ -199,8 +206,8 @@ class Machine:
         return None
 
     def crash(self) -> str | None:
-        """Describes how the emulator or QEMU failed, if one did."""
-        for program in (self._emulator, self._qemu):
+        """Describes how one of the guest's programs failed, if one did."""
+        for program in (self._emulator, self._share_server, self._qemu):
             if program and program.child.poll():
                 return program.obituary()
         return None

@@ -39,7 +39,6 @@ report, a crash of the emulator or a failure to set up. rdma-vm(1) has more.
 class Share:
     """A directory of the host that the guests see."""
 
-    tag: str
     path: Path
     # Names that the user gave, which reach `path` through symbolic links.
     aliases: list[Path]
@@ -78,9 +77,15 @@ class Options:
         """The shared directories, each once and parents first."""
         paths = sorted({name.resolve() for name in self.share})
         return [
-            Share(f"share{i}", path, [n for n in self.share if n != path and n.resolve() == path])
-            for i, path in enumerate(paths)
+            Share(path, [name for name in self.share if name != path and name.resolve() == path])
+            for path in paths
         ]
+
+    @property
+    def served(self) -> list[Path]:
+        """The shared directories that are not inside another."""
+        paths = [share.path for share in self.shares]
+        return [path for path in paths if set(path.parents).isdisjoint(paths)]
 
     @property
     def emulated(self) -> bool:

@@ -30,7 +30,8 @@ def adopt(build: Path, options: Options) -> Kernel:
     asked = {"INTEL_IOMMU": options.iommu, "VIRTIO_BLK": options.disk, "SMP": options.cpus > 1}
     built_in = [*_BUILT_IN, *(name for name in asked if asked[name])]
     missing = [f"CONFIG_{name}=y" for name in built_in if not kernel.has(name, "y")]
-    missing += [f"CONFIG_{name}" for name in _LOADABLE if not kernel.has(name)]
+    loadable = [*_LOADABLE, *(["VIRTIO_FS"] if options.share else [])]
+    missing += [f"CONFIG_{name}" for name in loadable if not kernel.has(name)]
     if missing:
         raise SetupError(
             f"the kernel in {build} lacks {', '.join(missing)}. Enable them, or merge "

@@ -23,6 +23,7 @@ class Parts:
     kernel: Kernel
     modules: Modules
     emulator: Path | None
+    share_server: Path | None
 
 
 def _kernel(tools: Path, options: Options) -> Kernel:
@@ -55,7 +56,8 @@ def _bundled(prebuilt: Path, options: Options) -> Parts:
     if options.module or options.linux or options.kernel != "release":
         raise SetupError("a bundle builds nothing, so --module, --linux and --kernel do not apply.")
     ours = Modules(prebuilt / "modules/modules.tar", (prebuilt / "modules",))
-    return Parts(tree, Kernel("release", build, build), ours, checkout.emulator(tree))
+    linux = Kernel("release", build, build)
+    return Parts(tree, linux, ours, checkout.emulator(tree), checkout.share_server(tree))
 
 
 def ensure_parts(options: Options) -> Parts:
@@ -67,4 +69,5 @@ def ensure_parts(options: Options) -> Parts:
     tree = root.extended(options.package)
     linux = _kernel(tools, options)
     emulator = checkout.emulator(tools) if options.emulated else None
-    return Parts(tree, linux, _modules(tools, linux, options), emulator)
+    share_server = checkout.share_server(tools) if options.share else None
+    return Parts(tree, linux, _modules(tools, linux, options), emulator, share_server)

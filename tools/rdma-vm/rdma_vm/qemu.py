@@ -72,7 +72,7 @@ def agent_port(fd: int) -> list[str]:
     """Returns the arguments that connect the guest's agent to the socket `fd`."""
     return [
         *("-chardev", f"socket,id=agent,fd={fd}"),
-        *("-device", "virtio-serial-pci,max_ports=3"),
+        *("-device", "virtio-serial-pci,max_ports=4"),
         *("-device", "virtserialport,chardev=agent,nr=1"),
     ]
 
@@ -85,11 +85,22 @@ def fault_port(socket: str) -> list[str]:
     ]
 
 
-def export(tag: str, path: Path, *, writable: bool) -> list[str]:
-    """Returns the arguments that offer a directory over 9p."""
+def shares(device_socket: str, agent_socket: str) -> list[str]:
+    """Returns the arguments that attach rdma-vm-share, and connect it to guest/locks.py."""
+    return [
+        *("-chardev", f"socket,id=shares,path={_quoted(device_socket)}"),
+        # The server lets half as many requests wait for a lock.
+        *("-device", "vhost-user-fs-pci,chardev=shares,tag=shares,queue-size=1024"),
+        *("-chardev", f"socket,id=locks,path={_quoted(agent_socket)}"),
+        *("-device", "virtserialport,chardev=locks,nr=3"),
+    ]
+
+
+def export(tag: str, path: Path) -> list[str]:
+    """Returns the arguments that offer a directory over 9p, for reading."""
     backend = f"local,id={tag},path={_quoted(path)},security_model=none,multidevs=remap"
     return [
-        *("-fsdev", backend + ("" if writable else ",readonly=on")),
+        *("-fsdev", f"{backend},readonly=on"),
         *("-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"),
     ]
 

@@ -19,6 +19,7 @@ def main(argv: list[str]) -> int:
     for part in parts:
         if part == "emulator":
             checkout.emulator(tree)
+            checkout.share_server(tree)
         elif part != "root":
             linux = kernel.ensure(tree, part.removesuffix("-modules"))
             if part.endswith("-modules"):

@@ -27,6 +27,8 @@ def test_built_kernel_boots_as_it_is():
         ("CONFIG_VMXNET3=m", "", [], "lacks CONFIG_VMXNET3. Enable them"),
         ("CONFIG_INTEL_IOMMU=y", "", ["--iommu"], "lacks CONFIG_INTEL_IOMMU=y"),
         ("CONFIG_VIRTIO_BLK=y", "", ["--disk", "1G"], "lacks CONFIG_VIRTIO_BLK=y"),
+        ("CONFIG_VIRTIO_FS=y", "", ["--share", "."], "lacks CONFIG_VIRTIO_FS. Enable them"),
+        ("CONFIG_VIRTIO_FS=y", "", [], "vmlinux is missing"),
         ("CONFIG_VIRTIO_BLK=y", "", [], "vmlinux is missing"),
         ("CONFIG_PVH=y", "", [], "bzImage is missing"),
         ("", "", ["--kernel", "debug"], "--kernel does not apply"),

@@ -10,6 +10,7 @@ import termios
 import time
 
 from . import protocol
+from .locks import LockHelper
 
 _JOB = "/run/rdma-vm"
 _SAMPLE_SECONDS = 0.05
@@ -61,8 +62,8 @@ def _session_is_busy(session: int) -> bool:
 class Agent:
     """Serves the host until it asks for the power to be cut."""
 
-    def __init__(self, port: int) -> None:
-        self._port = port
+    def __init__(self, port: int, locks: LockHelper | None) -> None:
+        self._port, self._locks = port, locks
         self._mode = b""
         self._pid = 0
         self._stdin: int | None = None
@@ -81,11 +82,14 @@ class Agent:
         self._send(protocol.READY)
         while True:
             readable, writable, _ = select.select(
-                [self._port, children, *self._outputs],
+                [self._port, children, *self._outputs, *([self._locks.fd] if self._locks else [])],
                 [self._stdin] if self._input and self._stdin is not None else [],
                 [],
                 None if self._settle_by is None else _SAMPLE_SECONDS,
             )
+            if self._locks and self._locks.fd in readable:
+                readable.remove(self._locks.fd)
+                self._locks.serve()
             if writable:
                 self._pass_input()
             for fd in self._outputs.keys() & readable:
@@ -213,9 +217,10 @@ class Agent:
 
 
 def main() -> None:
-    """Serves the port that the command line names, then has init power off."""
+    """Serves the ports that the command line names, then has init power off."""
     port = os.open(sys.argv[1], os.O_RDWR)
-    Agent(port).serve()
+    locks = LockHelper(sys.argv[2]) if os.path.exists(sys.argv[2]) else None
+    Agent(port, locks).serve()
     # Closing the port could discard output that the host has yet to take.
     os.set_inheritable(port, True)
     os.execv(f"{_JOB}/busybox", ["sh", f"{_JOB}/init", "--stage=finish"])

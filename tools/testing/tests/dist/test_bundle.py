@@ -16,7 +16,7 @@ check:
 \tcc -o /tmp/count count.c -libverbs && /tmp/count
 \tibv_devinfo | grep -o PORT_ACTIVE
 \techo '{"added": "package"}' | jq -r .added
-\ttouch checked
+\tflock checked sh -c '! flock -n checked true'
 """
 COUNT = """#include <infiniband/verbs.h>
 #include <stdio.h>
