@@ -8,6 +8,10 @@ class SetupError(Exception):
     """A step cannot go on. The message names the cause and the remedy."""
 
 
+class OutputError(SetupError):
+    """Our standard output or error takes no more, though it has a reader."""
+
+
 def disk_full(path: Path | str) -> SetupError:
     """Returns the error for a file system that has no room left."""
     return SetupError(

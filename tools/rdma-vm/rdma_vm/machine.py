@@ -73,6 +73,7 @@ class Machine:
         self._decoder = protocol.Decoder()
         self._emulator: _Program | None = None
         self._share_server: _Program | None = None
+        self._aborted_for: str | None = None
         self._control_socket = space.scratch(f"{role.name}.control")
         self.console_log.write_bytes(b"")
 
@@ -205,11 +206,17 @@ class Machine:
                 process.ended_within(program.child, _EXIT_SECONDS)
         return None
 
+    def abort(self, cause: str) -> None:
+        """Kills the guest's programs, and has `crash` give `cause`."""
+        self._aborted_for = cause
+        for child in filter(None, (self.qemu, self.emulator)):
+            child.kill()
+
     def crash(self) -> str | None:
         """Describes how one of the guest's programs failed, if one did."""
         for program in (self._emulator, self._share_server, self._qemu):
             if program and program.child.poll():
-                return program.obituary()
+                return self._aborted_for or program.obituary()
         return None
 
     def dma_fault(self) -> str | None:

@@ -45,7 +45,7 @@ def child(
         cwd=cwd,
         pass_fds=fds,
         start_new_session=True,
-        preexec_fn=die_with_parent,  # noqa: PLW1509 (we have no threads)
+        preexec_fn=die_with_parent,  # noqa: PLW1509 (no other thread runs yet)
     ) as process:
         try:
             yield process

@@ -10,6 +10,7 @@ import termios
 import tty
 from collections.abc import Iterator
 
+from .errors import OutputError
 from .guest import protocol
 
 _WINSIZE_BYTES = 8
@@ -63,3 +64,8 @@ def write(fd: int, data: bytes) -> None:
             data = data[os.write(fd, data) :]
         except BlockingIOError:
             select.select([], [fd], [])
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            name = "output" if fd == 1 else "error"
+            raise OutputError(f"cannot write to standard {name}: {error.strerror}") from error

@@ -6,8 +6,9 @@ import os
 import signal
 from pathlib import Path
 
-from . import report, workspace
+from . import backlog, report, workspace
 from .entry import FAILED, say
+from .errors import OutputError
 from .initramfs import Job
 from .kernel import Kernel
 from .machine import Machine, Role
@@ -54,9 +55,13 @@ def _last_words(machine: Machine) -> str:
 def _supervise(session: Session, kernel: Kernel) -> tuple[int, Machine | None]:
     """Returns the exit status so far, and the guest that stopped early if one did."""
     try:
-        return session.run(kernel), None
+        with backlog.bounded(session.machines):
+            return session.run(kernel), None
     except BrokenPipeError:
         return 128 + signal.SIGPIPE, None
+    except OutputError as error:
+        say(str(error))
+        return FAILED, None
     except GuestLostError as lost:
         return FAILED, lost.machine
     except TimedOutError as timeout:
@@ -77,7 +82,7 @@ def main(argv: list[str]) -> int:
         status, lost = _supervise(session, parts.kernel)
         problems = [machine.crash() for machine in session.machines]
         stack.close()
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(BrokenPipeError, OutputError):
             session.show_trace()
         problems += [
             report.describe(parts, machine.name, machine.console_log)

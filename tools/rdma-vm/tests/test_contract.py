@@ -13,6 +13,7 @@ import termios
 
 import pytest
 from rdma_vm import workspace
+from rdma_vm.checkout import TOP
 from support import PATIENCE, RDMA_VM, RXE, call, children, is_running, named_log, wait_until
 
 ARGUMENTS = ["", "a  b", "'\"\\", "$HOME;`id`", "*", "line\nbreak", "--", "--cpus", "é", "\udcff"]
@@ -44,6 +45,14 @@ json.dump({
     "alias": os.listdir(os.environ["ALIAS"]),
 }, sys.stdout)
 """
+
+POLL_FOR_EVER = """python3 -uc '
+import pyverbs.cq, pyverbs.device
+cq = pyverbs.cq.CQ(pyverbs.device.Context(name="vmw_pvrdma0"), 1)
+print("up")
+while True:
+    cq.poll()
+'"""
 
 
 @pytest.fixture(scope="module")
@@ -205,16 +214,16 @@ def test_driver_none_leaves_the_device_to_the_command():
 
 
 @contextlib.contextmanager
-def idle_guest():
-    """Yields rdma-vm once its command runs, and its children."""
-    argv = [RDMA_VM, "--driver", "c", "--", "sh", "-c", "echo up; sleep 10000"]
+def running(script="echo up; sleep 10000", driver="c"):
+    """Yields rdma-vm once `script` has said "up", and its children."""
+    argv = [RDMA_VM, "--driver", driver, "--share", TOP, "--", "sh", "-c", script]
     with subprocess.Popen(
         argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as vm:
         try:
             assert vm.stdout.readline() == "up\n"
             started = children(vm.pid)
-            assert len(started) == 2
+            assert len(started) == 3
             yield vm, started
         finally:
             vm.kill()
@@ -222,19 +231,41 @@ def idle_guest():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=lambda n: n.name)
 def test_signal_leaves_no_process(number):
-    with idle_guest() as (vm, started):
+    with running() as (vm, started):
         vm.send_signal(number)
         assert vm.wait(PATIENCE) == -number
         wait_until(lambda: not any(map(is_running, started)))
 
 
-def test_emulator_crash_gives_125():
-    with idle_guest() as (vm, started):
-        os.kill(next(pid for pid in started if "/rdma-emu\0" in started[pid]), signal.SIGKILL)
+def signal_program(started, name, number):
+    os.kill(next(pid for pid in started if f"/{name}\0" in started[pid]), number)
+
+
+@pytest.mark.parametrize(
+    ("program", "title"), [("rdma-emu", "emulator"), ("rdma-vm-share", "share.server")]
+)
+def test_crash_on_the_host_gives_125(program, title):
+    with running() as (vm, started):
+        signal_program(started, program, signal.SIGKILL)
         stderr = vm.communicate(None, PATIENCE)[1]
         assert vm.returncode == 125
-        assert re.search(r"emulator was ended by signal 9 .*guest-emulator\.log", stderr)
+        assert re.search(rf"{title} was ended by signal 9 .*guest-{title}\.log", stderr)
         assert not any(map(is_running, started))
+
+
+def test_stalled_emulator_ends_the_run_before_qemu_fills_the_host():
+    with running(POLL_FOR_EVER, "rust") as (vm, started):
+        signal_program(started, "rdma-emu", signal.SIGSTOP)
+        stderr = vm.communicate(None, PATIENCE)[1]
+        assert vm.returncode == 125
+        assert "emulator is not taking the device's register writes" in stderr
+        assert not any(map(is_running, started))
+
+
+def test_full_standard_output_is_named():
+    done = call("sh", "-c", '"$@" >/dev/full', "sh", *RXE, "--", "echo", "text")
+    assert done.returncode == 125
+    assert done.err == "rdma-vm: cannot write to standard output: No space left on device\n"
 
 
 def test_runs_at_once_never_share_their_logs(tmp_path, monkeypatch):

@@ -10,11 +10,10 @@ import dataclasses
 import os
 import resource
 import signal
-import sys
 import time
 from pathlib import Path
 
-from rdma_vm import report, vm, workspace
+from rdma_vm import backlog, report, streams, vm, workspace
 from rdma_vm.entry import FAILED, say
 from rdma_vm.errors import SetupError
 from rdma_vm.guest import protocol
@@ -51,8 +50,7 @@ class _Rig:
             self._boots_expected -= 1
             self._machine.send(protocol.START, protocol.ON_PIPES)
         elif kind == protocol.STDOUT:
-            sys.stdout.buffer.write(payload)
-            sys.stdout.flush()
+            streams.write(1, payload)
         elif kind == protocol.STDERR:
             *lines, self._stderr = (self._stderr + payload).split(b"\n")
             for line in lines:
@@ -60,7 +58,7 @@ class _Rig:
                     answer = self._answer(line.removeprefix(_REQUEST).decode().split())
                     self._machine.send(protocol.INPUT, f"{answer}\n".encode())
                 else:
-                    print(line.decode(errors="replace"), file=sys.stderr, flush=True)
+                    streams.write(2, line + b"\n")
         elif kind == protocol.EXITED:
             self._status = payload[0]
             self._machine.send(protocol.POWER_OFF)
@@ -112,7 +110,7 @@ def main(argv: list[str]) -> int:
         machine = Machine(stack, space, parts, options, dataclasses.replace(role, may_reboot=True))
         rig = _Rig(machine)
         try:
-            with time_limit(options.timeout, "the run"):
+            with backlog.bounded([machine]), time_limit(options.timeout, "the run"):
                 status = rig.run()
         except TimedOutError as timeout:
             say(f"{timeout}; the guest's blocked tasks are in {machine.console_log}")
