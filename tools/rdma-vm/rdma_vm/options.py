@@ -15,6 +15,7 @@ from . import VERSION
 from .kernel import FLAVOURS
 
 DEVICES = ("pvrdma", "efa", "rxe")
+PEER_WAIT_SECONDS = 10
 
 _MAX_CPUS = 8
 _MIN_MEBIBYTES = 256
@@ -22,7 +23,7 @@ _MAX_DISK_MEBIBYTES = 1 << 20
 _MAX_SHARES = 16
 # The kernel keeps 2048 bytes of its command line, and we need some of them.
 _MAX_APPEND_BYTES = 1700
-_MAX_TIMEOUT_SECONDS = 10**8
+_MAX_SECONDS = 10**8
 _GUEST_OWNS = re.compile(
     r"/(dev|run|etc|usr(/(s?bin|lib|lib64))?)?"
     r"|/(proc|sys|run/rdma-vm|usr/lib/(modules|x86_64-linux-gnu))(/.*)?"
@@ -31,7 +32,8 @@ _TAKE_OPTIONS = ("--append", "--emu", "--peer-run")
 
 _EPILOG = """\
 The exit status is COMMAND's, except for 124 after a timeout and 125 after a kernel
-report, a crash of the emulator or a failure to set up. rdma-vm(1) has more.
+report, a crash of the emulator or a failure to set up. If COMMAND succeeds and the
+line of --peer-run fails, it is that line's. rdma-vm(1) has more.
 """
 
 
@@ -66,6 +68,7 @@ class Options:
     share: list[Path] = field(default_factory=list)
     peer: str | None = None
     peer_run: str | None = None
+    peer_wait: float | None = None
     pcap: Path | None = None
     tap: str | None = None
     node: int = 1
@@ -119,16 +122,20 @@ def _mebibytes(low: int, high: int, whose: str = "") -> Callable[[str], int]:
     return parse_size
 
 
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= _MAX_TIMEOUT_SECONDS:
-        raise argparse.ArgumentTypeError(
-            f"'{text}' is not a number of seconds above 0 and up to {_MAX_TIMEOUT_SECONDS}"
-        )
-    return seconds
+def _seconds(*, or_none: bool) -> Callable[[str], float]:
+    def parse_seconds(text: str) -> float:
+        try:
+            seconds = float(text)
+        except ValueError:
+            seconds = math.nan
+        if not (0 <= seconds <= _MAX_SECONDS and (seconds or or_none)):
+            least = "from 0" if or_none else "above 0 and"
+            raise argparse.ArgumentTypeError(
+                f"'{text}' is not a number of seconds {least} up to {_MAX_SECONDS}"
+            )
+        return seconds
+
+    return parse_seconds
 
 
 def _setting(text: str) -> str:
@@ -198,6 +205,7 @@ def _parser() -> argparse.ArgumentParser:
     host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
     memory = _mebibytes(_MIN_MEBIBYTES, host, "the host's ")
     disk = _mebibytes(1, _MAX_DISK_MEBIBYTES)
+    wait, timeout = _seconds(or_none=True), _seconds(or_none=False)
     add = parser.add_argument
     add("--version", action="version", version=f"%(prog)s {VERSION}")
     add("--device", choices=DEVICES, help="default pvrdma; rxe is Soft-RoCE, for comparison")
@@ -218,10 +226,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--share", type=_directory, action="append", metavar="DIR", help="at the same path")
     add("--peer", choices=DEVICES, help="a second guest on the same link")
     add("--peer-run", metavar="'SHELL LINE'", help="started in the second guest before COMMAND")
+    add("--peer-wait", type=wait, metavar="SECONDS", help="for that line to end; default 10")
     add("--pcap", type=_new_file, metavar="FILE", help="capture the link")
     add("--tap", type=_interface, metavar="NAME", help="put the link on this TAP interface")
     add("--node", type=_integer(1, 254), metavar="N", help="with --tap: be 192.0.2.N; default 1")
-    add("--timeout", type=_seconds, metavar="SECONDS", help="how long COMMAND may take")
+    add("--timeout", type=timeout, metavar="SECONDS", help="how long COMMAND may take")
     return parser
 
 
@@ -229,6 +238,7 @@ def _conflict(options: Options) -> str | None:
     appended = len(os.fsencode(" ".join(options.append)))
     conflicts = {
         "--peer-run needs --peer": options.peer_run is not None and not options.peer,
+        "--peer-wait needs --peer-run": options.peer_wait is not None and options.peer_run is None,
         "--peer and --tap exclude each other": options.peer and options.tap,
         "--node needs --tap": options.node != 1 and not options.tap,
         "--emu and --trace need an emulated device, which rxe is not": (

@@ -4,20 +4,22 @@
 import contextlib
 import select
 import signal
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import streams
+from . import step, streams
 from .entry import say
 from .guest import protocol
 from .kernel import Kernel
 from .machine import Machine
-from .options import Options
+from .options import PEER_WAIT_SECONDS, Options
 
 _POLL_SECONDS = 0.2
 # Far above what booting or powering off takes on a busy host: only a hang gets there.
 _HANG_SECONDS = 120
 _HANG_SECONDS_UNDER_KASAN = 600
+_LINES_QUOTED = 10
 
 
 class TimedOutError(Exception):
@@ -62,25 +64,42 @@ class Session:
         self._traced = dict.fromkeys(self.machines, 0)
 
     def run(self, kernel: Kernel) -> int:
-        """Returns the command's exit status, with the guests powered off."""
+        """Returns the command's exit status, or else the peer's, with the guests powered off."""
         least = _HANG_SECONDS_UNDER_KASAN if kernel.has("KASAN") else _HANG_SECONDS
         hang = None if self._options.gdb else max(least, self._options.timeout or 0)
+        server = self._peer if self._options.peer_run is not None else None
         with time_limit(hang, "booting"):
             self._serve_until(
                 lambda: all((m, protocol.READY) in self._heard for m in self.machines)
             )
-            if self._peer and self._options.peer_run is not None:
-                self._start_peer(self._peer)
+            if server:
+                self._start_peer(server)
         with self._lend_streams(), time_limit(self._options.timeout, "the command"):
             self._serve_until(lambda: (self._guest, protocol.EXITED) in self._heard)
+        status = self._heard[self._guest, protocol.EXITED][0]
+        # After a failure, the server is likely to be waiting for a client that never came.
+        if server and status == 0:
+            self._await_exit(server)
         with time_limit(hang, "powering off"):
-            if self._peer and self._options.peer_run is not None:
-                self._let_peer_finish(self._peer)
+            if server:
+                self._let_peer_settle(server)
             self._powering_off = self.machines
             for machine in self.machines:
                 machine.send(protocol.POWER_OFF)
             self._serve_until(lambda: not self._running)
-        return self._heard[self._guest, protocol.EXITED][0]
+        if server and (server, protocol.EXITED) not in self._heard:
+            say("the peer's line was still running, and was stopped")
+        return status or self._peer_status()
+
+    def _peer_status(self) -> int:
+        return self._heard.get((self._peer, protocol.EXITED), b"\0")[0] if self._peer else 0
+
+    def peer_failure(self) -> str | None:
+        """Describes how the peer's line failed, if it did."""
+        if not (status := self._peer_status()):
+            return None
+        last_words = "".join(f"\n  {line}" for line in step.tail(self._peer_output, _LINES_QUOTED))
+        return f"the peer's line exited with status {status}{last_words}"
 
     def _start_peer(self, peer: Machine) -> None:
         self._peer_output.write_bytes(b"")
@@ -88,13 +107,16 @@ class Session:
         peer.send(protocol.START, protocol.AS_SERVER)
         self._serve_until(lambda: (peer, protocol.SETTLED) in self._heard)
 
-    def _let_peer_finish(self, peer: Machine) -> None:
+    def _await_exit(self, peer: Machine) -> None:
+        asked = self._options.peer_wait
+        end = time.monotonic() + (PEER_WAIT_SECONDS if asked is None else asked)
+        self._serve_until(lambda: (peer, protocol.EXITED) in self._heard or time.monotonic() >= end)
+
+    def _let_peer_settle(self, peer: Machine) -> None:
         """A server often prints its results, or writes them to a share, as its client leaves."""
         del self._heard[peer, protocol.SETTLED]
         peer.send(protocol.SETTLE)
         self._serve_until(lambda: (peer, protocol.SETTLED) in self._heard)
-        if status := self._heard.get((peer, protocol.EXITED), b"\0")[0]:
-            say(f"the peer's line exited with status {status}")
 
     @contextlib.contextmanager
     def _lend_streams(self) -> Iterator[None]:

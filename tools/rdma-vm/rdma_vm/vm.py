@@ -80,6 +80,8 @@ def main(argv: list[str]) -> int:
         guest, *peer = (Machine(stack, space, parts, options, r) for r in roles(options, space))
         session = Session(options, guest, peer[0] if peer else None, space.logs)
         status, lost = _supervise(session, parts.kernel)
+        if failure := session.peer_failure():
+            say(failure)
         problems = [machine.crash() for machine in session.machines]
         stack.close()
         with contextlib.suppress(BrokenPipeError, OutputError):

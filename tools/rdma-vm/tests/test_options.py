@@ -33,6 +33,8 @@ from rdma_vm.options import parse
         (["--pcap", "/no/such/place/x"], "cannot write"),
         (["--tap", "no-such-tap"], "there is no interface"),
         (["--peer-run", "true"], "needs --peer"),
+        (["--peer", "rxe", "--peer-wait", "0"], "needs --peer-run"),
+        (["--peer-wait", "-1"], "not a number of seconds from 0"),
         (["--peer", "rxe", "--tap", "lo"], "exclude each other"),
         (["--node", "2"], "needs --tap"),
         (["--device", "rxe", "--trace"], "need an emulated device"),

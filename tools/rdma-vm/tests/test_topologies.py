@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from rdma_vm import root
-from support import RDMA_VM, call
+from support import RDMA_VM, RXE, call
 
 ROCE_PORT = struct.pack("!H", 4791)
 
@@ -40,6 +40,26 @@ def test_peer_serves_the_command_and_the_link_is_captured(tmp_path, device, peer
     assert "192.0.2.2/24 2001:db8::2/64" in (tmp_path / "from peer").read_text()
     roce = [f for f in frames(capture) if f[12:14] == b"\x08\x00" and f[36:38] == ROCE_PORT]
     assert {frame[6:12].hex(":") for frame in roce} == {"52:54:00:00:00:01", "52:54:00:00:00:02"}
+
+
+# It fails two seconds after its client has gone.
+LATE_FAILURE = "busybox nc -l -p 7 -e true; sleep 2; echo wrong sum; exit 3"
+CLIENT = "until busybox nc 192.0.2.2 7; do sleep 0.1; done"
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "script", "status", "message"),
+    [
+        (LATE_FAILURE, [], CLIENT, 3, "line exited with status 3\n  wrong sum"),
+        ("exit 3", [], "exit 4", 4, "line exited with status 3"),
+        ("exit 3", ["--timeout=1"], "sleep 10000", 124, "line exited with status 3"),
+        ("sleep 10000", ["--peer-wait=1"], "true", 0, "line was still running, and was stopped"),
+    ],
+    ids=["late", "both", "timeout", "endless"],
+)
+def test_peers_line_has_its_say(line, options, script, status, message):
+    done = call(*RXE, "--peer=rxe", "--peer-run", line, *options, "--", "sh", "-c", script)
+    assert (done.returncode, message in done.err) == (status, True), done.err
 
 
 @pytest.mark.skipif(
