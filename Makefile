@@ -84,7 +84,8 @@ modules:
 	@scripts/check-kdir "$$KDIR" "$$(pwd -P)"
 	$(MAKE) $(kbuild) modules
 
-##   modules_install  Build them, and install them among that kernel's modules
+##   modules_install  Build them, and install them among that kernel's modules, with a udev rule
 # Under sudo a build would miss the user's compilers, and leave files that only root can remove.
 modules_install: $(if $(and $(SUDO_USER),$(wildcard build/modules/modules.order)),,modules)
 	$(MAKE) $(kbuild) modules_install
+	scripts/udev-rule install "$$INSTALL_MOD_PATH"

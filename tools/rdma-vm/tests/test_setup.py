@@ -205,9 +205,11 @@ def test_unfit_kdir_is_explained(tmp_path, release, options, message):
 
 def test_make_modules_install_builds_with_plain_kbuild():
     script = """make -j2 modules_install KDIR=/kbuild INSTALL_MOD_PATH='/tmp/staged' >&2 &&
-        modinfo -F name /tmp/staged/lib/modules/*/updates/*.ko"""
+        modinfo -F name /tmp/staged/lib/modules/*/updates/*.ko &&
+        cmp scripts/75-rust-rdma.rules /tmp/staged/lib/udev/rules.d/75-rust-rdma.rules"""
     done = call(TOP / "scripts/in-root", "--kernel", "release", "sh", "-c", script, cwd=TOP)
-    assert sorted(done.out.split()) == ["efa_rust", "rust_rdma", "vmw_pvrdma_rust"], done.err
+    assert done.returncode == 0, done.err
+    assert sorted(done.out.split()) == ["efa_rust", "rust_rdma", "vmw_pvrdma_rust"]
 
 
 def test_accelerator_can_be_chosen(monkeypatch):

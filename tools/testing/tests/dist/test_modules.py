@@ -32,13 +32,14 @@ SWAP = f"""
     modprobe -r vmw_pvrdma
     as_at_boot
     report
+    udevadm test $device/infiniband/* | grep ID_RDMA_ROCE=1 >&2
 
     modprobe -r vmw_pvrdma_rust
     rm /etc/modprobe.d/rust-rdma.conf
     dkms remove {MODULE} --all >&2
     as_at_boot
     report
-    find . -name '*rust*.ko'
+    find . /lib/udev -name '*rust*.ko' -o -name '*rust*.rules'
 """
 
 
