@@ -377,6 +377,17 @@ mod tests {
     }
 
     #[test]
+    fn a_cookie_stays_spent_when_its_slot_is_used_again() -> Result {
+        let queue = Queue::new(1)?;
+        let spent = queue.post(1, true)?;
+        assert_eq!(queue.redeem(spent), Some(1));
+        let new = queue.post(2, true)?;
+        assert_eq!(queue.1.redeem(spent, false), Err(EINVAL));
+        assert_eq!([spent, new].map(|it| queue.redeem(it)), [None, Some(2)]);
+        Ok(())
+    }
+
+    #[test]
     fn forged_and_foreign_cookies_fail() -> Result {
         let queue = Queue::new(4)?;
         let (foreign, own) = (Queue::new(4)?.post(1, true)?, queue.post(2, true)?);

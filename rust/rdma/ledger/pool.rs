@@ -19,11 +19,13 @@ use kernel::{
     }, //
 };
 
+/// The low bits of a cookie name its slot. The others are a generation, which moves on with each
+/// use of the slot, so that a spent cookie does not match the request that has taken its place.
 pub(crate) struct Pool {
-    first_cookie: u64,
-    slots: KVVec<Option<Entry>>,
-    /// The slots that are not outstanding.
-    free: KVVec<u32>,
+    /// The outstanding requests, in a power of two of slots.
+    slots: KVVec<Option<(Cookie, Entry)>>,
+    /// The next cookie of each slot that can take a request.
+    free: KVVec<Cookie>,
 }
 
 pub(crate) type SharedPool = Arc<SpinLockIrq<Pool>>;
@@ -35,34 +37,36 @@ impl Pool {
     }
 
     fn new(depth: u32) -> Result<Self> {
+        Self::starting_at(Side::Receive.first_cookie(), depth)
+    }
+
+    fn starting_at(first: u64, depth: u32) -> Result<Self> {
         if depth > MAX_DEPTH {
             return Err(EINVAL);
         }
         let mut free = KVVec::with_capacity(depth as usize, GFP_KERNEL)?;
-        for slot in (0..depth).rev() {
-            free.push(slot, GFP_KERNEL)?;
+        for step in (0..u64::from(depth)).rev() {
+            free.push(Cookie(first.wrapping_add(step * STEP)), GFP_KERNEL)?;
         }
-        Ok(Self {
-            first_cookie: Side::Receive.first_cookie(),
-            slots: KVVec::from_elem(None, depth as usize, GFP_KERNEL)?,
-            free,
-        })
+        let slots = KVVec::from_elem(None, depth.next_power_of_two() as usize, GFP_KERNEL)?;
+        Ok(Self { slots, free })
+    }
+
+    #[inline]
+    fn slot(&mut self, cookie: Cookie) -> &mut Option<(Cookie, Entry)> {
+        let index = (cookie.0 / STEP) as usize & (self.slots.len() - 1);
+        &mut self.slots[index]
     }
 
     /// Takes the request of `cookie` off the record. One that is not outstanding gives [`EINVAL`].
     pub(crate) fn redeem(&mut self, cookie: Cookie) -> Result<Entry> {
-        let distance = cookie.0.wrapping_sub(self.first_cookie);
-        let slot = u32::try_from(distance / STEP)
-            .ok()
-            .filter(|_| distance % STEP == 0)
+        let (_, entry) = self
+            .slot(cookie)
+            .take_if(|(issued, _)| *issued == cookie)
             .ok_or(EINVAL)?;
-        let entry = self
-            .slots
-            .get_mut(slot as usize)
-            .and_then(Option::take)
-            .ok_or(EINVAL)?;
+        let next = Cookie(cookie.0.wrapping_add(self.slots.len() as u64 * STEP));
         // There is room, as the slot was not in the list.
-        self.free.push_within_capacity(slot).or(Err(EINVAL))?;
+        self.free.push_within_capacity(next).or(Err(EINVAL))?;
         Ok(entry)
     }
 }
@@ -77,12 +81,10 @@ impl Record for SpinLockIrqGuard<'_, Pool> {
 impl Record for Pool {
     #[inline]
     fn record(&mut self, entry: Entry, write: impl FnOnce(Cookie) -> Result) -> Result {
-        let slot = *self.free.last().ok_or(ENOMEM)?;
-        write(Cookie(
-            self.first_cookie.wrapping_add(u64::from(slot) * STEP),
-        ))?;
+        let cookie = *self.free.last().ok_or(ENOMEM)?;
+        write(cookie)?;
         self.free.pop();
-        self.slots[slot as usize] = Some(entry);
+        *self.slot(cookie) = Some((cookie, entry));
         Ok(())
     }
 }
@@ -109,6 +111,33 @@ mod tests {
             [Some(2), Some(1), None]
         );
         assert!(record(&mut pool, 3, true).is_ok() && Pool::new(u32::MAX).is_err());
+        Ok(())
+    }
+
+    #[test]
+    fn a_cookie_stays_spent_when_its_slot_is_used_again() -> Result {
+        for depth in [1, 3, 4] {
+            let mut pool = Pool::new(depth)?;
+            let mut spent = KVec::new();
+            for id in 0..10 {
+                let cookie = record(&mut pool, id, true)?.0;
+                assert!(spent.iter().all(|&it| redeem(&mut pool, it).is_none()));
+                assert_eq!(redeem(&mut pool, cookie), Some(id));
+                spent.push(cookie, GFP_KERNEL)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn cookies_wrap() -> Result {
+        let mut pool = Pool::starting_at(u64::MAX - 10, 3)?;
+        for _ in 0..3 {
+            let mut post = |id| record(&mut pool, id, true).map(|cookie| cookie.0);
+            let cookies = [post(1)?, post(2)?, post(3)?];
+            assert_eq!(post(4), Err(ENOMEM));
+            assert_eq!(cookies.map(|it| redeem(&mut pool, it)), [1, 2, 3].map(Some));
+        }
         Ok(())
     }
 
