@@ -95,10 +95,10 @@ pub struct Completion {
     pub status: Status,
     /// The device's own code for a failure.
     pub vendor_error: u32,
-    /// The bytes that were received or read.
+    /// The bytes that were received or read. The consumer is never told of more than it posted.
     pub byte_len: u32,
     /// Whether a write with immediate data used up the request, rather than a message. `byte_len`
-    /// is then the length of the write, which has nothing to do with the request's buffer.
+    /// is then the length of the write, and it is no error if that exceeds the request's buffer.
     pub by_write: bool,
     /// What came beside the message.
     pub extra: Extra,
@@ -190,19 +190,18 @@ impl Completion {
         if self.status != Status::Success {
             return (wc, Gid::default());
         }
+        // Consumers read as much of their buffer as this says, and few look at the opcode first.
+        wc.byte_len = self.byte_len.min(request.len);
         if wc.opcode != bindings::IB_WC_RECV {
-            wc.byte_len = self.byte_len.min(request.len);
             return (wc, Gid::default());
         }
 
-        // Consumers read as much of their buffer as the completion says.
         if self.by_write && !datagram {
             wc.opcode = bindings::IB_WC_RECV_RDMA_WITH_IMM;
         } else if self.byte_len > request.len || (datagram && self.byte_len < GRH_LEN) {
-            wc.status = Status::LocalLength.as_raw();
+            (wc.status, wc.byte_len) = (Status::LocalLength.as_raw(), 0);
             return (wc, Gid::default());
         }
-        wc.byte_len = self.byte_len;
         wc.src_qp = self.source_qp;
         wc.pkey_index = self.pkey_index;
         wc.sl = self.service_level & 0xf;
@@ -461,11 +460,69 @@ mod tests {
     }
 
     #[test]
-    fn a_write_with_immediate_data_may_be_longer() {
-        let wc = deliver(bindings::IB_WC_RECV, false, |it| {
-            (it.by_write, it.byte_len) = (true, 4096)
-        });
-        assert_eq!((wc.status, wc.opcode, wc.byte_len), (0, 129, 4096));
+    fn a_long_write_with_immediate_data_succeeds_with_the_length_of_the_buffer() {
+        let of = |len| {
+            let wc = deliver(bindings::IB_WC_RECV, false, |it| {
+                (it.by_write, it.byte_len) = (true, len)
+            });
+            (wc.status, wc.opcode, wc.byte_len)
+        };
+        assert_eq!(
+            [0, 99, 101, u32::MAX].map(of),
+            [0, 99, 100, 100].map(|len| (0, bindings::IB_WC_RECV_RDMA_WITH_IMM, len))
+        );
+    }
+
+    #[test]
+    fn no_write_reaches_a_datagram_queue() {
+        let of = |len| {
+            let wc = deliver(bindings::IB_WC_RECV, true, |it| {
+                (it.by_write, it.byte_len) = (true, len)
+            });
+            (wc.status, wc.opcode)
+        };
+        let refused = (bindings::IB_WC_LOC_LEN_ERR, bindings::IB_WC_RECV);
+        assert_eq!(
+            [39, 40, 101].map(of),
+            [refused, (0, bindings::IB_WC_RECV), refused]
+        );
+    }
+
+    #[test]
+    fn no_length_is_beyond_the_buffer() {
+        use bindings::{
+            IB_WC_FETCH_ADD,
+            IB_WC_RDMA_READ,
+            IB_WC_RDMA_WRITE,
+            IB_WC_RECV,
+            IB_WC_SEND, //
+        };
+
+        let longest = |opcode, status| {
+            let cases = [(false, false), (false, true), (true, false), (true, true)];
+            let lengths = cases.into_iter().flat_map(|(datagram, by_write)| {
+                [100, 101, u32::MAX].map(|len| {
+                    let lie = |it: &mut Completion| {
+                        (it.status, it.by_write, it.byte_len) = (status, by_write, len)
+                    };
+                    deliver(opcode, datagram, lie).byte_len
+                })
+            });
+            lengths.max()
+        };
+        for opcode in [
+            IB_WC_RECV,
+            IB_WC_SEND,
+            IB_WC_RDMA_WRITE,
+            IB_WC_RDMA_READ,
+            IB_WC_FETCH_ADD,
+        ] {
+            let statuses = [Status::Success, Status::Flushed, Status::LocalLength];
+            assert_eq!(
+                statuses.map(|status| longest(opcode, status)),
+                [100, 0, 0].map(Some)
+            );
+        }
     }
 
     #[test]

@@ -44,6 +44,46 @@ static void write_and_read(struct kunit *test)
 	verify(test, a->scratch);
 }
 
+static const struct room_vector {
+	const char *name;
+	u32 room;
+} room_vectors[] = {
+	/* RTRS posts such receives. */
+	{ "no_buffer", 0 },
+	{ "short_buffer", 64 },
+	{ "long_buffer", LENGTH + 1 },
+};
+
+KUNIT_ARRAY_PARAM_DESC(room, room_vectors, name);
+
+/* The write uses up a receive, but not its buffer. The Rust driver reports no length beyond that. */
+static void write_with_immediate(struct kunit *test)
+{
+	const struct room_vector *vector = test->param_value;
+	bool bounded = fixture(test)->driver == DRIVER_RUST;
+	struct buffer *region = create_region(test, 4, 0);
+	struct ib_sge sge;
+	struct ib_recv_wr wr = { .wr_id = 2, .sg_list = &sge, .num_sge = !!vector->room };
+	struct end *a, *b;
+	struct ib_wc wc;
+
+	open_pair(test, IB_QPT_RC, &a, &b);
+	register_region(test, b, region, FULL_ACCESS);
+	sge = slice(b->scratch, 0, vector->room);
+	KUNIT_ASSERT_EQ(test, ib_post_recv(b->qp, &wr, NULL), 0);
+	fill(a->scratch, 3, LENGTH, 1);
+	post_message(test, a, IB_WR_RDMA_WRITE_WITH_IMM, 1, slice(a->scratch, 3, LENGTH),
+		     region->iova + 77, region->mr->rkey);
+	expect_success(test, a->send_cq, 1, IB_WC_RDMA_WRITE);
+	wc = expect_success(test, b->recv_cq, 2, IB_WC_RECV_RDMA_WITH_IMM);
+	KUNIT_EXPECT_EQ(test, wc.byte_len, bounded ? umin(vector->room, LENGTH) : LENGTH);
+	KUNIT_EXPECT_TRUE(test, wc.wc_flags & IB_WC_WITH_IMM);
+	KUNIT_EXPECT_EQ(test, be32_to_cpu(wc.ex.imm_data), region->mr->rkey);
+	expect_data(region, 77, LENGTH, 1);
+	verify(test, region);
+	verify(test, b->scratch);
+}
+
 static const struct atomic_vector {
 	const char *name;
 	enum ib_wr_opcode opcode;
@@ -146,6 +186,7 @@ static void no_alternate_path(struct kunit *test)
 static struct kunit_case rc_cases[] = {
 	KUNIT_CASE(send_with_immediate),
 	KUNIT_CASE(write_and_read),
+	KUNIT_CASE_PARAM(write_with_immediate, room_gen_params),
 	KUNIT_CASE_PARAM(atomic_operation, atomic_gen_params),
 	KUNIT_CASE(list_with_bad_request),
 	KUNIT_CASE(dma_key_is_local),
