@@ -4,9 +4,10 @@
  * "run" takes one connection through its whole life, as a storage driver would.
  * Reading it gives the first thing that went wrong, and the events that came.
  *
- * A completion that breaks the verbs' promises is reported as "BROKEN", where a
- * real consumer would corrupt memory.
+ * A completion that would make a real consumer corrupt memory is reported as
+ * "BROKEN".
  */
+#include <linux/delay.h>
 #include <linux/etherdevice.h>
 #include <linux/module.h>
 #include <linux/seq_buf.h>
@@ -35,13 +36,22 @@ static struct {
 	u8 (*buffers)[MESSAGE_SIZE];
 	u64 dma;
 	struct request requests[REQUESTS];
+	/* The requests in the QP's own queues */
 	atomic_t pending;
+	/* Sends that were posted, less the receives that succeeded */
+	int under_way;
 	unsigned long events;
 	char error[80];
 	const char *broken;
 } victim;
 
+static bool shared;
+module_param(shared, bool, 0600);
+MODULE_PARM_DESC(shared, "Whether to receive through an SRQ");
+
 static DEFINE_SPINLOCK(error_lock);
+/* Held to post or complete a request, so that a failed post is noted before the flush it causes. */
+static DEFINE_MUTEX(request_lock);
 static DECLARE_WAIT_QUEUE_HEAD(progress);
 
 static __printf(1, 2) void note(const char *format, ...)
@@ -73,6 +83,9 @@ static int step(const char *name, int error)
 
 static void on_event(struct ib_event *event, void *context)
 {
+	/* Every drain with an SRQ brings this one. */
+	if (event->event == IB_EVENT_QP_LAST_WQE_REACHED)
+		return;
 	if (event->event < BITS_PER_LONG)
 		set_bit(event->event, &victim.events);
 	wake_up(&progress);
@@ -84,11 +97,18 @@ static void on_device_event(struct ib_event_handler *handler, struct ib_event *e
 		on_event(event, NULL);
 }
 
+static bool is_on_srq(const struct request *request)
+{
+	return shared && request->opcode == IB_WC_RECV;
+}
+
 static void on_completion(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct request *request = container_of(wc->wr_cqe, struct request, cqe);
 	u8 *buffer = victim.buffers[request - victim.requests];
+	bool receive = request->opcode == IB_WC_RECV;
 
+	guard(mutex)(&request_lock);
 	if (!request->pending) {
 		victim.broken = "a request completed twice";
 		return;
@@ -98,15 +118,20 @@ static void on_completion(struct ib_cq *cq, struct ib_wc *wc)
 		victim.broken = "the wrong QP";
 	else if (wc->status > IB_WC_GENERAL_ERR)
 		victim.broken = "an undefined status";
+	else if (wc->byte_len > MESSAGE_SIZE)
+		victim.broken = "a length beyond the buffer";
 	else if (wc->status)
 		note("completion %s", ib_wc_status_msg(wc->status));
+	else if (receive && --victim.under_way < 0)
+		victim.broken = "a receive that no message filled";
+	else if (receive && wc->opcode == IB_WC_RECV_RDMA_WITH_IMM)
+		note("a write of %u bytes", wc->byte_len);
 	else if (wc->opcode != request->opcode)
 		victim.broken = "the wrong opcode";
-	else if (wc->opcode == IB_WC_RECV && wc->byte_len > MESSAGE_SIZE)
-		victim.broken = "a length beyond the buffer";
 	else if (memchr_inv(buffer, 0xa5, MESSAGE_SIZE))
 		note("wrong data");
-	atomic_dec(&victim.pending);
+	if (!is_on_srq(request))
+		atomic_dec(&victim.pending);
 	wake_up(&progress);
 }
 
@@ -125,12 +150,16 @@ static int submit(int index, enum ib_wc_opcode opcode)
 	};
 	int error;
 
+	guard(mutex)(&request_lock);
 	*request = (struct request){ { on_completion }, opcode, true };
+	if (is_on_srq(request))
+		return step("post-receive", ib_post_srq_recv(victim.srq, &receive, NULL));
 	atomic_inc(&victim.pending);
 	if (opcode == IB_WC_RECV) {
 		error = step("post-receive", ib_post_recv(victim.qp, &receive, NULL));
 	} else {
 		memset(victim.buffers[index], 0xa5, MESSAGE_SIZE);
+		victim.under_way++;
 		error = step("post-send", ib_post_send(victim.qp, &send, NULL));
 	}
 	if (error)
@@ -138,16 +167,51 @@ static int submit(int index, enum ib_wc_opcode opcode)
 	return error;
 }
 
+/*
+ * The device's death is no reason: its event may come at any time, but the next
+ * request is sure to fail.
+ */
+static bool must_stop(void)
+{
+	return victim.error[0] || victim.events & ~BIT(IB_EVENT_DEVICE_FATAL);
+}
+
 static void exchange(long patience)
 {
-	for (int index = 0; index < REQUESTS && !victim.error[0] && !victim.events;) {
+	for (int index = 0; index < REQUESTS && !must_stop();) {
 		for (int i = 0; i < 2 * MESSAGES; i++)
 			if (submit(index++, i < MESSAGES ? IB_WC_RECV : IB_WC_SEND))
 				return;
-		if (!wait_event_timeout(progress, !atomic_read(&victim.pending) ||
-					victim.error[0] || victim.events, patience))
+		if (!wait_event_timeout(progress, !atomic_read(&victim.pending) || must_stop(),
+					patience))
 			note("timeout");
 	}
+}
+
+/* Polls up to the completion of one request, and no further. Returns whether all is well. */
+static bool poll_for(int index, long patience)
+{
+	unsigned long deadline = jiffies + patience;
+
+	while (victim.requests[index].pending && !must_stop()) {
+		if (ib_process_cq_direct(victim.cq, 1))
+			continue;
+		if (time_after(jiffies, deadline))
+			note("timeout");
+		fsleep(USEC_PER_MSEC);
+	}
+	return !must_stop();
+}
+
+/* Replaces each receive before it looks at the next completion, which may be a replay. */
+static void exchange_shared(long patience)
+{
+	if (submit(0, IB_WC_RECV))
+		return;
+	for (int index = 0; index + 2 < REQUESTS; index += 2)
+		if (submit(index + 1, IB_WC_SEND) || !poll_for(index, patience) ||
+		    submit(index + 2, IB_WC_RECV) || !poll_for(index + 1, patience))
+			return;
 }
 
 static int advance(struct ib_qp_attr *attr, enum ib_qp_state state, int mask)
@@ -204,13 +268,14 @@ static int create_objects(void)
 		victim.broken = "an undefined port state or MTU";
 	error = error ?: create(pd, ib_alloc_pd(victim.device, 0));
 	error = error ?: create(cq, ib_alloc_cq(victim.device, NULL, 2 * REQUESTS, 0,
-						IB_POLL_WORKQUEUE));
+						shared ? IB_POLL_DIRECT : IB_POLL_WORKQUEUE));
 	error = error ?: create(mr, ib_alloc_mr(victim.pd, IB_MR_TYPE_MEM_REG, 4));
 	/* The C driver has no kernel SRQs. */
 	if (strcmp(dev_driver_string(victim.device->dev.parent), "vmw_pvrdma"))
 		error = error ?: create(srq, ib_create_srq(victim.pd, &srq_attr));
 	attr.send_cq = victim.cq;
 	attr.recv_cq = victim.cq;
+	attr.srq = shared ? victim.srq : NULL;
 	error = error ?: create(qp, ib_create_qp(victim.pd, &attr));
 	if (!error && (victim.qp->qp_num < 2 || victim.qp->qp_num > IB_QPN_MASK))
 		victim.broken = "an impossible QP number";
@@ -243,7 +308,10 @@ static void live(const u8 *mac, long patience)
 	ib_register_event_handler(&handler);
 
 	if (!create_objects() && !connect_to_self(mac)) {
-		exchange(patience);
+		if (shared)
+			exchange_shared(patience);
+		else
+			exchange(patience);
 		ib_drain_qp(victim.qp);
 		if (atomic_read(&victim.pending))
 			victim.broken = "a request outlived the drain";

@@ -2,19 +2,20 @@
 # shellcheck shell=bash disable=SC2154
 # A device that fails or lies. device-faults.list has the faults, and what should come of each.
 
-VICTIM=/sys/module/rdma_victim/parameters/run
+VICTIM=/sys/module/rdma_victim/parameters
 # Seconds after which the C driver counts as hung: the timeouts of four commands.
 HUNG_AFTER=45
 
-# victim SECONDS: prints how a kernel consumer fares that waits this long for a completion. EFA
-# serves only processes.
+# victim SECONDS [srq]: prints how a kernel consumer fares that waits this long for a completion.
+# EFA serves only processes.
 victim() {
 	if [[ $DEVICE == efa ]]; then
 		limited efa-test --victim
 		return
 	fi
-	echo "$1" >$VICTIM
-	echo "$(<$VICTIM)"
+	if [[ ${2-} == srq ]]; then echo Y; else echo N; fi >$VICTIM/shared
+	echo "$1" >$VICTIM/run
+	echo "$(<$VICTIM/run)"
 }
 
 # Leaves the device unbound, as each trial finds and leaves it.
@@ -47,7 +48,7 @@ provoke() {
 		await all_fired
 		;;
 	*)
-		outcome=$(victim "$seconds")
+		outcome=$(victim "$seconds" "$when")
 		;;
 	esac
 	unbind_if_bound
@@ -182,6 +183,8 @@ group_random_lies() {
 # this goes on with the first fault that has not been tried.
 observe() {
 	local rules outcome fired said
+	# The C driver has no kernel SRQs.
+	[[ $1 != srq ]] || return 0
 	! grep -qsxF "$1 $2" "$RESULTS/tried" || return 0
 	echo "$1 $2" >>"$RESULTS/tried"
 	read -ra rules <<<"$2"
