@@ -62,8 +62,9 @@ def _take_turns(work: Work, guests: dict[Side, Running], rounds: int) -> Samples
 def _result(row: Row, samples: Samples) -> Result:
     def series(side: Side | OnHost) -> Series:
         if any(row.figure not in figures for figures in samples[side]):
-            raise SetupError(f"{side.label} gave no figure for {row.name}; see {OUTPUT}/*/log")
-        return Series(side.label, [each[row.figure] / row.unit.size for each in samples[side]])
+            raise SetupError(f"{side.name} gave no figure for {row.name}; see {OUTPUT}/*/log")
+        values = [each[row.figure] / row.unit.size for each in samples[side]]
+        return Series(row.work.label(side), row.work.differences(side), values)
 
     peer = row.work.peer
     return Result(row, [series(side) for side in row.work.ours], series(peer) if peer else None)
@@ -106,6 +107,8 @@ def main(argv: list[str]) -> int:
     everything = {**conditions, "rows": [report.as_json(result) for result in results]}
     (OUTPUT / "results.json").write_text(json.dumps(everything, indent=1) + "\n")
     (OUTPUT / "results.svg").write_text(plot.svg(results))
-    print(report.table(results), end="")
-    print(f"The samples are in {OUTPUT}/results.json, and a plot in results.svg beside it.")
+    table = report.table(results)
+    (OUTPUT / "results.rst").write_text(table)
+    print(table, end="")
+    print(f"The samples, this table and a plot are {OUTPUT}/results.json, .rst and .svg.")
     return 0

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The rows that have a peer, as an SVG plot of how many times better we do."""
+"""The rows that have a peer, as an SVG plot of how many times better each of our sides does."""
 
 import math
 from html import escape
 
 from .report import Result, Series, number
 
-_LEFT, _WIDTH, _MARGIN, _LINE = 320, 440, 40, 22
-_COLOURS = {True: "#1b6ca8", False: "#c8401e"}
+_LEFT, _WIDTH, _MARGIN, _LINE = 480, 400, 40, 22
+_MET, _MISSED, _NOT_JUDGED = "#1b6ca8", "#c8401e", "#8fb8d8"
 
 
 def _text(x: float, y: float, anchor: str, words: str) -> str:
@@ -23,9 +23,8 @@ def _advantage(result: Result, ratio: float) -> float:
     return ratio if result.row.target.is_minimum else 1 / ratio
 
 
-def _marks(result: Result, peer: Series) -> list[float]:
+def _marks(result: Result, ours: Series, peer: Series) -> list[float]:
     """Returns the target, our median and the two ends of our range, all as advantages."""
-    ours = result.ours[0]
     figures = (ours.median, min(ours.samples), max(ours.samples))
     ratios = (result.row.target.bound, *(figure / peer.median for figure in figures))
     return [_advantage(result, ratio) for ratio in ratios]
@@ -33,7 +32,12 @@ def _marks(result: Result, peer: Series) -> list[float]:
 
 def svg(results: list[Result]) -> str:
     """Returns the plot. Its axis is logarithmic, and each bar starts at the peer."""
-    rows = [(result, result.peer, _marks(result, result.peer)) for result in results if result.peer]
+    rows = [
+        (result, ours, result.peer, _marks(result, ours, result.peer))
+        for result in results
+        if result.peer
+        for ours in result.ours
+    ]
     powers = [0.0, *(math.log2(mark) for *_, marks in rows for mark in marks)]
     low, high = math.floor(min(powers)) - 1, math.ceil(max(powers))
     bottom = _LINE * (len(rows) + 1)
@@ -45,17 +49,25 @@ def svg(results: list[Result]) -> str:
     for tick in (2.0**power for power in range(low, high + 1)):
         shapes.append(_line((x(tick), _LINE / 2), (x(tick), bottom), "#ddd", 1))
         shapes.append(_text(x(tick), bottom + _LINE / 2, "middle", f"{tick:g}"))
-    for index, (result, peer, (target, median, worst, best)) in enumerate(rows, 1):
-        y = index * _LINE
+    for index, (result, ours, peer, (target, median, worst, best)) in enumerate(rows, 1):
+        y, judged = index * _LINE, ours is result.ours[0]
+        colour = (_MET if result.met else _MISSED) if judged else _NOT_JUDGED
         shapes += [
-            _text(_LEFT - 8, y, "end", f"{result.row.name}, beside {peer.label}"),
-            _line((x(1), y), (x(median), y), _COLOURS[result.met], 12),
+            _text(_LEFT - 8, y, "end", ours.differences),
+            _line((x(1), y), (x(median), y), colour, 12),
             _line((x(worst), y), (x(best), y), "#999", 2),
-            _line((x(target), y - 9), (x(target), y + 9), "black", 2),
-            _text(x(max(1, target, worst, best)) + 6, y, "start", number(median)),
+            _text(x(max(1, target if judged else 1, worst, best)) + 6, y, "start", number(median)),
         ]
-    caption = "Times better than the peer. Black: the target. Grey: our range. Red: missed."
-    shapes.append(_text(_LEFT + _WIDTH / 2, bottom + 1.5 * _LINE, "middle", caption))
+        if judged:
+            shapes += [
+                _text(8, y, "start", f"{result.row.name}, beside {peer.label}"),
+                _line((x(target), y - 9), (x(target), y + 9), "black", 2),
+            ]
+    caption = (
+        "What differs from the peer, and how many times better that does."
+        " Black: the target. Grey: our range. Red: missed."
+    )
+    shapes.append(_text((_LEFT + _WIDTH) / 2, bottom + 1.5 * _LINE, "middle", caption))
     size = f'width="{_LEFT + _WIDTH + _MARGIN}" height="{bottom + 2 * _LINE}"'
     return "\n".join(
         [

@@ -9,9 +9,10 @@ from .rows import Row
 
 @dataclass(frozen=True)
 class Series:
-    """One side's samples of a row, in the row's unit."""
+    """One side's samples of a row, in the row's unit, and what sets it apart from the peer."""
 
     label: str
+    differences: str
     samples: list[float]
 
     @property
@@ -49,6 +50,7 @@ def _lines(result: Result) -> list[list[str]]:
         [
             "",
             series.label,
+            series.differences,
             f"{number(series.median)} {row.unit.name}",
             f"{number(min(series.samples))} to {number(max(series.samples))}",
             number(result.compared(series)) if result.peer and series is not result.peer else "",
@@ -63,7 +65,7 @@ def _lines(result: Result) -> list[list[str]]:
 
 def table(results: list[Result]) -> str:
     """Returns a table that is also reStructuredText, where a backslash is an empty first cell."""
-    head = ["Row", "Side", "Median", "Range", "Ratio", "Target"]
+    head = ["Row", "Side", "What differs from the peer", "Median", "Range", "Ratio", "Target"]
     body = [[line[0] or "\\", *line[1:]] for result in results for line in _lines(result)]
     widths = [max(map(len, column)) for column in zip(head, *body, strict=True)]
     rule = ["=" * width for width in widths]
@@ -76,6 +78,7 @@ def table(results: list[Result]) -> str:
 def _series_as_json(series: Series) -> dict[str, object]:
     return {
         "side": series.label,
+        "differences": series.differences,
         "median": series.median,
         "min": min(series.samples),
         "max": max(series.samples),

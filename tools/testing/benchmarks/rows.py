@@ -12,7 +12,7 @@ from .sides import Figures, Running, Side
 class OnHost:
     """A peer that needs no guest."""
 
-    label: str
+    name: str
     measure: Callable[[], Figures]
 
 
@@ -22,6 +22,7 @@ class Work:
 
     `measure` is a request for the guest, or a function that watches it. Each guest is asked for
     `start` before the first round and for `finish` after the last. The first of `ours` is judged.
+    `in_kernel` says that the queues are a kernel consumer's, which alone have quiet doorbells.
     """
 
     measure: str | Callable[[Running], Figures]
@@ -29,11 +30,35 @@ class Work:
     peer: Side | OnHost | None
     start: str = "true"
     finish: str = "true"
+    in_kernel: bool = False
 
     @property
     def sides(self) -> list[Side | OnHost]:
         """All who take turns."""
         return [*self.ours, self.peer] if self.peer else [*self.ours]
+
+    def label(self, side: Side | OnHost) -> str:
+        """Names what `side` puts to the test. That is our driver only beside the C one."""
+        if isinstance(side, OnHost):
+            return side.name
+        if side == self.peer:
+            return "C" if side.driver == "c" else side.driver
+        return "Rust" if isinstance(self.peer, Side) and self.peer.driver == "c" else "rdma-emu"
+
+    def differences(self, side: Side | OnHost) -> str:
+        """Says all that sets `side` apart from the peer."""
+        if self.peer in (side, None) or isinstance(side, OnHost):
+            return ""
+        if not isinstance(self.peer, Side):
+            return "a guest and a device around the copy"
+        if self.peer.driver == "rxe":
+            return "device on the host, not in the guest"
+        advantages = {
+            "posted writes": self.peer.synchronous and not side.synchronous,
+            "quiet doorbells": self.in_kernel and not side.without_quiet_doorbells,
+        }
+        found = [name for name, has in advantages.items() if has]
+        return ", ".join(["driver", *found]) if found else "driver only"
 
 
 @dataclass(frozen=True)
@@ -75,17 +100,25 @@ def _at_most(bound: float) -> Target:
     return Target(bound, is_minimum=False)
 
 
-_RUST = Side("rust", "Rust, posted")
-_RUST_SYNCHRONOUS = Side("rust-synchronous", "Rust, synchronous", synchronous=True)
-_C = Side("c", "C, synchronous", "c")
-_RXE = Side("rxe", "rxe", "rxe")
-_EFA_RUST = Side("efa-rust", "Rust, synchronous", options=("--device=efa",))
-_EFA_C = replace(_C, name="efa-c", options=_EFA_RUST.options)
+_RUST = Side("rust")
+_RUST_SYNCHRONOUS = Side("rust-synchronous", synchronous=True)
+_RUST_RINGING = Side("rust-ringing", without_quiet_doorbells=True)
+_RUST_LIKE_C = Side("rust-like-c", synchronous=True, without_quiet_doorbells=True)
+_C = Side("c", "c", synchronous=True)
+_RXE = Side("rxe", "rxe")
+# QEMU posts no writes to EFA, even if it is allowed to.
+_EFA_RUST = Side("efa-rust", options=("--device=efa",), synchronous=True)
+_EFA_C = replace(_EFA_RUST, name="efa-c", driver="c")
 _MEMCPY = OnHost("memcpy", host.memcpy)
 
 
-def _beside_c(request: str) -> Work:
+def _process_beside_c(request: str) -> Work:
     return Work(request, (_RUST, _RUST_SYNCHRONOUS), _C)
+
+
+def _kernel_beside_c(request: str) -> Work:
+    ours = (_RUST, _RUST_SYNCHRONOUS, _RUST_RINGING, _RUST_LIKE_C)
+    return Work(request, ours, _C, in_kernel=True)
 
 
 def _counting(side: Side) -> Side:
@@ -102,13 +135,17 @@ def _perftest(server: str, operation: str, size: int, ours: Side, peer: Side | O
     )
 
 
+# A write to a register is one instruction, posted or not.
 _COUNTS = Work(
-    "kernel_figures instructions", (_counting(_RUST), _counting(_RUST_SYNCHRONOUS)), _counting(_C)
+    "kernel_figures instructions",
+    (_counting(_RUST_SYNCHRONOUS), _counting(_RUST_LIKE_C)),
+    _counting(_C),
+    in_kernel=True,
 )
-_SENDS = _beside_c("kernel_figures sends")
-_NVME = replace(_beside_c("nvme_figure"), start="open_nvme", finish="close_nvme")
-_QPS = _beside_c("workload qps")
-_REGISTER = _beside_c("workload register")
+_SENDS = _kernel_beside_c("kernel_figures sends")
+_NVME = replace(_kernel_beside_c("nvme_figure"), start="open_nvme", finish="close_nvme")
+_QPS = _process_beside_c("workload qps")
+_REGISTER = _process_beside_c("workload register")
 _WRITE = _perftest("here", "write", 1 << 20, _RUST, _MEMCPY)
 _READ = _perftest("here", "read", 1 << 20, _RUST, _MEMCPY)
 _SMALL_WRITE = _perftest("here", "write", 64, _RUST, _RXE)

@@ -22,20 +22,22 @@ Figures = dict[str, float]
 
 @dataclass(frozen=True)
 class Side:
-    """A kind of guest. `name` is its directory of logs, and `label` stands in the table."""
+    """A kind of guest. `name` is its directory of logs."""
 
     name: str
-    label: str
     driver: str = "rust"
     peer: str | None = None
     options: tuple[str, ...] = ()
     synchronous: bool = False
     counting: bool = False
+    without_quiet_doorbells: bool = False
 
     def command(self) -> list[str]:
         """Returns the command line that boots the guest and has it wait for requests."""
         # The drivers' own KUnit suites would run as they load.
         options = (*self.options, "--append=kunit.filter_glob=bench")
+        if self.without_quiet_doorbells:
+            options += ("--emu=--disable quiet-doorbells",)
         guest = Guest(self.name, "bench-server", self.driver, peer=self.peer, options=options)
         return [
             "env",
