@@ -12,7 +12,8 @@ use crate::abi;
 use crate::ring::Ring;
 
 pub(crate) struct Cq {
-    pub(crate) ring: Ring,
+    /// One for each sub-CQ.
+    pub(crate) rings: Vec<Ring>,
     pub(crate) uar: u32,
     /// The event queue that its notifications go to.
     pub(crate) eq: Option<u32>,
@@ -25,11 +26,18 @@ pub(crate) struct Cq {
 impl Cq {
     /// Asks for a notification of the entries after `consumed`. Returns whether it is due now.
     pub(crate) fn arm(&mut self, consumed: u16) -> bool {
-        self.armed = self.ring.announced(consumed) == 0;
+        let positions = self.rings.iter().map(|ring| ring.position as u16);
+        self.armed = positions.fold(0, u16::wrapping_add) == consumed;
         !self.armed
     }
 
+    /// Returns the sub-CQ that a QP's completions go to.
+    pub(crate) fn sub_cq_of(&self, qpn: u16) -> usize {
+        usize::from(qpn) % self.rings.len()
+    }
+
     pub(crate) fn entry(&self, qpn: u16, completion: &Completion) -> abi::LargeCqe {
+        let phase = self.rings[self.sub_cq_of(qpn)].phase();
         let flag = |mask: u8, value: u8| abi::with_field(mask.into(), value.into()) as u8;
         let mut entry = abi::LargeCqe::default();
         let (queue, received) = match completion.side {
@@ -40,7 +48,7 @@ impl Cq {
         entry.base.common = abi::CqeHeader {
             req_id: completion.id,
             status: completion.status as u8,
-            flags: flag(abi::IO_CDESC_COMMON_PHASE_MASK, self.ring.phase())
+            flags: flag(abi::IO_CDESC_COMMON_PHASE_MASK, phase)
                 | flag(abi::IO_CDESC_COMMON_Q_TYPE_MASK, queue)
                 | flag(
                     abi::IO_CDESC_COMMON_HAS_IMM_MASK,
@@ -68,10 +76,11 @@ impl Cq {
     pub(crate) fn push(
         &mut self,
         memory: &GuestMemory,
+        qpn: u16,
         entry: &abi::LargeCqe,
     ) -> Result<bool, DmaFault> {
-        self.ring
-            .publish(memory, entry.as_bytes(), offset_of!(abi::CqeHeader, flags))?;
+        let sub_cq = self.sub_cq_of(qpn);
+        self.rings[sub_cq].publish(memory, entry.as_bytes(), offset_of!(abi::CqeHeader, flags))?;
         Ok(std::mem::take(&mut self.armed))
     }
 }

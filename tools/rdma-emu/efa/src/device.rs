@@ -2,6 +2,7 @@
 
 //! Registers, and the device's life cycle.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::time::Instant;
@@ -42,12 +43,19 @@ struct Life {
     srd: Srd,
     /// After a fatal fault the device does no more work, and fails each command.
     halted: bool,
+    /// For the profile: whether the next read goes unanswered, and the opcodes that have come.
+    deaf: bool,
+    opcodes_seen: HashSet<u8>,
 }
 
 impl Life {
     fn new(options: &Options) -> Self {
+        let deaf = options.profile.deaf_in_reset;
+        let mut written = [0; REGISTER_COUNT];
+        written[abi::REGS_DEV_CTL_OFF as usize / size_of::<u32>()] =
+            abi::with_field(abi::REGS_DEV_CTL_DEV_RESET_MASK, deaf.into());
         Self {
-            written: [0; REGISTER_COUNT],
+            written,
             admin: Admin::default(),
             objects: Objects::new(),
             srd: Srd::new(
@@ -56,7 +64,13 @@ impl Life {
                 AddressHandles::new(MAX_AH),
             ),
             halted: false,
+            deaf,
+            opcodes_seen: HashSet::new(),
         }
+    }
+
+    fn is_in_reset(&mut self) -> bool {
+        self.value(abi::REGS_DEV_CTL_OFF) & abi::REGS_DEV_CTL_DEV_RESET_MASK != 0
     }
 
     fn register(&mut self, offset: u64) -> Option<&mut u32> {
@@ -173,8 +187,7 @@ impl Efa {
             abi::REGS_CONTROLLER_VERSION_OFF => CONTROLLER_VERSION,
             abi::REGS_CAPS_OFF => CAPABILITIES,
             abi::REGS_DEV_STS_OFF => {
-                let control = self.life.value(abi::REGS_DEV_CTL_OFF);
-                let resetting = abi::field(control, abi::REGS_DEV_CTL_DEV_RESET_MASK);
+                let resetting = self.life.is_in_reset().into();
                 abi::REGS_DEV_STS_READY_MASK
                     | abi::with_field(abi::REGS_DEV_STS_RESET_IN_PROGRESS_MASK, resetting)
                     | abi::with_field(abi::REGS_DEV_STS_FATAL_ERROR_MASK, self.life.halted.into())
@@ -228,6 +241,10 @@ impl Efa {
     /// Drivers read a register by asking for it here, and allow 50 ms from when that write is done.
     /// QEMU holds the write until this returns, so a busy host cannot make the answer late.
     fn answer_read(&mut self, memory: &GuestMemory, request: u32) -> Result<(), Refusal> {
+        if self.life.deaf {
+            self.life.deaf = self.life.is_in_reset();
+            return Err(Refusal::Busy("register"));
+        }
         let offset = abi::field(request, abi::REGS_MMIO_REG_READ_REG_OFF_MASK);
         let mut response = abi::ReadlessResponse {
             req_id: abi::field(request, abi::REGS_MMIO_REG_READ_REQ_ID_MASK) as u16,
@@ -250,11 +267,16 @@ impl Efa {
             objects,
             srd,
             halted,
+            opcodes_seen,
             ..
         } = &mut self.life;
+        let profile = &self.options.profile;
         while let Some(command) = admin.next_command(memory, producer)? {
+            let is_first = opcodes_seen.insert(command.header.opcode);
+            let is_first_of = |opcodes: &[u8]| is_first && opcodes.contains(&command.header.opcode);
             let admitted = match halted {
                 true => Err(Refusal::Fault(abi::ADMIN_UNKNOWN_ERROR)),
+                false if is_first_of(profile.busy_once) => Err(Refusal::Busy("object")),
                 false => faults::admit(&self.faults, &command),
             };
             if matches!(admitted, Ok(false)) {
@@ -270,7 +292,8 @@ impl Efa {
             };
             let outcome = admitted.and_then(|_| commands.execute(&command));
             let mut response = commands::response(&command, outcome);
-            for _ in 0..faults::falsify_response(&self.faults, &command, &mut response) {
+            let copies = faults::falsify_response(&self.faults, &command, &mut response);
+            for _ in 0..copies + usize::from(is_first_of(profile.repeats_once)) {
                 admin.respond(
                     memory,
                     response,

@@ -5,8 +5,8 @@
 pub const MAX_QP: u32 = 1024;
 pub const MAX_SQ_DEPTH: u32 = 1024;
 pub const MIN_SQ_DEPTH: u16 = 32;
-/// Requests in a receive queue. Each segment of one takes a descriptor.
-pub const MAX_RQ_DEPTH: u32 = 4096;
+/// Descriptors in a receive queue. Each segment of a request takes one.
+pub const MAX_RQ_DEPTH: u32 = 8192;
 pub const MAX_CQ: u32 = 2048;
 pub const MAX_CQ_DEPTH: u32 = 32768;
 /// A key is a region's number and a byte, and has 24 bits.

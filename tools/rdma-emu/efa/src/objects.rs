@@ -46,7 +46,7 @@ pub(crate) struct Objects {
     pub(crate) pds: Handles<Pd>,
     pub(crate) eqs: Handles<EventQueue>,
     pub(crate) cqs: Handles<Cq>,
-    /// A QP's handle is its number.
+    /// By number.
     pub(crate) qps: Handles<Qp>,
 }
 
@@ -91,7 +91,7 @@ impl GuestQueues<'_> {
         let cq = self.objects.cqs.get(handle)?;
         let mut entry = cq.entry(qpn, completion);
         faults::falsify_completion(self.faults, completion.side, &mut entry);
-        if cq.push(self.memory, &entry)? {
+        if cq.push(self.memory, qpn, &entry)? {
             self.objects.notify(handle);
         }
         Ok(())

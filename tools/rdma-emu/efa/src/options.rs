@@ -62,28 +62,30 @@ impl Options {
             mtu: self.port.mtu,
         }
     }
-}
 
-pub(crate) const QUEUE_ATTRIBUTES: abi::QueueAttr = abi::QueueAttr {
-    max_qp: MAX_QP,
-    max_sq_depth: MAX_SQ_DEPTH,
-    inline_buf_size: MAX_INLINE as u32,
-    max_rq_depth: MAX_RQ_DEPTH,
-    max_cq: MAX_CQ,
-    max_cq_depth: MAX_CQ_DEPTH,
-    sub_cqs_per_cq: 1,
-    min_sq_depth: MIN_SQ_DEPTH,
-    max_wr_send_sges: MAX_SEND_SEGMENTS as u16,
-    max_wr_recv_sges: MAX_RECEIVE_SEGMENTS as u16,
-    max_mr: MAX_MR,
-    max_mr_pages: MAX_MR_PAGES,
-    max_pd: MAX_PD,
-    max_ah: MAX_AH as u32,
-    max_llq_size: MAX_SQ_DEPTH * size_of::<abi::SendWqe>() as u32,
-    max_wr_rdma_sges: 1,
-    // No limit.
-    max_tx_batch: 0,
-};
+    pub(crate) fn queue_attributes(&self) -> abi::QueueAttr {
+        abi::QueueAttr {
+            max_qp: MAX_QP,
+            max_sq_depth: MAX_SQ_DEPTH,
+            inline_buf_size: MAX_INLINE as u32,
+            max_rq_depth: MAX_RQ_DEPTH,
+            max_cq: MAX_CQ,
+            max_cq_depth: MAX_CQ_DEPTH,
+            sub_cqs_per_cq: self.profile.sub_cqs,
+            min_sq_depth: MIN_SQ_DEPTH,
+            max_wr_send_sges: MAX_SEND_SEGMENTS as u16,
+            max_wr_recv_sges: MAX_RECEIVE_SEGMENTS as u16,
+            max_mr: MAX_MR,
+            max_mr_pages: self.profile.stated_mr_pages,
+            max_pd: MAX_PD,
+            max_ah: MAX_AH as u32,
+            max_llq_size: MAX_SQ_DEPTH * size_of::<abi::SendWqe>() as u32,
+            max_wr_rdma_sges: 1,
+            // No limit.
+            max_tx_batch: 0,
+        }
+    }
+}
 
 pub(crate) const EVENT_QUEUE_ATTRIBUTES: abi::EventQueueAttr = abi::EventQueueAttr {
     max_eq: MAX_EQ as u32,

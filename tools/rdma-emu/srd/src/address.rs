@@ -55,7 +55,7 @@ impl AddressHandles {
     }
 
     /// Drops a reference. The last takes the handle with it.
-    pub fn release(&mut self, pd: u32, number: u16) -> Result<(), Refusal> {
+    pub(crate) fn release(&mut self, pd: u32, number: u16) -> Result<(), Refusal> {
         let entry = self.entries.get(number.into())?;
         ensure(entry.pd == pd, "the AH is another PD's")?;
         entry.users -= 1;

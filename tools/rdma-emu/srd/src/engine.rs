@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use log::debug;
 use rdma_emu_memory::{GuestMemory, Regions};
+use rdma_emu_model::Refusal;
 use rdma_emu_transport::wire::Mac;
 use rdma_emu_transport::{Link, ModifyError, State};
 
@@ -172,9 +173,24 @@ impl Srd {
         &mut self.shared.regions
     }
 
-    /// Returns the address handles. A request keeps the destination that it started with.
+    /// Returns the address handles.
     pub fn address_handles_mut(&mut self) -> &mut AddressHandles {
         &mut self.shared.address_handles
+    }
+
+    /// Drops a reference to an address handle. The last flushes the requests that are using it.
+    pub fn release_address_handle(&mut self, pd: u32, number: u16) -> Result<(), Refusal> {
+        let shared = &mut self.shared;
+        shared.address_handles.release(pd, number)?;
+        if shared.address_handles.destination(pd, number).is_none() {
+            for (qpn, work) in self.requester.abandon_users_of(number) {
+                if let Some(qp) = shared.qps.get_mut(&qpn) {
+                    qp.flushed.push_back(work.completion(Status::Flushed));
+                }
+                shared.wake(qpn);
+            }
+        }
+        Ok(())
     }
 
     /// Returns the counters.
@@ -192,7 +208,7 @@ impl Srd {
             in_progress: 0,
             attributes: Attributes::default(),
             awake: false,
-            flushed: Vec::new(),
+            flushed: VecDeque::new(),
         };
         self.shared.qps.insert(qpn, qp);
     }
@@ -230,7 +246,7 @@ impl Srd {
                 (qp.attributes, qp.in_progress, qp.flushed) = Default::default();
             }
             State::Error => {
-                let abandoned = self.requester.abandon(qpn).into_iter().rev();
+                let abandoned = self.requester.abandon(qpn).into_iter();
                 qp.flushed
                     .extend(abandoned.map(|work| work.completion(Status::Flushed)));
             }
@@ -301,6 +317,7 @@ impl Srd {
     fn take_request(&mut self, env: &mut Environment<'_>, qpn: u16) -> Option<()> {
         let qp = self.shared.qps.get_mut(&qpn)?;
         let failed = match qp.attributes.state {
+            _ if !qp.flushed.is_empty() => qp.flushed.pop_front()?,
             State::ReadyToSend if qp.in_progress < qp.depth => {
                 let work = env.queues.next_send(qpn)?;
                 qp.in_progress += 1;
@@ -317,10 +334,7 @@ impl Srd {
                     Err(failed) => failed,
                 }
             }
-            State::Error => match qp.flushed.pop() {
-                Some(flushed) => flushed,
-                None => return flush_one(env.queues, qpn),
-            },
+            State::Error => return flush_one(env.queues, qpn),
             _ => return None,
         };
         self.shared.complete_send(env.queues, qpn, failed, 0);

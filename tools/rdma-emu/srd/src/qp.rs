@@ -2,6 +2,8 @@
 
 //! Queue pairs.
 
+use std::collections::VecDeque;
+
 use rdma_emu_transport::State;
 
 use crate::Completion;
@@ -46,6 +48,6 @@ pub(crate) struct Qp {
     pub(crate) attributes: Attributes,
     /// Whether it is in line to have its queues looked at.
     pub(crate) awake: bool,
-    /// The requests that were in progress when it entered the error state, last first.
-    pub(crate) flushed: Vec<Completion>,
+    /// The requests that were given up while in progress, and have no completion yet.
+    pub(crate) flushed: VecDeque<Completion>,
 }

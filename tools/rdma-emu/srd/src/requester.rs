@@ -85,6 +85,17 @@ impl Requester {
         requests.collect()
     }
 
+    /// Drops the operations that go through an address handle, and returns their QPs and requests.
+    pub(crate) fn abandon_users_of(&mut self, address_handle: u16) -> Vec<(u16, SendRequest)> {
+        let mut abandoned = Vec::new();
+        self.operations.retain(|&(qpn, _), operation| {
+            let uses_it = operation.work.address_handle == address_handle;
+            abandoned.extend(uses_it.then_some((qpn, operation.work)));
+            !uses_it
+        });
+        abandoned
+    }
+
     pub(crate) fn run(
         &mut self,
         shared: &mut Shared,

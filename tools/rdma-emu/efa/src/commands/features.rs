@@ -7,14 +7,14 @@ use zerocopy::IntoBytes;
 
 use super::{Commands, Outcome, done, parse, reply};
 use crate::abi;
-use crate::options::{EVENT_GROUPS, EVENT_QUEUE_ATTRIBUTES, QUEUE_ATTRIBUTES};
+use crate::options::{EVENT_GROUPS, EVENT_QUEUE_ATTRIBUTES};
 
 impl Commands<'_> {
     pub(super) fn get_feature(&mut self, command: abi::GetFeature) -> Outcome {
         match command.feature_common.feature_id {
             abi::ADMIN_DEVICE_ATTR => reply(self.options.device_attributes()),
             abi::ADMIN_NETWORK_ATTR => reply(self.options.network_attributes()),
-            abi::ADMIN_QUEUE_ATTR_1 => reply(QUEUE_ATTRIBUTES),
+            abi::ADMIN_QUEUE_ATTR_1 => reply(self.options.queue_attributes()),
             abi::ADMIN_EVENT_QUEUE_ATTR => reply(EVENT_QUEUE_ATTRIBUTES),
             abi::ADMIN_AENQ_CONFIG => reply(abi::AenqConfig {
                 supported_groups: EVENT_GROUPS,

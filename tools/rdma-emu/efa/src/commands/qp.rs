@@ -9,14 +9,14 @@ use rdma_emu_transport::State;
 use super::{Commands, Outcome, done, reply};
 use crate::abi;
 use crate::doorbell::Doorbell;
-use crate::limits::{MAX_RQ_DEPTH, MAX_SQ_DEPTH};
+use crate::limits::{MAX_RQ_DEPTH, MAX_SQ_DEPTH, MIN_SQ_DEPTH};
 use crate::objects::Qp;
 use crate::ring::Ring;
 use crate::send_memory::part_of;
 use crate::wqe::WorkQueue;
 
-/// All that a doorbell can count.
-const MAX_DESCRIPTORS: u32 = 1 << 16;
+/// The port has one lane, which all service levels share.
+const SERVICE_LEVELS: u8 = 16;
 
 /// No failure stops a send queue, so there is no state for that.
 const STATES: [(u32, State); 6] = [
@@ -54,6 +54,10 @@ impl Commands<'_> {
             (abi::ADMIN_QP_TYPE_SRD, 0) => Service::Srd,
             _ => return Err(Refusal::Unsupported("that kind of QP")),
         };
+        ensure(
+            command.sl < SERVICE_LEVELS,
+            "there is no such service level",
+        )?;
         let (uar, pd) = (command.uar.into(), command.pd.into());
         self.objects.pds.get(pd)?;
         for cq in [command.send_cq_idx, command.recv_cq_idx] {
@@ -68,12 +72,17 @@ impl Commands<'_> {
             |base| ring_of::<abi::SendWqe>(base, size.send_queue_ring_size, MAX_SQ_DEPTH);
         let depth = send_ring(0)?.depth;
         ensure(
-            size.send_queue_depth <= depth && size.recv_queue_depth <= MAX_RQ_DEPTH,
-            "a queue is too deep",
+            depth >= MIN_SQ_DEPTH.into(),
+            "the send queue is too shallow",
+        )?;
+        let descriptors = size.recv_queue_ring_size / size_of::<abi::ReceiveDescriptor>() as u32;
+        ensure(
+            size.send_queue_depth <= depth && size.recv_queue_depth <= descriptors,
+            "a queue is deeper than its ring",
         )?;
         let receive = (size.recv_queue_ring_size > 0).then(|| {
             let base = command.rq_base_addr.into();
-            ring_of::<abi::ReceiveDescriptor>(base, size.recv_queue_ring_size, MAX_DESCRIPTORS)
+            ring_of::<abi::ReceiveDescriptor>(base, size.recv_queue_ring_size, MAX_RQ_DEPTH)
         });
         let receive = receive.transpose()?.map(WorkQueue::new);
 
@@ -96,8 +105,11 @@ impl Commands<'_> {
             self.objects.cqs.get(cq)?.users += 1;
         }
         self.srd.create_qp(handle as u16, service, pd, depth);
+        let cqs = &mut self.objects.cqs;
         reply(abi::CreateQpResp {
-            qp_handle: handle,
+            qp_handle: handle ^ self.options.profile.qp_handle_mark,
+            send_sub_cq_idx: cqs.get(command.send_cq_idx)?.sub_cq_of(handle as u16) as u16,
+            recv_sub_cq_idx: cqs.get(command.recv_cq_idx)?.sub_cq_of(handle as u16) as u16,
             qp_num: handle as u16,
             sq_db_offset: Doorbell::Send(handle).offset(uar),
             rq_db_offset: Doorbell::Receive(handle).offset(uar),
@@ -106,11 +118,14 @@ impl Commands<'_> {
         })
     }
 
-    fn attributes(&self, handle: u32) -> Result<(Attributes, bool), Refusal> {
-        let found = u16::try_from(handle)
-            .ok()
-            .and_then(|qpn| self.srd.query_qp(qpn));
-        found.ok_or(Refusal::Unknown("QP", handle))
+    fn qp_number(&self, handle: u32) -> Result<u16, Refusal> {
+        u16::try_from(handle ^ self.options.profile.qp_handle_mark)
+            .or(Err(Refusal::Unknown("QP", handle)))
+    }
+
+    fn attributes(&self, qpn: u16) -> Result<(Attributes, bool), Refusal> {
+        let found = self.srd.query_qp(qpn);
+        found.ok_or(Refusal::Unknown("QP", qpn.into()))
     }
 
     /// A QP changes its state only when told to, so the driver's idea of it is not needed.
@@ -123,7 +138,13 @@ impl Commands<'_> {
             | abi::ADMIN_MODIFY_QP_CMD_RNR_RETRY_MASK;
         let sets = |mask| command.modify_mask & mask != 0;
         ensure(!sets(!KNOWN), "there is no such QP attribute")?;
-        let (mut attributes, _) = self.attributes(command.qp_handle)?;
+        if sets(abi::ADMIN_MODIFY_QP_CMD_SQ_DRAINED_ASYNC_NOTIFY_MASK)
+            && command.sq_drained_async_notify != 0
+        {
+            return Err(Refusal::Unsupported("an event for a drained send queue"));
+        }
+        let qpn = self.qp_number(command.qp_handle)?;
+        let (mut attributes, _) = self.attributes(qpn)?;
         if sets(abi::ADMIN_MODIFY_QP_CMD_QP_STATE_MASK) {
             attributes.state = decode_state(command.qp_state)?;
         }
@@ -136,9 +157,9 @@ impl Commands<'_> {
         if sets(abi::ADMIN_MODIFY_QP_CMD_RNR_RETRY_MASK) {
             attributes.rnr_retry = command.rnr_retry;
         }
-        self.srd.modify_qp(command.qp_handle as u16, attributes)?;
+        self.srd.modify_qp(qpn, attributes)?;
         if attributes.state == State::Reset {
-            let qp = self.objects.qps.get(command.qp_handle)?;
+            let qp = self.objects.qps.get(qpn.into())?;
             qp.send.reset();
             qp.receive.iter_mut().for_each(WorkQueue::reset);
         }
@@ -146,7 +167,7 @@ impl Commands<'_> {
     }
 
     pub(super) fn query_qp(&mut self, command: abi::QueryQp) -> Outcome {
-        let (attributes, draining) = self.attributes(command.qp_handle)?;
+        let (attributes, draining) = self.attributes(self.qp_number(command.qp_handle)?)?;
         reply(abi::QueryQpResp {
             qp_state: encode_state(attributes.state),
             qkey: attributes.qkey,
@@ -158,8 +179,9 @@ impl Commands<'_> {
     }
 
     pub(super) fn destroy_qp(&mut self, command: abi::DestroyQp) -> Outcome {
-        let qp = self.objects.qps.remove(command.qp_handle, |_| 0)?;
-        self.srd.destroy_qp(command.qp_handle as u16);
+        let qpn = self.qp_number(command.qp_handle)?;
+        let qp = self.objects.qps.remove(qpn.into(), |_| 0)?;
+        self.srd.destroy_qp(qpn);
         self.objects
             .uars
             .get(qp.uar)?

@@ -59,8 +59,7 @@ impl Commands<'_> {
     pub(super) fn destroy_ah(&mut self, command: abi::DestroyAh) -> Outcome {
         let pd = self.objects.pds.get(command.pd.into())?;
         self.srd
-            .address_handles_mut()
-            .release(command.pd.into(), command.ah)?;
+            .release_address_handle(command.pd.into(), command.ah)?;
         pd.users -= 1;
         done()
     }
@@ -80,9 +79,17 @@ impl Commands<'_> {
                 || (entry_size == size_of::<abi::Cqe>() && !names_senders),
             "the entry size is wrong",
         )?;
-        ensure(command.num_sub_cqs == 1, "a CQ has one sub-CQ")?;
-        let depth = command.sub_cq_depth;
-        let ring = Ring::new(command.cq_ba.into(), depth.into(), MAX_CQ_DEPTH, entry_size)?;
+        let (sub_cqs, depth) = (self.options.profile.sub_cqs, command.sub_cq_depth);
+        ensure(
+            command.num_sub_cqs == sub_cqs,
+            "the number of sub-CQs is wrong",
+        )?;
+        let rings = (0..sub_cqs).map(|index| {
+            let offset = u64::from(index) * u64::from(depth) * entry_size as u64;
+            let base = u64::from(command.cq_ba).saturating_add(offset);
+            Ring::new(base, depth.into(), MAX_CQ_DEPTH, entry_size)
+        });
+        let rings = rings.collect::<Result<_, _>>()?;
         let eq = (command.cq_caps_1 & INTERRUPTS != 0).then_some(command.eqn.into());
         if let Some(eq) = eq {
             self.objects.eqs.get(eq)?;
@@ -91,7 +98,7 @@ impl Commands<'_> {
         let uar = command.uar.into();
         let owner = self.objects.uars.get(uar)?;
         let cq = self.objects.cqs.insert(Cq {
-            ring,
+            rings,
             uar,
             eq,
             names_senders,

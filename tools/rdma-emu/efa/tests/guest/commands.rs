@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use rdma_emu_efa::Profile;
 use rdma_emu_efa::abi::*;
 use rdma_emu_efa::limits::*;
 use rdma_emu_pci::Function;
@@ -42,6 +43,44 @@ fn a_register_is_in_memory_when_the_write_that_asks_for_it_returns() {
         driver.status(ADMIN_DESTROY_QP, 0u32),
         ADMIN_ILLEGAL_PARAMETER
     );
+}
+
+#[test]
+fn the_hardware_profile_is_deaf_until_the_second_read_after_a_reset() {
+    let mut driver = Driver::with_profile(1, Profile::HARDWARE);
+    let place = driver.page();
+    driver.set(REGS_MMIO_RESP_LO_OFF, place as u32);
+    let read = |driver: &mut Driver| {
+        driver.set(REGS_MMIO_REG_READ_OFF, 0x58_1234);
+        driver.get::<u32>(place) == 0x58_1234
+    };
+    assert_eq!([(); 2].map(|()| read(&mut driver)), [false; 2]);
+    driver.set(REGS_DEV_CTL_OFF, 0);
+    assert_eq!([(); 2].map(|()| read(&mut driver)), [false, true]);
+}
+
+#[test]
+fn a_qp_keeps_to_the_limits_as_the_headers_define_them() {
+    let mut driver = Driver::new(1);
+    let plain = driver.process(None).qp_command;
+    let mut works = |change: fn(&mut CreateQp)| {
+        let mut command = plain;
+        change(&mut command);
+        driver.status(ADMIN_CREATE_QP, command) == 0
+    };
+    assert!(works(
+        |it| it.qp_alloc_size.recv_queue_ring_size = 16 * MAX_RQ_DEPTH
+    ));
+    assert!(!works(
+        |it| it.qp_alloc_size.recv_queue_ring_size = 32 * MAX_RQ_DEPTH
+    ));
+    assert!(!works(|it| it.qp_alloc_size.recv_queue_depth += 1));
+    assert!(!works(|it| {
+        it.qp_alloc_size.send_queue_depth = u32::from(MIN_SQ_DEPTH) / 2;
+        it.qp_alloc_size.send_queue_ring_size = 64 * it.qp_alloc_size.send_queue_depth;
+    }));
+    assert!(works(|it| it.sl = 15));
+    assert!(!works(|it| it.sl = 16));
 }
 
 #[test]
@@ -136,6 +175,7 @@ fn regions_share_a_budget() {
         let mut command = RegMr {
             mr_length: length.into(),
             flags: 30,
+            iova: 4095.into(),
             ..region(pd, 0)
         };
         command.pbl[0] = (list_size | (list << 32)).into();
@@ -150,12 +190,13 @@ fn regions_share_a_budget() {
         (0, 4096),
         (longest + 1, 4096),
         (u64::MAX, 4096),
-        (longest, 127),
+        (longest, 135),
     ] {
         assert_eq!(register(length, list_size), ADMIN_ILLEGAL_PARAMETER);
     }
-    let statuses = [(); 5].map(|()| register(longest, 128));
-    assert_eq!(statuses, [0, 0, 0, 0, ADMIN_RESOURCE_ALLOCATION_FAILURE]);
+    // None starts a page, so each takes one more.
+    let statuses = [(); 4].map(|()| register(longest, 136));
+    assert_eq!(statuses, [0, 0, 0, ADMIN_RESOURCE_ALLOCATION_FAILURE]);
 }
 
 #[test]

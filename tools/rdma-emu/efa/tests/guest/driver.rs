@@ -5,7 +5,7 @@
 use std::os::unix::fs::FileExt;
 use std::time::Instant;
 
-use rdma_emu_efa::{Efa, Options, abi};
+use rdma_emu_efa::{Efa, Options, Profile, abi};
 use rdma_emu_faults::Faults;
 use rdma_emu_memory::GuestMemory;
 use rdma_emu_pci::{Bus, Function};
@@ -67,6 +67,10 @@ pub(crate) struct Process {
 
 impl Driver {
     pub(crate) fn new(version: u8) -> Self {
+        Self::with_profile(version, Profile::DEFAULT)
+    }
+
+    pub(crate) fn with_profile(version: u8, profile: Profile) -> Self {
         let port = rdma_emu_srd::Options {
             mac: MAC,
             mtu: 4096,
@@ -78,7 +82,7 @@ impl Driver {
                 Options {
                     port,
                     version,
-                    profile: rdma_emu_efa::Profile::DEFAULT,
+                    profile,
                 },
                 Faults::default(),
             )

@@ -164,6 +164,66 @@ fn a_silent_peer_is_given_up_and_can_come_back() {
 }
 
 #[test]
+fn a_trickle_of_sends_does_not_put_off_giving_up() {
+    let mut network = Network::calm();
+    network.wire.weather.loss = 1.0;
+    let send = network.request(Send, 1, (0, 0), 1);
+    // Each comes before even the first timeout is over.
+    for _ in 0..5270 / 17 * 2 {
+        assert_eq!(network.hosts[0].sent(), []);
+        network.hosts[0].post(SRD, send);
+        network.run_for(Duration::from_micros(8500));
+    }
+    assert_eq!(network.hosts[0].sent().first(), Some(&Unreachable));
+}
+
+#[test]
+fn a_message_that_was_received_succeeds_though_its_qp_and_its_first_answer_are_gone() {
+    for opcode in [Send, Write] {
+        let mut network = Network::calm();
+        let mut request = network.request(opcode, 1, (0, 0), 0);
+        request.immediate = Some(1);
+        network.hosts[1].post_receive(SRD, 0, Segment::default());
+        network.hosts[0].post(SRD, request);
+        network.turn(0);
+        network.wire.weather.loss = 1.0;
+        network.run_for(Duration::from_millis(1));
+        assert_eq!(network.hosts[1].received().len(), 1);
+        network.hosts[1].srd.destroy_qp(SRD);
+        assert_eq!(network.hosts[0].sent(), []);
+        network.wire.weather.loss = 0.0;
+        network.settle();
+        assert_eq!(network.hosts[0].sent(), [Success]);
+    }
+}
+
+#[test]
+fn the_end_of_an_address_handle_flushes_its_requests_and_no_others() {
+    for (gone, kept) in [(0, 1), (1, 0)] {
+        let mut network = Network::calm();
+        for to in [gone, kept] {
+            let send = network.request(Send, to, (0, 0), 0);
+            network.hosts[0].post(SRD, send);
+        }
+        let handles = network.hosts[0].srd.address_handles_mut();
+        let number = handles.acquire(PD, gid_of(mac(gone))).unwrap();
+        for flushed in [&[][..], &[Flushed]] {
+            network.run_for(Duration::from_millis(5));
+            let srd = &mut network.hosts[0].srd;
+            srd.release_address_handle(PD, number).unwrap();
+            network.run_for(Duration::from_millis(5));
+            assert_eq!(network.hosts[0].sent(), flushed);
+        }
+        for host in &mut network.hosts {
+            host.post_receive(SRD, 0, Segment::default());
+        }
+        network.settle();
+        assert_eq!(network.hosts[0].sent(), [Success]);
+        assert_eq!(network.hosts[gone].received(), []);
+    }
+}
+
+#[test]
 fn the_error_state_flushes_everything_in_order_and_a_reset_nothing() {
     for (state, flushed) in [(State::Error, DEPTH + 2), (State::Reset, 0)] {
         let mut network = Network::calm();
