@@ -11,6 +11,7 @@
 #define CQ_DEPTH	8
 
 static struct end a;
+static uint16_t sub_cqs = 1;
 static union {
 	struct ib_uverbs_ioctl_hdr header;
 	char space[512];
@@ -50,7 +51,7 @@ static void begin_cq(uint32_t entry_size, uint8_t flags)
 
 	request = (struct efa_ibv_create_cq){
 		.cq_entry_size = entry_size,
-		.num_sub_cqs = 1,
+		.num_sub_cqs = sub_cqs,
 		.flags = flags,
 	};
 	begin(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE);
@@ -77,12 +78,16 @@ static long failed_commands(void)
 static void entry_sizes(int unused)
 {
 	static const uint32_t sizes[] = { 0, 16, 24, 32, 64 };
-	long before = failed_commands();
 	struct efadv_device_attr offered;
+	long before;
 
 	open_end(&a, IBV_QPT_UD);
+	before = failed_commands();
 	MUST(efadv_query_device(a.context, &offered, sizeof(offered)));
 	check(offered.device_caps & EFADV_DEVICE_ATTR_CAPS_CQ_WITH_SGID, "no source GIDs");
+	/* libibverbs keeps their number to itself. It is 1, or 2 in the other profile. */
+	begin_cq(32, 0);
+	sub_cqs += !!send_command();
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
 		for (int with_gid = 0; with_gid < 2; with_gid++) {
 			bool valid = sizes[i] == 32 || (sizes[i] == 16 && !with_gid);

@@ -84,6 +84,22 @@ static void many_cqs(int unused)
 		check(next_event(&a) == ibv_cq_ex_to_cq(cqs[i]), "event %d is another CQ's", i);
 }
 
+static void every_vector(int unused)
+{
+	open_pair(&a, &b, IBV_QPT_DRIVER);
+	check(a.context->num_comp_vectors == sysconf(_SC_NPROCESSORS_ONLN),
+	      "%d vectors are not one for each CPU", a.context->num_comp_vectors);
+	for (a.vector = 0; a.vector < a.context->num_comp_vectors; a.vector++) {
+		struct ibv_cq_ex *cq = CREATE(try_cq(&a, 1));
+		struct ibv_qp *qp = CREATE(try_qp(&a, cq, IBV_QPT_DRIVER));
+
+		MUST(try_start(qp, 0));
+		arm(cq);
+		write_nothing(qp);
+		check(next_event(&a) == ibv_cq_ex_to_cq(cq), "the event is another CQ's");
+	}
+}
+
 static struct completion deliver(void)
 {
 	struct ibv_sge buffer = segment(&b, 0, PAGE);
@@ -118,6 +134,7 @@ void completion_cases(void)
 {
 	run_case("channel/arming", arming, 0);
 	run_case("channel/many-cqs", many_cqs, 0);
+	run_case("channel/every-vector", every_vector, 0);
 	run_case("source-gid/srd", source_gid, IBV_QPT_DRIVER);
 	run_case("source-gid/ud", source_gid, IBV_QPT_UD);
 }

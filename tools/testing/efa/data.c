@@ -129,6 +129,41 @@ static void chained_page_list(int unused)
 	read_through(memory, size, 0);
 }
 
+static void copy_half(uint8_t *memory, size_t size, uint8_t seed)
+{
+	size_t half = size / 2;
+	struct request write;
+
+	for (size_t offset = 0; offset < half; offset += PAGE)
+		memory[offset] = seed + offset / PAGE % 251;
+	memory[half - 1] = seed;
+	a.mr = CREATE(ibv_reg_mr(a.pd, memory, size, ALL_ACCESS));
+	a.card.address = a.peer.address = (uintptr_t)memory;
+	a.peer.rkey = a.mr->rkey;
+	write = request_for(&a, IBV_WR_RDMA_WRITE, 0, size - half, half);
+	post(&a, write);
+	expect(&a, EFA_OK);
+	for (size_t offset = 0; offset < half; offset += PAGE)
+		check(memory[size - half + offset] == memory[offset], "byte %zu differs", offset);
+	check(memory[size - 1] == seed, "the last byte differs");
+	MUST(ibv_dereg_mr(a.mr));
+}
+
+void large_region(size_t size)
+{
+	struct ibv_device_attr limits;
+	uint8_t *memory;
+
+	open_end(&a, IBV_QPT_DRIVER);
+	meet(&a, a.card);
+	MUST(ibv_query_device(a.context, &limits));
+	size = size ?: limits.max_mr_size;
+	memory = CREATE(malloc(size + PAGE));
+	copy_half(memory, size, 1);
+	/* From the last byte of a page. */
+	copy_half((uint8_t *)((uintptr_t)memory | (PAGE - 1)), size, 2);
+}
+
 static void query_mr(int unused)
 {
 	struct efadv_mr_attr attributes;

@@ -14,6 +14,7 @@ struct ibv_cq_ex *try_cq(struct end *end, int depth)
 	struct ibv_cq_init_attr_ex attributes = {
 		.cqe = depth,
 		.channel = end->channel,
+		.comp_vector = end->vector,
 		.wc_flags = IBV_WC_STANDARD_FLAGS,
 	};
 

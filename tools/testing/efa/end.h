@@ -18,6 +18,7 @@
 enum efa_status {
 	EFA_OK = 0,
 	EFA_FLUSHED = 1,
+	EFA_UNSUPPORTED = 3,
 	EFA_BAD_AH = 4,
 	EFA_BAD_LKEY = 5,
 	EFA_BAD_LENGTH = 6,
@@ -42,6 +43,8 @@ struct end {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
+	/* The completion vector of the CQs that try_cq() makes. */
+	int vector;
 	struct ibv_cq_ex *cq;
 	struct ibv_qp *qp;
 	struct ibv_mr *mr;

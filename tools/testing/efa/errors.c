@@ -177,6 +177,19 @@ static void flush(int unused)
 	still_works();
 }
 
+static void address_handle_goes(int unused)
+{
+	begin(IBV_QPT_DRIVER);
+	/* Nobody receives the send. The write shows that the device has begun it. */
+	post(&a, plain(IBV_WR_SEND));
+	post(&a, request_for(&a, IBV_WR_RDMA_WRITE, 0, 0, 0));
+	expect(&a, EFA_OK);
+	MUST(ibv_destroy_ah(a.ah));
+	expect(&a, EFA_FLUSHED);
+	meet(&a, b.card);
+	still_works();
+}
+
 static void too_many_pds(int unused)
 {
 	struct ibv_device_attr limits;
@@ -202,5 +215,6 @@ void error_cases(void)
 	run_case("error/write-not-ready", not_ready, IBV_WR_RDMA_WRITE_WITH_IMM);
 	run_case("error/unreachable", unreachable, 0);
 	run_case("error/flush", flush, 0);
+	run_case("error/address-handle-goes", address_handle_goes, 0);
 	run_case("error/too-many-pds", too_many_pds, 0);
 }

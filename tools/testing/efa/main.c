@@ -8,6 +8,7 @@
 static const char usage[] =
 	"usage: efa-test [!PATTERN] PATTERN  run the cases that match, and print TAP\n"
 	"       efa-test --exchange          trade data with the same, on standard input\n"
+	"       efa-test --region[=MIB]      use a region of this size, or of the largest\n"
 	"       efa-test --victim            print the first verb that fails\n"
 	"       efa-test --removal           stay busy until the device is removed\n";
 
@@ -38,6 +39,8 @@ static int run_cases(void)
 	error_cases();
 	completion_cases();
 	command_cases();
+	attribute_cases();
+	refusal_cases();
 	printf("1..%d\n", ran);
 	return failed || !ran;
 }
@@ -45,6 +48,7 @@ static int run_cases(void)
 int main(int argc, char **argv)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
+	size_t mib = 0;
 
 	setlinebuf(stdout);
 	if (argc == 3 && argv[1][0] == '!') {
@@ -64,6 +68,8 @@ int main(int argc, char **argv)
 		exchange(STDIN_FILENO);
 	else if (!strcmp(wanted, "--removal"))
 		await_removal();
+	else if (!strcmp(wanted, "--region") || sscanf(wanted, "--region=%zu", &mib) == 1)
+		large_region(mib * MIB);
 	else
 		return run_cases();
 	return EXIT_SUCCESS;

@@ -28,6 +28,12 @@ _GUESTS = [
     _efa("efa-c", f"{_ON_BOTH_DRIVERS} efa-drop-in", driver="c"),
     _efa("efa-wire-rust", "peer-efa", peer="efa"),
     _efa("efa-wire-c", "peer-efa", driver="c", peer="efa"),
+    _efa(
+        "efa-hardware",
+        "one-provider efa-hardware-profile",
+        driver="c",
+        options=("--emu=--profile hardware", "--cpus=8"),
+    ),
     _version("0.2", "efa-removal", "--iommu"),
     _version("0.3", "efa-rdm efa-checksum"),
 ]
@@ -37,6 +43,7 @@ QUICK = [guest.suite() for guest in _GUESTS]
 SOAK = [
     # With "c", rdma-vm would itself forbid posted writes.
     on_busy_host(_efa("soak-efa-deadline", "efa-deadline", driver="none", soak=True).suite()),
+    _efa("soak-efa-region", "efa-large-region", options=("--memory=3G",)).suite(),
     _debug("soak-efa-debug", "efa-verbs efa-lies removal").suite(),
     _debug("soak-efa-allocations", "failing-user-allocations", soak=True).suite(),
 ]

@@ -43,14 +43,8 @@ pub(crate) struct Request<'a> {
     pub(crate) body: &'a [u8],
 }
 
-/// Why a command did not succeed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Failure {
-    /// The device said no with this status, and has done nothing.
-    Refused(u8),
-    /// The completion is not that of the command, or is damaged.
-    Garbled,
-}
+/// What came of a command: its response, or the status with which the device did nothing.
+pub(crate) type Outcome = Result<Response, u8>;
 
 /// The CRC-16 of USB.
 fn checksum(bytes: &[u8]) -> u16 {
@@ -145,14 +139,14 @@ impl<'bound> AdminQueue<'bound> {
         Ok(self.submitted)
     }
 
-    /// Returns the outcome of the last command, if it has come.
-    pub(crate) fn outcome(&self) -> Option<Result<Response, Failure>> {
+    /// Returns the outcome of the last command, if it has come. Tells `skipped` of all else.
+    pub(crate) fn outcome(&self, skipped: impl Fn(&str)) -> Option<Outcome> {
         self.completions
-            .take()
-            .map(|completion| self.check(completion))
+            .drain()
+            .find_map(|completion| self.check(completion).inspect_err(|why| skipped(why)).ok())
     }
 
-    fn check(&self, mut completion: abi::Completion) -> Result<Response, Failure> {
+    fn check(&self, mut completion: abi::Completion) -> Result<Outcome, &'static str> {
         let header = completion.acq_common_descriptor;
         completion.acq_common_descriptor.checksum = 0;
         let intact =
@@ -161,9 +155,10 @@ impl<'bound> AdminQueue<'bound> {
             & abi::ADMIN_AQ_COMMON_DESC_COMMAND_ID_MASK
             != 0;
         match header.status {
-            _ if stray || !intact => Err(Failure::Garbled),
-            abi::ADMIN_SUCCESS => Ok(completion.response_specific_data),
-            status => Err(Failure::Refused(status)),
+            _ if !intact => Err("has a bad checksum"),
+            _ if stray => Err("is to no waiting command"),
+            abi::ADMIN_SUCCESS => Ok(Ok(completion.response_specific_data)),
+            status => Ok(Err(status)),
         }
     }
 }
@@ -241,14 +236,12 @@ mod tests {
                     completion.acq_common_descriptor.status = status;
                     completion.acq_common_descriptor.checksum =
                         checksum(completion.as_bytes()) ^ damage;
-                    queue.check(completion).err()
+                    queue.check(completion).ok().map(Result::err)
                 };
-                assert_eq!(
-                    [check(0, 0, 0), check(0, 5, 0)],
-                    [None, Some(Failure::Refused(5))]
-                );
-                assert_eq!(check(1, 0, 0), Some(Failure::Garbled));
-                assert_eq!(check(0, 0, 1), (version == 2).then_some(Failure::Garbled));
+                assert_eq!(check(0, 0, 0), Some(None));
+                assert_eq!(check(0, 5, 0), Some(Some(5)));
+                assert_eq!(check(1, 0, 0), None);
+                assert_eq!(check(0, 0, 1).is_none(), version == 2);
                 Ok(())
             })?;
         }

@@ -5,6 +5,11 @@
 use crate::{
     abi,
     counters::Counter,
+    handle::{
+        Handle,
+        Object, //
+    },
+    hardware::Hardware,
     pd::Pd,
     provider::Efa, //
 };
@@ -13,7 +18,8 @@ use kernel::{
     rbtree::{
         RBTree,
         RBTreeNodeReservation, //
-    }, //
+    },
+    sync::Arc, //
 };
 use rdma::{
     ah::{
@@ -30,9 +36,8 @@ struct Destination {
     users: usize,
 }
 
-/// The handles that one domain has in the device.
 #[derive(Default)]
-pub(crate) struct Destinations(RBTree<[u8; 16], Destination>);
+struct Destinations(RBTree<[u8; 16], Destination>);
 
 impl Destinations {
     /// Returns the number of the handle for `gid`, which `create` makes for the first user.
@@ -48,14 +53,67 @@ impl Destinations {
         Ok(number)
     }
 
-    /// Returns the number of the handle for `gid` if this was its last user.
-    fn release(&mut self, gid: Gid) -> Option<u16> {
-        let destination = self.0.get_mut(&gid.0)?;
+    /// Has `destroy` try to end the handle for `gid` after its last user.
+    ///
+    /// One that the device keeps is there for the next user, since it would not take a second.
+    fn release(&mut self, gid: Gid, destroy: impl FnOnce(u16) -> bool) {
+        let Some(destination) = self.0.get_mut(&gid.0) else {
+            return;
+        };
         destination.users -= 1;
-        if destination.users > 0 {
-            return None;
+        if destination.users == 0 && destroy(destination.number) {
+            self.0.remove(&gid.0);
         }
-        self.0.remove(&gid.0).map(|destination| destination.number)
+    }
+}
+
+/// The handles that one domain has in the device.
+pub(crate) struct Addresses<'bound> {
+    hardware: Arc<Hardware<'bound>>,
+    pd: u16,
+    destinations: Destinations,
+}
+
+fn object(pd: u16, ah: u16) -> Object {
+    let body: u32 = zerocopy::transmute!(abi::DestroyAh { ah, pd });
+    Object::new(abi::ADMIN_DESTROY_AH, body).within(pd)
+}
+
+impl<'bound> Addresses<'bound> {
+    pub(crate) fn new(hardware: &Arc<Hardware<'bound>>, pd: u16) -> Self {
+        Self {
+            hardware: hardware.clone(),
+            pd,
+            destinations: Destinations::default(),
+        }
+    }
+
+    fn acquire(&mut self, sleepable: Sleepable, gid: Gid) -> Result<u16> {
+        let command = abi::CreateAh {
+            dest_addr: gid.0,
+            pd: self.pd,
+            reserved: 0,
+        };
+        self.destinations
+            .acquire(gid, || Ok(self.hardware.execute(sleepable, command)?.ah))
+    }
+
+    fn release(&mut self, sleepable: Sleepable, gid: Gid) {
+        self.destinations.release(gid, |ah| {
+            object(self.pd, ah)
+                .destroy(&self.hardware, sleepable)
+                .is_ok()
+        });
+    }
+}
+
+impl Drop for Addresses<'_> {
+    fn drop(&mut self) {
+        // Only those are left that the device refused to destroy.
+        for destination in self.destinations.0.values() {
+            let object = object(self.pd, destination.number);
+            drop(Handle::new(&self.hardware, object, ()));
+        }
     }
 }
 
@@ -67,19 +125,7 @@ pub(crate) struct Ah<'bound> {
 impl<'bound> Ah<'bound> {
     fn new(udata: Udata<'_>, pd: &Pd<'bound>, gid: Gid) -> Result<Self> {
         udata.request::<()>(0)?;
-        let domain = &pd.0;
-        let number = domain.destinations.lock().acquire(gid, || {
-            let command = abi::CreateAh {
-                dest_addr: gid.0,
-                pd: domain.number,
-                reserved: 0,
-            };
-            Ok(domain
-                .handle
-                .hardware
-                .execute(udata.sleepable(), command)?
-                .ah)
-        })?;
+        let number = pd.0.addresses.lock().acquire(udata.sleepable(), gid)?;
         let ah = Self {
             pd: pd.clone(),
             gid,
@@ -109,20 +155,9 @@ impl<'bound> ah::UserOperations<Efa<'bound>> for Ah<'bound> {
 
 impl Drop for Ah<'_> {
     fn drop(&mut self) {
-        let domain = &self.pd.0;
         // The lock keeps a new handle for the same destination from overtaking the command.
-        let mut destinations = domain.destinations.lock();
-        if let Some(ah) = destinations.release(self.gid) {
-            let command = abi::DestroyAh {
-                ah,
-                pd: domain.number,
-            };
-            domain.handle.hardware.destroy(
-                Sleepable::claim(),
-                abi::ADMIN_DESTROY_AH,
-                command.as_bytes(),
-            );
-        }
+        let mut addresses = self.pd.0.addresses.lock();
+        addresses.release(Sleepable::claim(), self.gid);
     }
 }
 
@@ -138,10 +173,17 @@ mod tests {
         assert_eq!(destinations.acquire(near, || Ok(5)), Ok(5));
         assert_eq!(destinations.acquire(near, || Ok(6)), Ok(5));
         assert_eq!(destinations.acquire(far, || Ok(7)), Ok(7));
-        assert_eq!(
-            [near, near].map(|gid| destinations.release(gid)),
-            [None, Some(5)]
-        );
+        destinations.release(near, |_| true);
+        assert!(destinations.0.get(&near.0).is_some());
+        destinations.release(near, |number| number == 5);
         assert_eq!(destinations.acquire(near, || Ok(8)), Ok(8));
+    }
+
+    #[test]
+    fn a_handle_that_the_device_keeps_is_used_again() {
+        let (mut destinations, gid) = (Destinations::default(), Gid([1; 16]));
+        assert_eq!(destinations.acquire(gid, || Ok(5)), Ok(5));
+        destinations.release(gid, |_| false);
+        assert_eq!(destinations.acquire(gid, || Ok(6)), Ok(5));
     }
 }

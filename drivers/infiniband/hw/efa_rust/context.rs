@@ -9,10 +9,11 @@ use crate::{
     },
     command::AllocateUar,
     counters::Counter,
-    hardware::{
+    handle::{
         Handle,
-        Hardware, //
+        Object, //
     },
+    hardware::Hardware,
     provider::Efa, //
 };
 use kernel::prelude::*;
@@ -52,7 +53,7 @@ impl<'bound> Context<'bound> {
 
         let mappings = Table::new(udata.sleepable())?;
         let uar = hardware.execute(udata.sleepable(), AllocateUar)?.uar;
-        let handle = Handle::new(hardware, abi::ADMIN_DEALLOC_UAR, uar);
+        let handle = Handle::new(hardware, Object::new(abi::ADMIN_DEALLOC_UAR, uar), ());
         udata.respond(&abi::ContextResponse {
             cmds_supp_udata_mask: abi::USER_CMDS_SUPP_UDATA_QUERY_DEVICE
                 | abi::USER_CMDS_SUPP_UDATA_CREATE_AH,
@@ -87,5 +88,16 @@ impl<'bound> context::Operations<Efa<'bound>> for Context<'bound> {
     fn mmap(&self, sleepable: Sleepable, offset: u64, len: usize) -> Result<Mapping> {
         let mapping = self.mappings.find(sleepable, offset, len);
         self.hardware().tally.on_error(Counter::MmapErrors, mapping)
+    }
+}
+
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        // What the device held on to may have been in use, and now no longer be.
+        let hardware = self.hardware();
+        hardware
+            .leftovers
+            .lock()
+            .retry(hardware, Sleepable::claim());
     }
 }

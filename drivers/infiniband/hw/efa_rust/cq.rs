@@ -10,7 +10,11 @@ use crate::{
     context::Context,
     counters::Counter,
     features::Features,
-    hardware::Handle,
+    handle::{
+        Handle,
+        Object, //
+    },
+    hardware::Hardware,
     provider::{
         Caller,
         Efa, //
@@ -18,14 +22,21 @@ use crate::{
     window::Place, //
 };
 use core::mem::offset_of;
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 use rdma::{
     cq,
     mmap::{
         Entry,
         Mapping, //
     },
-    support::dma::UserBuffer,
+    support::dma::{
+        UserBuffer,
+        UserPages, //
+    },
+    Sleepable,
     Udata, //
 };
 
@@ -34,8 +45,8 @@ const ENTRY_SIZE: u32 = 16;
 /// An entry with room for the GID of a sender.
 const LARGE_ENTRY_SIZE: u32 = 32;
 
-/// Checks what a provider wants, and returns the bytes that `entries` of it take.
-fn ring_size(features: &Features, wanted: &abi::CqRequest, entries: u32) -> Result<usize> {
+/// Checks what a provider wants, and returns the bytes of an entry in each sub-CQ together.
+fn bytes_per_entry(features: &Features, wanted: &abi::CqRequest, entries: u32) -> Result<usize> {
     const FLAGS: u8 = abi::CREATE_CQ_WITH_COMPLETION_CHANNEL | abi::CREATE_CQ_WITH_SGID;
 
     if wanted.comp_mask != 0 || wanted.flags & !FLAGS != 0 {
@@ -50,20 +61,65 @@ fn ring_size(features: &Features, wanted: &abi::CqRequest, entries: u32) -> Resu
     if !holds_entries || !fits || wanted.reserved_58 != [0; 5] {
         return Err(EINVAL);
     }
-    Ok(
-        (u64::from(entries) * u64::from(wanted.num_sub_cqs) * u64::from(wanted.cq_entry_size))
-            .try_into()?,
-    )
+    Ok(usize::from(wanted.num_sub_cqs) * wanted.cq_entry_size as usize)
+}
+
+/// A queue in the device.
+struct Created<'bound> {
+    handle: Handle<'bound, UserBuffer<'bound>>,
+    response: abi::CreatedCq,
+    pages: UserPages,
+    size: usize,
+}
+
+impl<'bound> Created<'bound> {
+    /// Creates a queue whose memory holds as many entries as the device then says it has.
+    ///
+    /// That may be more than was asked for. The C driver never looks, so whether a device means it
+    /// is unknown: the process gets the depth that it asked for, and the device gets the room.
+    fn new(
+        hardware: &Arc<Hardware<'bound>>,
+        sleepable: Sleepable,
+        mut command: abi::CreateCq,
+        bytes_per_entry: usize,
+    ) -> Result<Self> {
+        let bytes = |depth: u16| bytes_per_entry.saturating_mul(depth.into());
+        let mut depth = command.sub_cq_depth;
+        for _ in 0..2 {
+            let memory = UserBuffer::new(hardware.dev(), sleepable, bytes(depth))?;
+            command.cq_ba = memory.dma_address().into();
+            let response = hardware.execute(sleepable, command)?;
+            let object = Object::new(abi::ADMIN_DESTROY_CQ, response.cq_idx);
+            let created = Self {
+                pages: memory.pages(),
+                size: memory.size(),
+                handle: Handle::new(hardware, object, memory),
+                response,
+            };
+            depth = response.sub_cq_actual_depth;
+            if bytes(depth) <= created.size {
+                return Ok(created);
+            }
+        }
+        Err(hardware.reject(fmt!(
+            "a CQ of {} entries was given {depth}",
+            command.sub_cq_depth
+        )))
+    }
 }
 
 pub(crate) struct Cq<'bound> {
-    pub(crate) handle: Handle<'bound>,
+    handle: Handle<'bound, UserBuffer<'bound>>,
     entries: u32,
     _offers: (Entry, Option<Place>),
-    _memory: UserBuffer<'bound>,
 }
 
 impl<'bound> Cq<'bound> {
+    /// Returns the device's number for the queue.
+    pub(crate) fn index(&self) -> u32 {
+        self.handle.object.id
+    }
+
     fn new(
         provider: &Efa<'bound>,
         udata: Udata<'_>,
@@ -72,7 +128,7 @@ impl<'bound> Cq<'bound> {
     ) -> Result<Self> {
         let (hardware, sleepable) = (&provider.hardware, udata.sleepable());
         let wanted: abi::CqRequest = udata.request(offset_of!(abi::CqRequest, flags))?;
-        let size = ring_size(&provider.features, &wanted, request.entries)?;
+        let bytes_per_entry = bytes_per_entry(&provider.features, &wanted, request.entries)?;
         let event_queue = match wanted.flags & abi::CREATE_CQ_WITH_COMPLETION_CHANNEL {
             0 => None,
             _ => Some(
@@ -82,11 +138,6 @@ impl<'bound> Cq<'bound> {
                     .ok_or(EOPNOTSUPP)?,
             ),
         };
-        let memory = UserBuffer::new(hardware.dev(), sleepable, size)?;
-        let ring =
-            context
-                .mappings
-                .offer(sleepable, Mapping::Memory(memory.pages()), memory.size())?;
 
         let source_gids = wanted.flags & abi::CREATE_CQ_WITH_SGID != 0;
         let words = u8::try_from(wanted.cq_entry_size / size_of::<u32>() as u32)?;
@@ -98,20 +149,20 @@ impl<'bound> Cq<'bound> {
             cq_caps_2: words | flag_if(source_gids, abi::ADMIN_CREATE_CQ_CMD_SET_SRC_ADDR_MASK),
             sub_cq_depth: request.entries.try_into()?,
             eqn: event_queue.unwrap_or(0),
-            cq_ba: memory.dma_address().into(),
             num_sub_cqs: wanted.num_sub_cqs,
             uar: context.uar,
             ..Default::default()
         };
-        let created = hardware.execute(sleepable, command)?;
-        let (index, depth) = (created.cq_idx, created.sub_cq_actual_depth);
-        let handle = Handle::new(hardware, abi::ADMIN_DESTROY_CQ, index);
-        if depth > command.sub_cq_depth {
-            return Err(hardware.reject(fmt!(
-                "a CQ of {} entries was given {depth}",
-                request.entries
-            )));
-        }
+        let Created {
+            handle,
+            response: created,
+            pages,
+            size,
+        } = Created::new(hardware, sleepable, command, bytes_per_entry)?;
+        let index = created.cq_idx;
+        let ring = context
+            .mappings
+            .offer(sleepable, Mapping::Memory(pages), size)?;
 
         let doorbell = (created.flags & abi::ADMIN_CREATE_CQ_RESP_DB_VALID_MASK != 0)
             .then(|| {
@@ -123,7 +174,7 @@ impl<'bound> Cq<'bound> {
         udata.respond(&abi::CqResponse {
             comp_mask: flag_if(doorbell.is_some(), abi::CREATE_CQ_RESP_DB_OFF),
             q_mmap_key: ring.offset(),
-            q_mmap_size: memory.size() as u64,
+            q_mmap_size: size as u64,
             cq_idx: index,
             db_off: doorbell.as_ref().map_or(0, |it| it.offset),
             db_mmap_key: doorbell.as_ref().map_or(0, |it| it.entry.offset()),
@@ -133,7 +184,7 @@ impl<'bound> Cq<'bound> {
         // This comes last, as only the destructor undoes it.
         hardware
             .cqs
-            .insert(handle.id, request.events)
+            .insert(index.into(), request.events)
             .map_err(|error| match error {
                 EEXIST => hardware.fail(fmt!("CQ {index} was given out twice")),
                 _ => error,
@@ -142,7 +193,6 @@ impl<'bound> Cq<'bound> {
             handle,
             entries: request.entries,
             _offers: (ring, doorbell),
-            _memory: memory,
         })
     }
 }
@@ -165,7 +215,7 @@ impl<'bound> cq::Operations<Efa<'bound>> for Cq<'bound> {
 
 impl Drop for Cq<'_> {
     fn drop(&mut self) {
-        self.handle.hardware.cqs.remove(self.handle.id);
+        self.handle.hardware.cqs.remove(self.index());
     }
 }
 
@@ -183,7 +233,7 @@ mod tests {
             num_sub_cqs,
             ..Default::default()
         };
-        ring_size(&features, &wanted, entries)
+        bytes_per_entry(&features, &wanted, entries)
     }
 
     #[test]
@@ -191,7 +241,7 @@ mod tests {
         let sized = |(entry, source_gids)| size(entry, flag_if(source_gids, 2), 2, 8);
         assert_eq!(
             [(16, false), (32, false), (32, true)].map(sized),
-            [256, 512, 512].map(Ok)
+            [32, 64, 64].map(Ok)
         );
         assert_eq!(
             [(16, true), (0, false), (24, false), (64, true)].map(sized),

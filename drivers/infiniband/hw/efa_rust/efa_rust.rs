@@ -4,8 +4,8 @@
 //!
 //! From the bottom up: [`abi`] has the layouts, [`registers`] the reset and the reads, [`admin`]
 //! the queue that carries commands, [`command`] their types, and [`hardware`] joins those into what
-//! all objects share. Each verbs object has a module of its own, and [`provider`] is the device as
-//! the RDMA core sees it.
+//! all objects share. A [`handle`] owns an object in the device. Each verbs object has a module of
+//! its own, and [`provider`] is the device as the RDMA core sees it.
 
 #![forbid(unsafe_code)]
 
@@ -20,6 +20,7 @@ mod context;
 mod counters;
 mod cq;
 mod features;
+mod handle;
 mod hardware;
 mod interrupt;
 mod mr;
@@ -28,6 +29,7 @@ mod pd;
 mod provider;
 mod qp;
 mod qp_attr;
+mod qp_states;
 mod registers;
 mod ring;
 mod window;
@@ -74,7 +76,18 @@ impl support::pci::Driver for Driver {
     const ID_TABLE: pci::IdTable<()> = &PCI_TABLE;
 
     fn dma_mask(sleepable: Sleepable, pdev: &pci::Device<Bound>) -> Result<DmaMask> {
-        registers::Registers::new(pdev, sleepable)?.dma_mask(sleepable)
+        // The reset is here since a device that was left in one may answer nothing before it.
+        let registers = registers::Registers::new(pdev, sleepable)?;
+        registers.start_afresh(sleepable).map_err(|error| {
+            dev_err!(pdev, "cannot reset the device: {error:?}\n");
+            // It may still be starting up.
+            if error == ETIMEDOUT {
+                EPROBE_DEFER
+            } else {
+                error
+            }
+        })?;
+        registers.dma_mask(sleepable)
     }
 
     fn probe<'bound>(

@@ -6,15 +6,15 @@ use crate::{
     abi,
     admin::{
         AdminQueue,
-        Failure,
-        Request,
-        Response, //
+        Outcome,
+        Request, //
     },
     command::Command,
     counters::{
         Counter,
         Tally, //
     },
+    handle::Leftovers,
     registers::{
         Queue,
         Registers, //
@@ -56,7 +56,7 @@ use rdma::{
 
 const NOTICE_DEPTH: u16 = 16;
 
-/// Dropping this resets the device. That comes first, so that the queues after it are out of use.
+/// Dropping this resets the device. That comes first, so that the memory after it is out of use.
 struct Control<'bound> {
     registers: Registers<'bound>,
     stopped: Atomic<bool>,
@@ -67,8 +67,10 @@ impl Control<'_> {
     fn stop(&self, sleepable: Sleepable, reason: u32) {
         if !self.stopped.xchg(true, Relaxed) {
             self.registers.start_reset(reason);
-            if self.registers.finish_reset(sleepable).is_err() {
-                support::pci::stop_dma(self.registers.pdev);
+            let finished = self.registers.finish_reset(sleepable);
+            // Silence passes for being in the reset, so even success proves too little.
+            support::pci::stop_dma(self.registers.pdev);
+            if finished.is_err() {
                 dev_err!(
                     self.registers.pdev,
                     "the device did not confirm its reset\n"
@@ -90,6 +92,8 @@ pub(crate) struct Hardware<'bound> {
     #[pin]
     admin: Mutex<AdminQueue<'bound>>,
     #[pin]
+    pub(crate) leftovers: Mutex<Leftovers<'bound>>,
+    #[pin]
     answered: Completion,
     timeout: Delta,
     pub(crate) notices: Ring<'bound, abi::Notice>,
@@ -101,22 +105,13 @@ pub(crate) struct Hardware<'bound> {
 }
 
 impl<'bound> Hardware<'bound> {
-    /// Resets the device and gives it its queues. Commands work once its interrupt is served.
+    /// Gives a device that was reset its queues. Commands work once its interrupt is served.
     pub(crate) fn new(
         sleepable: Sleepable,
         pdev: &'bound pci::Device<Bound>,
         events: DeviceEvents,
     ) -> Result<Arc<Self>> {
         let registers = Registers::new(pdev, sleepable)?;
-        registers.start_afresh(sleepable).map_err(|error| {
-            dev_err!(pdev, "cannot reset the device: {error:?}\n");
-            // It may still be starting up.
-            if error == ETIMEDOUT {
-                EPROBE_DEFER
-            } else {
-                error
-            }
-        })?;
         let (version, timeout) = (
             registers.version(sleepable)?,
             registers.command_timeout(sleepable)?,
@@ -127,6 +122,7 @@ impl<'bound> Hardware<'bound> {
         let hardware = pin_init!(Self {
             control: Control { registers, stopped: Atomic::new(false) },
             admin <- new_mutex!(admin, "efa_rust::admin"),
+            leftovers <- new_mutex!(Leftovers::default(), "efa_rust::leftovers"),
             answered <- Completion::new(),
             timeout,
             notices,
@@ -191,6 +187,14 @@ impl<'bound> Hardware<'bound> {
         })
     }
 
+    /// Gives up on the device, and waits until it has stopped using memory.
+    pub(crate) fn abandon(&self, sleepable: Sleepable, reason: fmt::Arguments<'_>) {
+        let _admin = self.admin.lock();
+        self.fail(reason);
+        self.control
+            .stop(sleepable, abi::REGS_RESET_DRIVER_INVALID_STATE);
+    }
+
     pub(crate) fn execute<C: Command>(
         &self,
         sleepable: Sleepable,
@@ -202,36 +206,47 @@ impl<'bound> Hardware<'bound> {
             flags: command.flags(),
             body: body.as_bytes(),
         };
-        let response = self.run(sleepable, &request, false)?;
+        let response = self.run(sleepable, &request)?.map_err(|status| {
+            self.health.complain(fmt!(
+                "command {} was refused with status {status}",
+                C::OPCODE
+            ));
+            match status {
+                abi::ADMIN_RESOURCE_ALLOCATION_FAILURE => ENOMEM,
+                abi::ADMIN_UNSUPPORTED_OPCODE => EOPNOTSUPP,
+                _ => EINVAL,
+            }
+        })?;
         let (response, _) = FromBytes::read_from_prefix(response.as_bytes()).or(Err(EINVAL))?;
         Ok(response)
     }
 
-    /// Destroys an object. Afterwards the device does not use its memory, whatever it answered.
-    pub(crate) fn destroy(&self, sleepable: Sleepable, opcode: u8, body: &[u8]) {
-        let _ = self.run(
-            sleepable,
-            &Request {
-                opcode,
-                flags: 0,
-                body,
-            },
-            true,
-        );
+    /// Runs a command that destroys an object. Returns the status of a refusal.
+    pub(crate) fn destroy(&self, sleepable: Sleepable, opcode: u8, id: u32) -> Result<(), u8> {
+        let request = Request {
+            opcode,
+            flags: 0,
+            body: id.as_bytes(),
+        };
+        // A device that gives no outcome has been reset, which destroys everything.
+        self.run(sleepable, &request)
+            .map_or(Ok(()), |outcome| outcome.map(drop))
     }
 
-    /// Runs a command. If it is `vital`, the device has failed unless it succeeds.
-    fn run(&self, sleepable: Sleepable, request: &Request<'_>, vital: bool) -> Result<Response> {
+    fn run(&self, sleepable: Sleepable, request: &Request<'_>) -> Result<Outcome> {
         let mut admin = self.admin.lock();
         let result = match self.health.is_dead() || self.control.stopped.load(Relaxed) {
             true => Err(EIO),
-            false => self.submit(sleepable, &mut admin, request, vital),
+            false => self.submit(sleepable, &mut admin, request),
         };
         if self.health.is_dead() {
             self.control
                 .stop(sleepable, abi::REGS_RESET_DRIVER_INVALID_STATE);
         }
-        self.tally.on_error(Counter::CommandErrors, result)
+        if !matches!(result, Ok(Ok(_))) {
+            self.tally.add(Counter::CommandErrors);
+        }
+        result
     }
 
     /// Signals do not end the wait: the device would be left with an object that nobody owns.
@@ -240,70 +255,23 @@ impl<'bound> Hardware<'bound> {
         sleepable: Sleepable,
         admin: &mut AdminQueue<'_>,
         request: &Request<'_>,
-        vital: bool,
-    ) -> Result<Response> {
+    ) -> Result<Outcome> {
         self.registers().submit(admin.push(request)?);
         self.tally.add(Counter::Submitted);
 
-        let opcode = request.opcode;
+        let skipped = |why: &str| self.health.complain(fmt!("a response {why}"));
         let outcome = || {
-            admin
-                .outcome()
-                .or(self.health.is_dead().then_some(Err(Failure::Garbled)))
+            let dead = self.health.is_dead().then_some(Err(EIO));
+            admin.outcome(skipped).map(Ok).or(dead)
         };
         let outcome = self
             .answered
             .wait_until(sleepable, self.timeout, outcome)
             .map_err(|_| {
                 self.tally.add(Counter::Unanswered);
-                self.fail(fmt!("no response to command {opcode}"))
-            })?;
-        if outcome != Err(Failure::Garbled) {
-            self.tally.add(Counter::Completed);
-        }
-        outcome.map_err(|failure| match failure {
-            Failure::Garbled => self.fail(fmt!("no valid response to command {opcode}")),
-            Failure::Refused(status) if vital => self.fail(fmt!(
-                "command {opcode} did not destroy its object: status {status}"
-            )),
-            Failure::Refused(status) => {
-                self.health
-                    .complain(fmt!("command {opcode} was refused with status {status}"));
-                match status {
-                    abi::ADMIN_RESOURCE_ALLOCATION_FAILURE => ENOMEM,
-                    abi::ADMIN_UNSUPPORTED_OPCODE => EOPNOTSUPP,
-                    _ => EINVAL,
-                }
-            }
-        })
-    }
-}
-
-/// An object in the device. Dropping this destroys it, so it goes before the memory that it uses.
-pub(crate) struct Handle<'bound> {
-    pub(crate) hardware: Arc<Hardware<'bound>>,
-    destroy_opcode: u8,
-    /// The whole body of that command. A number of 16 bits is followed by reserved ones.
-    pub(crate) id: u32,
-}
-
-impl<'bound> Handle<'bound> {
-    pub(crate) fn new(
-        hardware: &Arc<Hardware<'bound>>,
-        destroy_opcode: u8,
-        id: impl Into<u32>,
-    ) -> Self {
-        Self {
-            hardware: hardware.clone(),
-            destroy_opcode,
-            id: id.into(),
-        }
-    }
-}
-
-impl Drop for Handle<'_> {
-    fn drop(&mut self) {
-        self.hardware
-            .destroy(Sleepable::claim(), self.destroy_opcode, self.id.as_bytes());
+                self.fail(fmt!("no response to command {}", request.opcode))
+            })??;
+        self.tally.add(Counter::Completed);
+        Ok(outcome)
     }
 }

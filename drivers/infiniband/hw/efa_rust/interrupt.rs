@@ -7,10 +7,11 @@ use crate::{
     command::Feature,
     counters::Counter,
     features::Features,
-    hardware::{
+    handle::{
         Handle,
-        Hardware, //
+        Object, //
     },
+    hardware::Hardware,
     ring::Ring, //
 };
 use kernel::{
@@ -112,9 +113,9 @@ pub(crate) fn enable_notices(
 
 /// Announces which completion queues have the entry that they were armed for.
 struct EventQueue<'bound> {
-    handle: Handle<'bound>,
+    handle: Handle<'bound, Arc<Ring<'bound, abi::Event>>>,
     number: u16,
-    ring: Ring<'bound, abi::Event>,
+    ring: Arc<Ring<'bound, abi::Event>>,
 }
 
 impl irq::Handler for EventQueue<'_> {
@@ -153,7 +154,7 @@ pub(crate) fn serve_completions<'bound>(
     // The command has one byte for the vector.
     let usable = (abi::COMP_EQS_VEC_BASE..vectors.count()).map_while(|it| u8::try_from(it).ok());
     for vector in usable.take(features.event_queues.max_eq as usize) {
-        let ring = Ring::new(hardware.dev(), sleepable, depth)?;
+        let ring = Arc::new(Ring::new(hardware.dev(), sleepable, depth)?, GFP_KERNEL)?;
         let command = abi::CreateEq {
             depth,
             msix_vec: vector,
@@ -163,7 +164,8 @@ pub(crate) fn serve_completions<'bound>(
             reserved: 0,
         };
         let number = hardware.execute(sleepable, command)?.eqn;
-        let handle = Handle::new(hardware, abi::ADMIN_DESTROY_EQ, number);
+        let object = Object::new(abi::ADMIN_DESTROY_EQ, number);
+        let handle = Handle::new(hardware, object, ring.clone());
         vectors.request(
             scope,
             vector.into(),

@@ -10,7 +10,10 @@ use crate::{
     command::RegisterMr,
     counters::Counter,
     features::Features,
-    hardware::Handle,
+    handle::{
+        Handle,
+        Object, //
+    },
     page_list::PageList,
     pd::Pd,
     provider::Efa, //
@@ -30,14 +33,22 @@ use rdma::{
         UserRegion, //
     },
     umem::Umem,
+    Sleepable,
     Udata, //
 };
 
 pub(crate) struct Mr<'bound> {
-    _handle: Handle<'bound>,
+    handle: Handle<'bound, Umem<'bound>>,
     registered: abi::RegisteredMr,
-    _pinned: Umem<'bound>,
-    _pd: Pd<'bound>,
+    pd: Pd<'bound>,
+}
+
+impl Drop for Mr<'_> {
+    fn drop(&mut self) {
+        let (sleepable, qps) = (Sleepable::claim(), &self.pd.0.qps);
+        self.handle
+            .end(sleepable, |hardware| qps.lock().close(hardware, sleepable));
+    }
 }
 
 /// Returns the device's bits for `access`, if it can grant all of that.
@@ -89,10 +100,9 @@ impl<'bound> Mr<'bound> {
             region.len,
             region.access,
         )?;
+        // Their number is for the device to judge: a region of the largest size may take one more
+        // than `max_mr_pages`.
         let pages = pinned.blocks(features.device.page_size_cap, region.iova)?;
-        if pages.len() > features.queues.max_mr_pages as usize {
-            return Err(EINVAL);
-        }
         let page_shift = pages.size().trailing_zeros().try_into()?;
         let list = PageList::new(hardware.dev(), udata.sleepable(), pages)?;
 
@@ -112,11 +122,11 @@ impl<'bound> Mr<'bound> {
                 flags: list.flags,
             },
         )?;
+        let object = Object::new(abi::ADMIN_DEREG_MR, registered.l_key).within(pd.0.number);
         Ok(Self {
-            _handle: Handle::new(hardware, abi::ADMIN_DEREG_MR, registered.l_key),
+            handle: Handle::new(hardware, object, pinned),
             registered,
-            _pinned: pinned,
-            _pd: pd.clone(),
+            pd: pd.clone(),
         })
     }
 }

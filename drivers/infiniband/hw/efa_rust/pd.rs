@@ -4,14 +4,18 @@
 
 use crate::{
     abi,
-    ah::Destinations,
+    ah::Addresses,
     command::AllocatePd,
     counters::Counter,
-    hardware::Handle,
+    handle::{
+        Handle,
+        Object, //
+    },
     provider::{
         Caller,
         Efa, //
-    }, //
+    },
+    qp_states::QpStates, //
 };
 use kernel::{
     new_mutex,
@@ -25,10 +29,13 @@ use rdma::pd;
 
 #[pin_data]
 pub(crate) struct Domain<'bound> {
-    pub(crate) handle: Handle<'bound>,
-    pub(crate) number: u16,
+    /// Before the handle, as it may hold objects of the domain.
     #[pin]
-    pub(crate) destinations: Mutex<Destinations>,
+    pub(crate) addresses: Mutex<Addresses<'bound>>,
+    #[pin]
+    pub(crate) qps: Mutex<QpStates>,
+    _handle: Handle<'bound>,
+    pub(crate) number: u16,
 }
 
 /// Each object in a domain holds a clone, so that the device destroys the domain last.
@@ -40,16 +47,19 @@ impl<'bound> pd::Operations<Efa<'bound>> for Pd<'bound> {
         provider.for_process(caller, Counter::PdErrors, |udata, _| {
             udata.request::<()>(0)?;
             let number = provider.hardware.execute(udata.sleepable(), AllocatePd)?.pd;
-            let handle = Handle::new(&provider.hardware, abi::ADMIN_DEALLOC_PD, number);
+            let object = Object::new(abi::ADMIN_DEALLOC_PD, number);
+            let handle = Handle::new(&provider.hardware, object, ());
             udata.respond(&abi::PdResponse {
                 pdn: number,
                 ..Default::default()
             })?;
 
+            let addresses = Addresses::new(&provider.hardware, number);
             let domain = pin_init!(Domain {
-                handle,
+                addresses <- new_mutex!(addresses, "efa_rust::addresses"),
+                qps <- new_mutex!(QpStates::default(), "efa_rust::qps"),
+                _handle: handle,
                 number,
-                destinations <- new_mutex!(Destinations::default(), "efa_rust::destinations"),
             });
             Arc::pin_init(domain, GFP_KERNEL).map(Self)
         })

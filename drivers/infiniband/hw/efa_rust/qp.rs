@@ -10,7 +10,10 @@ use crate::{
     context::Context,
     counters::Counter,
     features::Features,
-    hardware::Handle,
+    handle::{
+        Handle,
+        Object, //
+    },
     pd::Pd,
     provider::{
         Caller,
@@ -20,11 +23,7 @@ use crate::{
     window::Place, //
 };
 use core::mem::offset_of;
-use kernel::{
-    new_mutex,
-    prelude::*,
-    sync::Mutex, //
-};
+use kernel::prelude::*;
 use rdma::{
     mmap::{
         Entry,
@@ -38,7 +37,10 @@ use rdma::{
         State,
         Type, //
     },
-    support::dma::UserBuffer,
+    support::dma::{
+        UserBuffer,
+        UserPages, //
+    },
     Sleepable,
     Udata, //
 };
@@ -98,16 +100,16 @@ impl Offers {
     }
 }
 
-/// What a queue pair has in the device and in memory, in the order in which it must go.
-struct Resources<'bound> {
-    handle: Handle<'bound>,
+pub(crate) struct Qp<'bound> {
+    /// With the receive queue, if there is one.
+    handle: Handle<'bound, Option<UserBuffer<'bound>>>,
     number: u16,
+    capacity: Capacity,
     _offers: Offers,
-    _receive_queue: Option<UserBuffer<'bound>>,
-    _pd: Pd<'bound>,
+    pd: Pd<'bound>,
 }
 
-impl<'bound> Resources<'bound> {
+impl<'bound> Qp<'bound> {
     fn new(
         provider: &Efa<'bound>,
         udata: Udata<'_>,
@@ -134,8 +136,8 @@ impl<'bound> Resources<'bound> {
                 .as_ref()
                 .map_or(0, UserBuffer::dma_address)
                 .into(),
-            send_cq_idx: request.send_cq.handle.id,
-            recv_cq_idx: request.recv_cq.handle.id,
+            send_cq_idx: request.send_cq.index(),
+            recv_cq_idx: request.recv_cq.index(),
             qp_alloc_size: abi::QpSizes {
                 send_queue_ring_size: wanted.sq_ring_size,
                 send_queue_depth: request.capacity.max_send_wr,
@@ -147,7 +149,9 @@ impl<'bound> Resources<'bound> {
             ..Default::default()
         };
         let created = hardware.execute(sleepable, command)?;
-        let handle = Handle::new(hardware, abi::ADMIN_DESTROY_QP, created.qp_handle);
+        let ring = receive_queue.as_ref().map(|it| (it.pages(), it.size()));
+        let object = Object::new(abi::ADMIN_DESTROY_QP, created.qp_handle).within(command.pd);
+        let handle = Handle::new(hardware, object, receive_queue);
 
         // The provider indexes its arrays by these.
         let sub_cq = created.send_sub_cq_idx.max(created.recv_sub_cq_idx);
@@ -156,13 +160,13 @@ impl<'bound> Resources<'bound> {
                 hardware.reject(fmt!("a QP was given sub-CQ {sub_cq}, which does not exist"))
             );
         }
-        let receive = |ring: &UserBuffer<'_>| -> Result<_> {
+        let receive = |(pages, size): (UserPages, usize)| -> Result<_> {
             let doorbell = windows.doorbell(context, sleepable, created.rq_db_offset)?;
             Ok((
                 doorbell,
                 context
                     .mappings
-                    .offer(sleepable, Mapping::Memory(ring.pages()), ring.size())?,
+                    .offer(sleepable, Mapping::Memory(pages), size)?,
             ))
         };
         let offers = Offers {
@@ -173,35 +177,46 @@ impl<'bound> Resources<'bound> {
                 created.llq_descriptors_offset,
                 wanted.sq_ring_size,
             )?,
-            receive: receive_queue.as_ref().map(receive).transpose()?,
+            receive: ring.clone().map(receive).transpose()?,
         };
 
         let mut response = abi::QpResponse {
-            rq_mmap_size: receive_queue.as_ref().map_or(0, UserBuffer::size) as u64,
+            rq_mmap_size: ring.map_or(0, |(_, size)| size as u64),
             send_sub_cq_idx: created.send_sub_cq_idx,
             recv_sub_cq_idx: created.recv_sub_cq_idx,
             ..Default::default()
         };
         offers.describe(&mut response);
         udata.respond(&response)?;
+
+        // This comes last, as only the destructor undoes it.
+        let mut qps = request.pd.0.qps.lock();
+        qps.add(object.id, request.kind, request.events.clone())
+            .map_err(|error| match error {
+                EEXIST => hardware.fail(fmt!("QP {} was given out twice", object.id)),
+                _ => error,
+            })?;
         Ok(Self {
             handle,
             number: created.qp_num,
+            capacity: request.capacity,
             _offers: offers,
-            _receive_queue: receive_queue,
-            _pd: request.pd.clone(),
+            pd: request.pd.clone(),
         })
     }
 }
 
-#[pin_data]
-pub(crate) struct Qp<'bound> {
-    resources: Resources<'bound>,
-    kind: Type,
-    capacity: Capacity,
-    /// What the device last accepted.
-    #[pin]
-    state: Mutex<State>,
+impl Drop for Qp<'_> {
+    fn drop(&mut self) {
+        let (sleepable, mut qps) = (Sleepable::claim(), self.pd.0.qps.lock());
+        let member = qps.remove(self.handle.object.id);
+        self.handle.end(sleepable, |hardware| {
+            // Unlike an error, a reset makes no completions for a queue pair that seems gone.
+            if let Some(mut member) = member {
+                member.stop(hardware, sleepable, State::Reset);
+            }
+        });
+    }
 }
 
 impl<'bound> qp::Operations<Efa<'bound>> for Qp<'bound> {
@@ -210,18 +225,13 @@ impl<'bound> qp::Operations<Efa<'bound>> for Qp<'bound> {
         caller: Caller<'_, 'bound>,
         request: qp::Request<'_, Efa<'bound>>,
     ) -> impl PinInit<Self, Error> {
-        try_pin_init!(Self {
-            resources: provider.for_process(caller, Counter::QpErrors, |udata, context| {
-                Resources::new(provider, udata, context, &request)
-            })?,
-            kind: request.kind,
-            capacity: request.capacity,
-            state <- new_mutex!(State::Reset, "efa_rust::Qp"),
+        provider.for_process(caller, Counter::QpErrors, |udata, context| {
+            Self::new(provider, udata, context, &request)
         })
     }
 
     fn number(&self) -> u32 {
-        self.resources.number.into()
+        self.number.into()
     }
 
     fn capacity(&self) -> Capacity {
@@ -232,23 +242,14 @@ impl<'bound> qp::Operations<Efa<'bound>> for Qp<'bound> {
         if let Caller::User(udata, _) = caller {
             udata.exchange_nothing()?;
         }
-        let Handle { hardware, id, .. } = &self.resources.handle;
-        let mut state = self.state.lock();
-        let (next, command) = qp_attr::encode(self.kind, *state, change.attributes())?;
-        hardware.execute(
-            caller.sleepable(),
-            abi::ModifyQp {
-                qp_handle: *id,
-                ..command
-            },
-        )?;
-        *state = next;
-        Ok(())
+        let (hardware, id) = (&self.handle.hardware, self.handle.object.id);
+        let mut qps = self.pd.0.qps.lock();
+        qps.modify(hardware, caller.sleepable(), id, change.attributes())
     }
 
     fn query(&self, sleepable: Sleepable) -> Result<Attributes> {
-        let Handle { hardware, id, .. } = &self.resources.handle;
-        let queried = hardware.execute(sleepable, abi::QueryQp { qp_handle: *id })?;
+        let (hardware, id) = (&self.handle.hardware, self.handle.object.id);
+        let queried = hardware.execute(sleepable, abi::QueryQp { qp_handle: id })?;
         qp_attr::decode(&queried)
             .ok_or_else(|| hardware.reject(fmt!("QP {id} is in an impossible state")))
     }

@@ -43,7 +43,8 @@ pub(crate) fn encode(
     let mut known = Attributes::default();
     known.state = given.state;
     known.current_state = given.current_state;
-    known.notify_drained = given.notify_drained;
+    // The device has no event for a queue pair.
+    known.notify_drained = given.notify_drained.filter(|&wanted| !wanted);
     known.port = given.port;
     known.pkey_index = given.pkey_index.filter(|&index| index == 0);
     known.qkey = given.qkey;
@@ -88,7 +89,6 @@ pub(crate) fn encode(
         cur_qp_state: flag_if(moves, code(from)),
         qkey: given.qkey.unwrap_or(0),
         sq_psn: given.send_psn.unwrap_or(0),
-        sq_drained_async_notify: given.notify_drained.unwrap_or(false).into(),
         rnr_retry: given.rnr_retries.unwrap_or(0),
         ..Default::default()
     };

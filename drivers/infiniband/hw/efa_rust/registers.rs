@@ -37,13 +37,18 @@ use rdma::{
 /// The bytes that the registers take at the start of their BAR.
 pub(crate) const SIZE: usize = abi::REGS_EQ_DB_OFF + size_of::<u32>();
 
-/// Devices are meant to answer within 50 ms. An emulated one can be kept waiting by its host.
-const READ_TIMEOUT: Delta = Delta::from_secs(2);
+/// Devices are meant to answer within 50 ms.
+const READ_TIMEOUT: Delta = Delta::from_millis(100);
+/// For a second try. An emulated device can be kept waiting by its host.
+const LONG_READ_TIMEOUT: Delta = Delta::from_secs(2);
 const READ_PAUSE: Delta = Delta::from_micros(20);
 
-/// The unit of the timeouts in the capabilities register.
-const TICK_MS: i64 = 100;
+/// More than the capabilities register can ask for, which need not be readable during a reset.
+const RESET_TIMEOUT: Delta = Delta::from_secs(5);
 const RESET_PAUSE: Delta = Delta::from_millis(5);
+
+/// The unit of the timeout in the capabilities register.
+const TICK_MS: i64 = 100;
 const DEFAULT_COMMAND_TIMEOUT: Delta = Delta::from_secs(30);
 
 /// The queues that the device learns of through registers.
@@ -82,7 +87,7 @@ impl<'bound> Registers<'bound> {
             .write32(address.mem_addr_low, abi::REGS_MMIO_RESP_LO_OFF);
     }
 
-    pub(crate) fn read(&self, _: Sleepable, offset: u16) -> Result<u32> {
+    fn ask(&self, _: Sleepable, offset: u16, timeout: Delta) -> Result<u32> {
         const ID: usize = offset_of!(abi::ReadResponse, req_id);
 
         // CAST: The device has 16 bits for it.
@@ -93,17 +98,36 @@ impl<'bound> Registers<'bound> {
             .write32(request | u32::from(id), abi::REGS_MMIO_REG_READ_OFF);
 
         let answered = || self.response.read::<u16>(ID);
-        let answer = read_poll_timeout(answered, |&it| it == id, READ_PAUSE, READ_TIMEOUT)
-            .and_then(|_| {
-                dma_mb(Read);
-                let response: abi::ReadResponse = self.response.read(0)?;
-                (response.reg_off == offset)
-                    .then_some(response.reg_val)
-                    .ok_or(EIO)
-            });
-        answer.inspect_err(|error| {
-            dev_err!(self.pdev, "cannot read register {offset:#x}: {error:?}\n")
-        })
+        read_poll_timeout(answered, |&it| it == id, READ_PAUSE, timeout)?;
+        dma_mb(Read);
+        let response: abi::ReadResponse = self.response.read(0)?;
+        (response.reg_off == offset)
+            .then_some(response.reg_val)
+            .ok_or(EIO)
+    }
+
+    fn read(&self, sleepable: Sleepable, offset: u16) -> Result<u32> {
+        self.ask(sleepable, offset, READ_TIMEOUT)
+            .or_else(|_| self.ask(sleepable, offset, LONG_READ_TIMEOUT))
+            .inspect_err(|error| {
+                dev_err!(self.pdev, "cannot read register {offset:#x}: {error:?}\n")
+            })
+    }
+
+    /// Returns whether the status has `flag`, unless the device is silent, as it may be in a reset.
+    fn status(&self, sleepable: Sleepable, flag: u32) -> Option<bool> {
+        let status = self.ask(sleepable, abi::REGS_DEV_STS_OFF, READ_TIMEOUT);
+        Some(status.ok()? & flag != 0)
+    }
+
+    fn await_status(
+        &self,
+        sleepable: Sleepable,
+        flag: u32,
+        reached: fn(&Option<bool>) -> bool,
+    ) -> Result {
+        let status = || Ok(self.status(sleepable, flag));
+        read_poll_timeout(status, reached, RESET_PAUSE, RESET_TIMEOUT).map(drop)
     }
 
     fn capability(&self, sleepable: Sleepable, mask: u32) -> Result<u32> {
@@ -156,32 +180,23 @@ impl<'bound> Registers<'bound> {
 
     /// Waits for the device to be in the reset that was started, and takes it out again.
     pub(crate) fn finish_reset(&self, sleepable: Sleepable) -> Result {
-        let ticks = self.capability(sleepable, abi::REGS_CAPS_RESET_TIMEOUT_MASK)?;
-        let timeout = Delta::from_millis(TICK_MS * i64::from(ticks));
-        let wait_until = |resetting: bool| {
-            let status = || self.read(sleepable, abi::REGS_DEV_STS_OFF);
-            let reached = |status: &u32| {
-                (status & abi::REGS_DEV_STS_RESET_IN_PROGRESS_MASK != 0) == resetting
-            };
-            read_poll_timeout(status, reached, RESET_PAUSE, timeout)
-        };
-        wait_until(true)?;
+        const RESETTING: u32 = abi::REGS_DEV_STS_RESET_IN_PROGRESS_MASK;
+
+        self.await_status(sleepable, RESETTING, |&it| it != Some(false))?;
         self.bar.write32(0, abi::REGS_DEV_CTL_OFF);
-        wait_until(false).map(drop)
+        self.await_status(sleepable, RESETTING, |&it| it == Some(false))
     }
 
     /// Clears whatever an earlier driver left in the device.
     pub(crate) fn start_afresh(&self, sleepable: Sleepable) -> Result {
-        let check_ready = || {
-            let status = self.read(sleepable, abi::REGS_DEV_STS_OFF)?;
-            (status & abi::REGS_DEV_STS_READY_MASK != 0)
-                .then_some(())
-                .ok_or(ENODEV)
-        };
-        check_ready()?;
+        const READY: u32 = abi::REGS_DEV_STS_READY_MASK;
+
+        if self.status(sleepable, READY) == Some(false) {
+            return Err(ENODEV);
+        }
         self.start_reset(abi::REGS_RESET_NORMAL);
         self.finish_reset(sleepable)?;
-        check_ready()
+        self.await_status(sleepable, READY, |&it| it == Some(true))
     }
 
     /// Shows the device a queue. Its interrupts go to the first vector.

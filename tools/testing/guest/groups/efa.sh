@@ -2,6 +2,10 @@
 # shellcheck shell=bash
 # Traffic on the EFA device: tools/testing/efa, the stock tools and libfabric.
 
+# The C driver has dma-buf regions, completion counters and user-supplied CQ buffers, and passes
+# the refusal of a destruction on.
+EFA_RUST_ONLY='@(unsupported|refused)/*'
+
 # efa_cases [UNWANTED]
 efa_cases() {
 	echo 2 >/proc/sys/vm/nr_hugepages
@@ -9,8 +13,7 @@ efa_cases() {
 }
 
 group_efa_verbs() {
-	# The C driver has dma-buf regions, completion counters and user-supplied CQ buffers.
-	if [[ $DRIVER == c ]]; then efa_cases 'unsupported/*'; else efa_cases; fi
+	if [[ $DRIVER == c ]]; then efa_cases "$EFA_RUST_ONLY"; else efa_cases; fi
 }
 
 # For the debug kernel: without the cases that take long, or that only the device has a part in.
@@ -105,4 +108,27 @@ group_efa_out_of_order() {
 
 group_efa_rdm() {
 	check rdm-protocols efa_pingpong here rdm efa
+}
+
+# on_hardware_profile NAME [UNWANTED]
+on_hardware_profile() {
+	subsuite "$1" efa-test "!@(mr/@(chained|huge)-*|error/unreachable|channel/many-*|$2)"
+	check "$1/largest-region" efa-test --region
+	check "$1/rdm-protocols" efa_pingpong here rdm efa
+}
+
+# For a device with --profile hardware. Starts on the C driver, which shows that a device may
+# behave like that, and ends on the Rust one.
+group_efa_hardware_profile() {
+	# The C driver loses the PD that the device is too busy to destroy.
+	on_hardware_profile c "$EFA_RUST_ONLY|error/too-many-pds"
+	rmmod efa
+	load_driver
+	on_hardware_profile rust
+	check rust/nothing-left-at-unbind tidily efa_works
+}
+
+# For a guest with 3 GiB. Half of the region is also the longest write.
+group_efa_large_region() {
+	check region-of-2-gib efa-test --region=2048
 }

@@ -16,7 +16,9 @@ group_efa_kunit() {
 describe_efa() {
 	local path slow='mr/@(chained|huge)-*|error/@(too-many-*|unreachable)|channel/many-*'
 	local retried='data/exchange|error/@(*-not-ready|flush)'
-	efa-test "!@($slow|$retried|unsupported/*)" '*'
+	# Only the C driver sends the command, and so counts its failure.
+	local differing=attributes/drain-event
+	efa-test "!@($slow|$retried|$differing|$EFA_RUST_ONLY)" '*'
 	ibv_devinfo -v
 	path=$(device_path)
 	echo "$path"
@@ -81,8 +83,29 @@ unbind_under_srd() {
 	efa_works
 }
 
+pinned_pages() {
+	echo 1 >/proc/sys/vm/stat_refresh
+	awk '/^nr_foll_pin_acquired/ { n += $2 } /^nr_foll_pin_released/ { n -= $2 } END { print n }' \
+		/proc/vmstat
+}
+
+# The victim's region has 8 pages, and outlives it.
+unbind_with_leftovers() {
+	local before
+	locate_device
+	before=$(pinned_pages)
+	rdma-fault add fail-command,on=dereg-mr
+	efa_works
+	equal "$(pinned_pages)" $((before + 8))
+	unbind_device
+	equal "$(pinned_pages)" "$before"
+	rdma-fault clear
+	bind_device
+}
+
 group_efa_removal() {
 	check removal/under-srd tidily unbind_under_srd
+	check removal/with-leftovers unbind_with_leftovers
 }
 
 # efa_lies COMMAND: runs it for each row of efa-faults.list.
@@ -102,7 +125,7 @@ group_efa_lies() {
 
 # One for each way of unwinding: a probe, a QP, a CQ, a destruction, and everything.
 check_telling_fault() {
-	[[ ! $2 =~ eq-attr|llq_|cq_idx|dereg-mr|^fatal ]] || check_fault "$@"
+	[[ ! $2 =~ eq-attr|llq_|cq_idx|destroy-[qe]|^fatal ]] || check_fault "$@"
 }
 
 group_efa_some_lies() {
@@ -110,8 +133,13 @@ group_efa_some_lies() {
 }
 
 refuses_bad_checksum() {
-	rdma-fault add bad-response,on=alloc-pd,checksum=1
+	locate_device
+	unbind_device
+	# The first rule cuts the wait for a valid response to 1.5 s.
+	rdma-fault add bad-register,on=caps,reg_val=0xf4015 bad-response,on=alloc-pd,checksum=1
+	bind_device
 	equal "$(efa-test --victim)" 'alloc-pd EIO'
+	prints 'a response has a bad checksum$' dmesg
 	all_fired
 }
 

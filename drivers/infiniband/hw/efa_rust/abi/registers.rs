@@ -34,7 +34,6 @@ constants! {
     REGS_EQ_DB_OFF: usize = 0x68;
 
     REGS_CONTROLLER_VERSION_IMPL_ID_MASK: u32 = 0xff00_0000;
-    REGS_CAPS_RESET_TIMEOUT_MASK: u32 = 0x3e;
     REGS_CAPS_DMA_ADDR_WIDTH_MASK: u32 = 0xff00;
     REGS_CAPS_ADMIN_CMD_TO_MASK: u32 = 0xf_0000;
     /// The registers of the other two queues keep the size in the low half of this field.
