@@ -35,20 +35,23 @@ def _accelerator() -> list[str]:
 
 def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> list[str]:
     """Returns the arguments for the board, its memory and what it boots."""
-    append = [*_KERNEL_ARGUMENTS]
+    accelerator, append = _accelerator(), [*_KERNEL_ARGUMENTS]
     if "kmemleak=on" in " ".join(options.append).split():
         # The slab's sheaves keep stale pointers, which hide leaks. Any slab debugging ends them.
         append.append("slab_debug=Z")
     elif kernel.has("DEBUG_KMEMLEAK"):
         # It doubles the time to boot, and cannot be switched on again once an argument said off.
         append.append("kmemleak=off")
+    # TCG drops its translation of a page when the guest writes there, but not when the server of
+    # shares or the emulator does. A page that is read into would then run its last owner's code.
+    append += ["init_on_alloc=1"] if accelerator[0] == "tcg" else []
     append += ["intel_iommu=on iommu.strict=1"] if options.iommu else []
     append += ["nokaslr"] if options.gdb and kernel.has("RANDOMIZE_BASE") else []
     return [
         *("-nodefaults", "-no-user-config", "-display", "none"),
         *("-L", str(root / "usr/share/qemu"), "-L", str(root / "usr/share/seabios")),
         *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
-        *("-accel", *_accelerator(), "-smp", str(options.cpus), "-m", f"{options.memory}M"),
+        *("-accel", *accelerator, "-smp", str(options.cpus), "-m", f"{options.memory}M"),
         *("-object", f"memory-backend-memfd,id=ram,size={options.memory}M,share=on"),
         # It must precede other devices. In caching mode the guest tells QEMU of each mapping.
         *(("-device", "intel-iommu,caching-mode=on,intremap=off") if options.iommu else ()),

@@ -7,6 +7,7 @@ actor.py relay    serves too, and passes each line "ADDRESS NAME CODE" to the ac
 """
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import json
@@ -80,6 +81,20 @@ def commit(path, times, *, pragma="", patience=0):
         except sqlite3.OperationalError as error:
             if "lock" not in str(error):
                 raise
+
+
+def run_code(path, number):
+    """Calls a function in a new file, whose page is likely to be one that held the last."""
+    with open(path, "wb+") as file:
+        file.write(b"\xb8" + struct.pack("<I", number) + b"\xc3")  # mov $number, %eax; ret
+        file.flush()
+        with mmap.mmap(
+            file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+        ) as code:
+            address = ctypes.addressof(ctypes.c_char.from_buffer(code))
+            result = ctypes.CFUNCTYPE(ctypes.c_int)(address)()
+    os.unlink(path)
+    return result
 
 
 def tour(top):

@@ -117,6 +117,10 @@ def test_requests_give_what_they_give_on_the_host(on):
     assert on("guest")("tour(path + '.guest')") == on("host")("tour(path + '.host')")
 
 
+def test_code_that_runs_is_that_of_the_file(on):
+    assert on("guest")("[run_code(path + '.code', n) for n in range(20)]") == list(range(20))
+
+
 @each_pair
 def test_writes_are_seen_at_once(on, first, second):
     writer, reader = on(first), on(second)
