@@ -100,6 +100,24 @@ class Options:
         return "rxe" if device == "rxe" and self.driver != "none" else self.driver or "rust"
 
 
+class _Once(argparse.Action):
+    """Stores an option's value, where argparse would let a second one replace it unnoticed."""
+
+    _given = False
+
+    def __call__(
+        self,
+        _parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        value: object,
+        _spelling: str | None = None,
+    ) -> None:
+        if self._given:
+            raise argparse.ArgumentError(self, "can be given only once")
+        self._given = True
+        setattr(namespace, self.dest, value)
+
+
 def _integer(low: int, high: int) -> Callable[[str], int]:
     def parse_integer(text: str) -> int:
         if not (re.fullmatch("[0-9]{1,9}", text) and low <= int(text) <= high):
@@ -206,6 +224,7 @@ def _parser() -> argparse.ArgumentParser:
     memory = _mebibytes(_MIN_MEBIBYTES, host, "the host's ")
     disk = _mebibytes(1, _MAX_DISK_MEBIBYTES)
     wait, timeout = _seconds(or_none=True), _seconds(or_none=False)
+    parser.register("action", None, _Once)
     add = parser.add_argument
     add("--version", action="version", version=f"%(prog)s {VERSION}")
     add("--device", choices=DEVICES, help="default pvrdma; rxe is Soft-RoCE, for comparison")

@@ -48,6 +48,21 @@ def test_refusal_gives_the_reason(argv, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "option",
+    [
+        *("--device=efa", "--driver=c", "--kernel=debug", "--linux=/", "--cpus=1", "--memory=1G"),
+        *("--disk=1G", "--peer=rxe", "--peer-run=", "--peer-wait=0", "--pcap=/dev/null"),
+        *("--tap=lo", "--node=1", "--timeout=1"),
+    ],
+)
+def test_second_value_is_refused(option, capsys):
+    with pytest.raises(SystemExit) as refusal:
+        parse([option, option])
+    assert refusal.value.code == 2
+    assert f"{option.partition('=')[0]}: can be given only once" in capsys.readouterr().err
+
+
 def test_values_may_look_like_options():
     options = parse(["--emu", "--mtu 1024", "--emu", "--trace", "--", "--cpus", "--", "2"])
     assert options.emu == ["--mtu", "1024", "--trace"]

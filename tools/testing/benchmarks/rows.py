@@ -107,7 +107,7 @@ _RUST_LIKE_C = Side("rust-like-c", synchronous=True, without_quiet_doorbells=Tru
 _C = Side("c", "c", synchronous=True)
 _RXE = Side("rxe", "rxe")
 # QEMU posts no writes to EFA, even if it is allowed to.
-_EFA_RUST = Side("efa-rust", options=("--device=efa",), synchronous=True)
+_EFA_RUST = Side("efa-rust", device="efa", synchronous=True)
 _EFA_C = replace(_EFA_RUST, name="efa-c", driver="c")
 _MEMCPY = OnHost("memcpy", host.memcpy)
 

@@ -26,6 +26,7 @@ class Side:
 
     name: str
     driver: str = "rust"
+    device: str = "pvrdma"
     peer: str | None = None
     options: tuple[str, ...] = ()
     synchronous: bool = False
@@ -38,7 +39,14 @@ class Side:
         options = (*self.options, "--append=kunit.filter_glob=bench")
         if self.without_quiet_doorbells:
             options += ("--emu=--disable quiet-doorbells",)
-        guest = Guest(self.name, "bench-server", self.driver, peer=self.peer, options=options)
+        guest = Guest(
+            self.name,
+            "bench-server",
+            self.driver,
+            peer=self.peer,
+            options=options,
+            device=self.device,
+        )
         return [
             "env",
             f"RDMA_VM_POSTED_WRITES={int(not self.synchronous)}",

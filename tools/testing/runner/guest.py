@@ -126,6 +126,7 @@ class Guest:
             line += ["--env", f"{name}={value}"]
         if self.peer:
             line += ["--peer", self.peer, "--peer-run", shlex.join([str(_MAIN), "--serve"])]
+            line += ["--peer-wait", "0"]
         if self.judge:
             line += ["--pcap", str(context.directory / "link.pcap")]
         return [*line, "--", str(_MAIN), *self.groups.split()]
