@@ -10,6 +10,7 @@
 #include <linux/ratelimit.h>
 #include <net/netlink.h>
 #include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>

@@ -49,6 +49,10 @@ pub struct GidEntry {
     pub gid: Gid,
     /// The framing that goes with it.
     pub version: Version,
+    /// The MAC address of its interface, which is the port's net device or one on top of that.
+    pub mac: net::MacAddress,
+    /// The VLAN of that interface.
+    pub vlan: Option<u16>,
 }
 
 /// A device whose ports are RoCE ports.
@@ -166,6 +170,11 @@ pub(crate) unsafe fn netdev_event<T: Operations>(
 ///
 /// `attr` must be an entry of the GID table of a device of `T`, which stays registered for `'a`.
 unsafe fn decode<'a, T: Provider>(attr: *const bindings::ib_gid_attr) -> (&'a T, GidEntry) {
+    let (mut mac, mut vlan) = (net::MacAddress::default(), u16::MAX);
+    // The core adds and removes only entries that have an interface, so this cannot fail.
+    // SAFETY: The entry is valid, and both outputs are ours and have the sizes that it writes.
+    unsafe { bindings::rdma_read_gid_l2_fields(attr, &mut vlan, mac.as_mut_ptr()) };
+
     // SAFETY: The entry is valid, and these fields do not change.
     unsafe {
         let entry = GidEntry {
@@ -176,6 +185,8 @@ unsafe fn decode<'a, T: Provider>(attr: *const bindings::ib_gid_attr) -> (&'a T,
                 bindings::IB_GID_TYPE_ROCE_UDP_ENCAP => Version::V2,
                 _ => Version::V1,
             },
+            mac,
+            vlan: (vlan != u16::MAX).then_some(vlan),
         };
         (device::provider((*attr).device), entry)
     }

@@ -110,6 +110,8 @@ pub struct Completion {
     pub source_qp: u32,
     /// The sender's MAC address.
     pub source_mac: Option<MacAddress>,
+    /// The VLAN that a datagram came on. The core needs it to find the way back.
+    pub vlan: Option<u16>,
     /// The sender's GID, on a queue that [asked for it](crate::source_gid).
     pub source_gid: Option<Gid>,
     /// The index of a datagram's P_Key.
@@ -131,6 +133,8 @@ pub struct Plain {
 
 /// The room for a network header at the start of a datagram.
 const GRH_LEN: u32 = size_of::<bindings::ib_grh>() as u32;
+
+const VLAN_ID_MASK: u16 = 0xfff;
 
 /// Returns a completion of `request` that has nothing else in it.
 #[inline(always)]
@@ -173,6 +177,7 @@ impl Completion {
             network_type: None,
             source_qp: 0,
             source_mac: None,
+            vlan: None,
             source_gid: None,
             pkey_index: 0,
             service_level: 0,
@@ -225,6 +230,10 @@ impl Completion {
         if let Some(mac) = self.source_mac {
             flags |= bindings::IB_WC_WITH_SMAC;
             wc.smac = mac;
+        }
+        if let Some(vlan) = self.vlan {
+            flags |= bindings::IB_WC_WITH_VLAN;
+            wc.vlan_id = vlan & VLAN_ID_MASK;
         }
         wc.wc_flags = flags as c_int;
         (wc, self.source_gid.unwrap_or_default())

@@ -46,6 +46,12 @@ impl Device {
         super::pci::from_device(unsafe { device::Device::from_raw(parent) })
     }
 
+    /// Returns the most bytes that a frame can have after its own headers.
+    pub fn mtu(&self) -> u32 {
+        // SAFETY: The net device is valid, by the type invariant.
+        unsafe { bindings::netdev_mtu(self.as_raw()) }
+    }
+
     /// Returns the current address of an Ethernet device.
     pub fn mac_address(&self) -> MacAddress {
         // SAFETY: `dev_addr` points to `MAX_ADDR_LEN` initialised bytes. The RTNL lock, held by the
@@ -70,6 +76,8 @@ pub enum Event {
     Up,
     /// Its MAC address changed.
     ChangeAddress,
+    /// Its MTU changed.
+    ChangeMtu,
 }
 
 impl Event {
@@ -79,6 +87,7 @@ impl Event {
             bindings::NETDEV_UNREGISTER => Some(Self::Unregister),
             bindings::NETDEV_UP => Some(Self::Up),
             bindings::NETDEV_CHANGEADDR => Some(Self::ChangeAddress),
+            bindings::NETDEV_CHANGEMTU => Some(Self::ChangeMtu),
             _ => None,
         }
     }

@@ -212,8 +212,9 @@ impl<T: Provider<Qp: SendQueue<T>>> Sends<'_, T> {
         let qp::Object::<T> { header, data, .. } = self.0;
         // SAFETY: The caller vouches for the request.
         let (id, raw_flags) = unsafe { ((*wr).__bindgen_anon_1.wr_id, (*wr).send_flags) };
-        // The scatter list of an inline request holds kernel addresses. None is granted room.
-        if raw_flags & bindings::IB_SEND_INLINE as c_int != 0 {
+        // The scatter list of an inline request holds kernel addresses. None is granted room, and
+        // no device offers checksums.
+        if raw_flags & (bindings::IB_SEND_INLINE | bindings::IB_SEND_IP_CSUM) as c_int != 0 {
             return Err(unlikely(EINVAL));
         }
         let (sges, len) = match operation {

@@ -48,29 +48,46 @@ impl<'bound, E> Slots<'bound, E> {
         size: usize,
     ) -> Result<Self> {
         let least = size_of::<E>().max(align_of::<E>());
-        if !count.is_power_of_two()
-            || !size.is_power_of_two()
-            || !(least..=PAGE_SIZE).contains(&size)
-        {
+        if !size.is_power_of_two() || !(least..=PAGE_SIZE).contains(&size) {
             return Err(EINVAL);
         }
         let total = size.checked_mul(count as usize).ok_or(EINVAL)?;
         let pages = Pages::new(dev, sleepable, total)?;
-        let mut starts = KVVec::with_capacity(count as usize, GFP_KERNEL)?;
-        let offsets = (0..PAGE_SIZE.min(total)).step_by(size);
-        for page in pages.iter() {
-            for offset in offsets.clone() {
-                starts.push(page.start().wrapping_add(offset), GFP_KERNEL)?;
-            }
-        }
-        // INVARIANT: The size was checked. It divides a page, so the pages gave `count` slots.
+        // INVARIANT: The size was checked, and `starts_in` gives the `count` slots.
         Ok(Self {
-            starts,
+            starts: Self::starts_in(&pages, count, size)?,
             mask: count - 1,
             size,
             pages,
             _entries: PhantomData,
         })
+    }
+
+    /// Returns the addresses of the first `count` slots, if that is a power of two and they fit.
+    ///
+    /// `size` divides a page.
+    fn starts_in(pages: &Pages<'_>, count: u32, size: usize) -> Result<KVVec<*mut u8>> {
+        let room = pages.iter().len() * (PAGE_SIZE / size);
+        if !count.is_power_of_two() || count as usize > room {
+            return Err(EINVAL);
+        }
+        let all = pages.iter().flat_map(|page| {
+            let offsets = (0..PAGE_SIZE).step_by(size);
+            offsets.map(|offset| page.start().wrapping_add(offset))
+        });
+        let mut starts = KVVec::with_capacity(count as usize, GFP_KERNEL)?;
+        for start in all.take(count as usize) {
+            starts.push(start, GFP_KERNEL)?;
+        }
+        Ok(starts)
+    }
+
+    /// Changes the number of slots to another power of two that the same pages hold.
+    pub fn resize(&mut self, _: Sleepable, count: u32) -> Result {
+        // INVARIANT: `starts_in` gives the `count` slots, or nothing changes.
+        self.starts = Self::starts_in(&self.pages, count, self.size)?;
+        self.mask = count - 1;
+        Ok(())
     }
 
     /// Returns the pages, for the device to be told of.
