@@ -6,6 +6,7 @@ from .guest import Guest, canary, reported
 from .suite import Suite
 
 _ON_BOTH_DRIVERS = "verbs tools rdma-core consumer nvme"
+_ON_ESXI = "one-provider esxi smoke consumer nvme"
 
 
 def _variant(name: str, emulator: str, consumer: str = "", groups: str = "smoke consumer") -> Guest:
@@ -35,20 +36,22 @@ _GUESTS = [
     Guest("scale", "one-provider scale fairness limits", options=("--memory=3G",), rig=True),
     Guest("iommu", "iommu verbs consumer removal churn", options=("--iommu", "--cpus=2")),
     Guest("storage", "peer-nvme peer-nfs", peer="rxe"),
-    Guest("rust", f"kunit {_ON_BOTH_DRIVERS} loopback demo port lifecycle"),
+    Guest("rust", f"kunit {_ON_BOTH_DRIVERS} loopback demo link port lifecycle"),
     Guest("c", f"{_ON_BOTH_DRIVERS} drop-in", driver="c"),
-    Guest("wire-rxe", "peer-verbs peer-tools", peer="rxe", judge="test_framing.py"),
-    Guest("wire-pvrdma", "peer-verbs peer-tools peer-libfabric", peer="pvrdma"),
+    Guest("wire-rxe", "peer-verbs peer-tools peer-link", peer="rxe", judge="test_framing.py"),
+    Guest("wire-pvrdma", "peer-verbs peer-tools peer-libfabric peer-ucx peer-link", peer="pvrdma"),
     Guest(
         "addressing",
         "peer-uc peer-addressing peer-statistics consumer-quota",
         peer="rxe",
         judge="test_addressing.py",
     ),
-    Guest("wakeups", "one-provider wakeups", options=("--cpus=2",)),
+    Guest("wakeups", "one-provider vectors wakeups", options=("--cpus=2",)),
     Guest("bench", "one-provider bench-smoke"),
     Guest("rxe", "verbs consumer", driver="rxe"),
-    _variant("no-extensions", "--disable all", "extensions=0"),
+    _variant("esxi-rust", "--profile esxi", "extensions=0", f"{_ON_ESXI} no-vlans lifecycle"),
+    Guest("esxi-c", _ON_ESXI, driver="c", options=("--emu=--profile esxi",)),
+    _variant("no-extensions", "--disable all", "extensions=0", "smoke consumer size-limits"),
     _variant("version-17", "--device-version 17", "roce_v1=1"),
     _variant("version-18", "--device-version 18", groups="smoke"),
     _variant("version-19", "--device-version 19", groups="smoke"),

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each limit that the device advertises can be reached, and one more is refused. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "kinds.h"
 #include "trials.h"
+
+#define PERIOD	(16UL << 20)
 
 static struct pair parents;
 static int64_t slowest_refusal;
@@ -91,14 +96,30 @@ static bool try_srq_sges(uint64_t size)
 	return try_srq(1, size);
 }
 
+/* The limit can be beyond the guest's memory, so the same pages appear again and again. */
+static uint8_t *map_repeating(size_t size)
+{
+	uint8_t *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int file = memfd_create("period", 0);
+
+	check(memory != MAP_FAILED && file >= 0, "mapping %zu bytes: %m", size);
+	MUST(posix_fallocate(file, 0, PERIOD));
+	for (size_t at = 0; at < size; at += PERIOD)
+		check(mmap(memory + at, MIN(size - at, PERIOD), PROT_READ,
+			   MAP_SHARED | MAP_FIXED, file, 0) != MAP_FAILED, "mmap: %m");
+	MUST(close(file));
+	return memory;
+}
+
+/* It starts at the last byte of a page, which takes the most pages. */
 static bool try_region(uint64_t size)
 {
-	void *memory = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct ibv_mr *mr = ibv_reg_mr(parents.pd, memory, size, 0);
+	uint8_t *memory = map_repeating(size + PAGE);
+	struct ibv_mr *mr = ibv_reg_mr(parents.pd, memory + PAGE - 1, size, 0);
 
-	check(memory != MAP_FAILED, "mmap: %m");
 	if (mr)
-		destroy_region(mr);
+		MUST(ibv_dereg_mr(mr));
+	MUST(munmap(memory, size + PAGE));
 	return mr;
 }
 

@@ -112,16 +112,17 @@ void many_qps(char **args)
 	printf("%" PRId64 " %" PRId64 "\n", us * 1000 / crowd.count, bytes / crowd.count);
 }
 
-/* One message fills a region of the largest size, and each byte is checked. */
+/* The longest message goes from the start of an unaligned region of 2 GiB to its end. */
 void largest_region(char **args)
 {
 	struct device *device = open_device();
 	struct pair pair = open_pair(device, (struct pair_options){});
-	struct ibv_mr *source = create_region(device, pair.pd, GIB);
-	struct ibv_mr *target = create_region(device, pair.pd, GIB);
+	uint8_t *source = (uint8_t *)map_pages(2 * GIB + PAGE) + PAGE - 8, *target = source + GIB;
+	struct ibv_mr *mr = CREATE(ibv_reg_mr(pair.pd, source, 2 * GIB,
+					      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
 
-	fill(source->addr, GIB, 1);
-	post_send(pair.sender, IBV_WR_RDMA_WRITE, span(source, 0, GIB), span(target, 0, GIB));
+	fill(source, GIB, 1);
+	post_send(pair.sender, IBV_WR_RDMA_WRITE, span(mr, 0, GIB), span(mr, GIB, GIB));
 	expect_status(device, pair.send_cq, IBV_WC_SUCCESS);
-	check(holds(target->addr, GIB, 1), "the region holds the wrong data");
+	check(holds(target, GIB, 1), "the region holds the wrong data");
 }

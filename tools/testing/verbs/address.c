@@ -11,6 +11,7 @@
 #define LINK_LOCAL_GID	0
 #define EMPTY_GID	3
 #define LAST_GID	7
+#define TABLE_LENGTH	128
 #define DATA_AT		1000
 #define ANSWER_SIZE	10
 
@@ -187,7 +188,7 @@ static void each_message_counted(struct variant v)
 
 void address_cases(struct end *near, struct end *sibling, struct end *far)
 {
-	static const int unusable[] = { EMPTY_GID, LAST_GID + 1, 255 };
+	static const int unusable[] = { EMPTY_GID, LAST_GID + 1, TABLE_LENGTH, 255 };
 
 	pair_up(near, far);
 	for (size_t i = 0; i < ARRAY_SIZE(markings); i++) {

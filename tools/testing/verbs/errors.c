@@ -18,6 +18,13 @@ static const struct named_opcode remote_operations[] = {
 	{ "atomic", IBV_WR_ATOMIC_FETCH_AND_ADD },
 };
 
+static const struct named_opcode unsupported_operations[] = {
+	{ "local-invalidate", IBV_WR_LOCAL_INV },
+	{ "bind-window", IBV_WR_BIND_MW },
+	{ "send-invalidate", IBV_WR_SEND_WITH_INV },
+	{ "tso", IBV_WR_TSO },
+};
+
 static int right_for(enum ibv_wr_opcode opcode)
 {
 	if (opcode == IBV_WR_RDMA_WRITE)
@@ -53,7 +60,7 @@ static uint32_t flawed_offset(enum flaw flaw)
 static void expect_failure(struct work work, enum ibv_wc_status status)
 {
 	/* Errors complete whether they are signalled or not. */
-	work.flags = 0;
+	work.flags &= ~IBV_SEND_SIGNALED;
 	work.compare_add = 1;
 	post_send(requester, work);
 	expect_status(requester, SEND_QUEUE, work.id, status);
@@ -137,6 +144,78 @@ static void misaligned_atomic(struct variant v)
 	expect_failure(small_request(IBV_WR_ATOMIC_FETCH_AND_ADD, 4), IBV_WC_REM_INV_REQ_ERR);
 }
 
+static void long_atomic(struct variant v)
+{
+	if (requester->identity.is_rxe)
+		skip("Soft-RoCE takes any length from 8 up");
+	open_pair(IBV_QPT_RC, SMALL_MEMORY);
+	expect_failure(request_for(IBV_WR_ATOMIC_FETCH_AND_ADD, 1, contiguous(0, 2 * LENGTH), 0),
+		       IBV_WC_LOC_LEN_ERR);
+}
+
+static void no_responder_resources(struct variant v)
+{
+	struct path path = default_path();
+
+	path.no_responder_resources = true;
+	create_pair((struct setup){ .type = IBV_QPT_RC });
+	connect_pair(path);
+	expect_failure(small_request(v.opcode, 0), IBV_WC_REM_INV_REQ_ERR);
+}
+
+/* Short messages fit the link all the same. */
+static void beyond_link(struct variant v)
+{
+	struct path path = default_path();
+
+	path.mtu = IBV_MTU_4096;
+	create_pair((struct setup){ .type = IBV_QPT_RC });
+	connect_pair(path);
+	exchange(7, 0);
+
+	path.retry = 0;
+	create_pair((struct setup){ .type = IBV_QPT_RC });
+	connect_pair(path);
+	expect_failure(request_for(IBV_WR_RDMA_WRITE, 1, contiguous(0, 4096), 0),
+		       requester->identity.is_rxe ? IBV_WC_WR_FLUSH_ERR : IBV_WC_RETRY_EXC_ERR);
+}
+
+/* The stock provider posts these, and none may pass for another request. */
+static void unsupported(struct variant v)
+{
+	struct work work;
+
+	if (requester->identity.is_rxe)
+		skip("Soft-RoCE has these, or ignores them");
+	open_pair(IBV_QPT_RC, SMALL_MEMORY);
+	post_recv(responder, 1, contiguous(0, LENGTH));
+	work = small_request(v.opcode, 0);
+	work.flags = v.kind;
+	expect_failure(work, IBV_WC_LOC_QP_OP_ERR);
+}
+
+/* The buffer changes before the send finds a receive. Either the old bytes arrive, or nothing. */
+static void inline_send(struct variant v)
+{
+	struct layout layout = contiguous(0, v.length);
+	struct work work;
+
+	open_pair(IBV_QPT_RC, SMALL_MEMORY);
+	work = request_for(IBV_WR_SEND, 1, layout, 0);
+	work.flags |= IBV_SEND_INLINE;
+	fill(requester, layout, 1);
+	post_send(requester, work);
+	fill(requester, layout, 2);
+	post_recv(responder, 2, layout);
+	if (v.length && !requester->identity.is_rxe) {
+		expect_status(requester, SEND_QUEUE, 1, IBV_WC_LOC_QP_OP_ERR);
+		return;
+	}
+	expect_sent(&work);
+	expect_received(2, &work, v.length);
+	expect_data(responder, layout, 1);
+}
+
 static void rnr_exceeded(struct variant v)
 {
 	struct path path = default_path();
@@ -216,7 +295,18 @@ void error_cases(void)
 			run_case(remote_access, v, "error/remote-access/%s/%s", name,
 				 flaw_names[v.kind]);
 		run_case(disabled_on_qp, v, "error/invalid-request/%s-disabled", name);
+		if (v.opcode != IBV_WR_RDMA_WRITE)
+			run_case(no_responder_resources, v, "error/invalid-request/%s-no-resources",
+				 name);
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(unsupported_operations); i++)
+		run_case(unsupported, (struct variant){ .opcode = unsupported_operations[i].opcode },
+			 "error/unsupported/opcode/%s", unsupported_operations[i].name);
+	run_case(unsupported, (struct variant){ .opcode = IBV_WR_SEND, .kind = IBV_SEND_IP_CSUM },
+		 "error/unsupported/checksum");
+	run_case(inline_send, PLAIN, "error/inline/0");
+	run_case(inline_send, (struct variant){ .length = INLINE_SIZE }, "error/inline/%d",
+		 INLINE_SIZE);
 	for (int flaw = 0; flaw < FLAWS; flaw++) {
 		struct variant v = { .opcode = IBV_WR_RDMA_READ, .kind = flaw };
 		const char *name = flaw_names[flaw];
@@ -229,6 +319,9 @@ void error_cases(void)
 			run_case(local_protection, v, "error/local-protection/send/%s", name);
 	}
 	run_case(local_length, PLAIN, "error/local-length");
+	run_case(long_atomic, PLAIN, "error/long-atomic");
+	if (requester->identity.mtu < 4096)
+		run_case(beyond_link, PLAIN, "error/path-mtu-beyond-link");
 	run_case(misaligned_atomic, PLAIN, "error/invalid-request/misaligned-atomic");
 	run_case(rnr_exceeded, (struct variant){ .kind = 0 }, "error/rnr-exceeded/0");
 	run_case(rnr_exceeded, (struct variant){ .kind = 3 }, "error/rnr-exceeded/3");

@@ -15,6 +15,7 @@
 #define MAX_SPANS	4
 #define MAX_QPS		2
 #define QUEUE_DEPTH	16
+#define INLINE_SIZE	16
 #define PEEK_SIZE	40
 #define QKEY		0x11223344
 
@@ -76,6 +77,7 @@ struct path {
 	uint8_t timeout;
 	uint8_t retry;
 	uint8_t rnr_retry;
+	bool no_responder_resources;
 };
 
 struct work {

@@ -105,9 +105,10 @@ static void setup(const struct setup *setup, uint32_t *qpn)
 	memory_create(&own.memory, setup->memory, setup->guard_seed);
 	own.pd[0] = CREATE(ibv_alloc_pd(context));
 	own.channel = CREATE(ibv_create_comp_channel(context));
+	/* Sends complete on the first vector, and receives on the last. */
 	for (int i = 0; i < 2; i++)
-		own.cq[i] = CREATE(ibv_create_cq(context, MAX_QPS * QUEUE_DEPTH, NULL,
-						 own.channel, 0));
+		own.cq[i] = CREATE(ibv_create_cq(context, MAX_QPS * QUEUE_DEPTH, NULL, own.channel,
+						 i * (context->num_comp_vectors - 1)));
 	if (setup->srq)
 		own.srq = CREATE(ibv_create_srq(own.pd[0], &srq));
 	for (int i = 0; i < setup->qps; i++) {
@@ -121,6 +122,7 @@ static void setup(const struct setup *setup, uint32_t *qpn)
 				.max_recv_wr = QUEUE_DEPTH,
 				.max_send_sge = setup->sges,
 				.max_recv_sge = setup->sges,
+				.max_inline_data = INLINE_SIZE,
 			},
 		};
 
@@ -169,7 +171,7 @@ static void connect_qp(int index, const struct path *path)
 		.rq_psn = path->psn,
 		.sq_psn = path->psn,
 		.max_rd_atomic = RD_ATOMIC,
-		.max_dest_rd_atomic = RD_ATOMIC,
+		.max_dest_rd_atomic = path->no_responder_resources ? 0 : RD_ATOMIC,
 		.min_rnr_timer = RNR_DELAY_1MS,
 		.timeout = path->timeout,
 		.retry_cnt = path->retry,

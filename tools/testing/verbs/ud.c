@@ -32,13 +32,16 @@ static void check_ipv4_header(const uint8_t *bytes)
 		check_equal("the sum of the IP header", sum % 0xffff, 0);
 }
 
-static void check_header(void)
+static void check_header(const struct ibv_wc *wc)
 {
+	bool ipv4 = IN6_IS_ADDR_V4MAPPED((struct in6_addr *)responder->identity.gid.raw);
 	struct bytes header = accept_bytes(responder, (struct span){ HEADER_AT, HEADER_SIZE });
 	struct ibv_grh grh;
 
-	if (!responder->identity.roce_v1 &&
-	    IN6_IS_ADDR_V4MAPPED((struct in6_addr *)responder->identity.gid.raw)) {
+	/* UCX looks for the header's type here, where mlx5 puts it. */
+	if (!responder->identity.is_rxe)
+		check_equal("sl", wc->sl, responder->identity.roce_v1 ? 0 : 1 + ipv4);
+	if (!responder->identity.roce_v1 && ipv4) {
 		check_ipv4_header(header.data + HEADER_SIZE - sizeof(struct iphdr));
 		return;
 	}
@@ -77,7 +80,7 @@ static void expect_datagram(struct variant v, uint64_t id)
 
 	check_equal("the GRH flag", wc.wc_flags & IBV_WC_GRH, IBV_WC_GRH);
 	check_equal("src_qp", wc.src_qp, requester->qpn[0]);
-	check_header();
+	check_header(&wc);
 	expect_data(responder, contiguous(DATA_AT, v.length), id);
 }
 

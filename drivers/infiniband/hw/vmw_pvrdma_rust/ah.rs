@@ -23,6 +23,8 @@ use rdma::{
 
 pub(crate) const FLOW_LABEL_MASK: u32 = (1 << 20) - 1;
 
+const SERVICE_LEVEL_SHIFT: u32 = 28;
+
 /// Among the path bits, says that the vector has a global route.
 const HAS_ROUTE: u8 = 0x80;
 
@@ -54,7 +56,10 @@ fn encode(address: &Address, pd: u32, gid_table_len: u16) -> Result<abi::Address
 
 impl<'bound> Ah<'bound> {
     fn new(provider: &Pvrdma<'bound>, pd: &Pd<'bound>, address: &Address) -> Result<Self> {
-        let vector = encode(address, pd.id(), provider.gid_table_len)?;
+        let mut vector = encode(address, pd.id(), provider.gid_table_len)?;
+        if provider.hardware.has(abi::EXT_LINK) {
+            vector.sl_tclass_flowlabel |= u32::from(address.service_level) << SERVICE_LEVEL_SHIFT;
+        }
         provider.hardware.registry.ahs.take()?;
         Ok(Self {
             hardware: provider.hardware.clone(),

@@ -58,6 +58,7 @@ commands! {
     QueryPkey = CMD_QUERY_PKEY -> abi::Pkey;
     QueryCounters = CMD_QUERY_COUNTERS -> abi::Counters;
     CreateBind = CMD_CREATE_BIND;
+    LinkBind = CMD_CREATE_BIND;
     DestroyBind = CMD_DESTROY_BIND;
     CreateContext = CMD_CREATE_UC -> abi::CreatedContext;
     CreatePd = CMD_CREATE_PD -> abi::CreatedPd;

@@ -22,17 +22,14 @@ use rdma::{
     Udata, //
 };
 
-/// The device's handle for the kernel's own context.
+/// What commands of the kernel have for a context. A device may give a process this handle too.
 const KERNEL: u32 = 0;
 
-pub(crate) struct Context<'bound> {
-    handle: Handle<'bound>,
-    doorbells: DoorbellPage<'bound>,
-}
+pub(crate) struct Context<'bound>(Handle<'bound>);
 
 /// Returns the device's handle for the context of `caller`.
 pub(crate) fn handle_of(caller: Caller<'_, '_>) -> u32 {
-    caller.context().map_or(KERNEL, |context| context.handle.id)
+    caller.context().map_or(KERNEL, |context| context.0.id)
 }
 
 impl<'bound> context::Operations<Pvrdma<'bound>> for Context<'bound> {
@@ -42,26 +39,25 @@ impl<'bound> context::Operations<Pvrdma<'bound>> for Context<'bound> {
         let command = abi::CreateContext {
             pfn64: hardware.link.doorbell_frame(doorbells.index)?,
         };
-        let (handle, _) =
+        let (mut handle, _) =
             Handle::create(hardware, udata.sleepable(), Kind::Context, command, |it| {
                 it.ctx_handle
             })?;
-        if handle.id == KERNEL {
-            return Err(hardware.fail(fmt!("a process was given the kernel's context")));
-        }
+        handle.doorbells = Some(doorbells);
 
         udata.respond(&abi::ContextResponse {
             qp_tab_size: hardware.limits.max_qp,
             reserved: 0,
         })?;
-        Ok(Self { handle, doorbells })
+        Ok(Self(handle))
     }
 
     fn mmap(&self, _: Sleepable, offset: u64, len: usize) -> Result<Mapping> {
         if offset != 0 || len != abi::PAGE_SIZE {
             return Err(EINVAL);
         }
-        let offset = (self.doorbells.index * abi::PAGE_SIZE) as u64;
+        let page = self.0.doorbells.as_ref().ok_or(EINVAL)?;
+        let offset = (page.index * abi::PAGE_SIZE) as u64;
         Ok(Mapping::Bar {
             index: abi::PCI_RESOURCE_UAR,
             offset,

@@ -62,18 +62,20 @@ impl<'bound> Cq<'bound> {
         source_gids: bool,
     ) -> Result<Self> {
         let hardware = &provider.hardware;
+        // Without the extension the only vector is 0.
+        let flags = u16::from(u8::try_from(request.vector)?) << abi::CQ_VECTOR_SHIFT;
         let (entry_size, options) = match source_gids {
             true => (
                 abi::LARGE_CQE_SIZE,
-                [abi::LARGE_CQE_SIZE as u16, abi::CQ_SOURCE_GID],
+                [abi::LARGE_CQE_SIZE as u16, flags | abi::CQ_SOURCE_GID],
             ),
-            false => (size_of::<Cqe>(), [0; 2]),
+            false => (size_of::<Cqe>(), [0, flags]),
         };
         let shape = Shape::new(
             limits::round_up(request.entries, hardware.limits.max_cqe)?,
             entry_size,
         )?;
-        let (memory, ring) = Memory::of_caller(hardware, caller, shape)?;
+        let (memory, mut ring) = Memory::of_caller(hardware, caller, shape)?;
 
         let command = abi::CreateCq {
             pdir_dma: memory.directory.dma_address(),
@@ -86,13 +88,17 @@ impl<'bound> Cq<'bound> {
             Handle::create(hardware, caller.sleepable(), Kind::Cq, command, |it| {
                 it.cq_handle
             })?;
-        if created.cqe != shape.depth {
+        // The device has the last word on the depth, and the provider takes it from us.
+        let Some(granted) = shape.deepened(created.cqe) else {
             hardware.complain(fmt!(
                 "a CQ of {} entries was given {}",
                 shape.depth,
                 created.cqe
             ));
             return Err(EIO);
+        };
+        if let Some(ring) = ring.as_mut().filter(|_| granted.depth != shape.depth) {
+            ring.set_depth(caller.sleepable(), granted.depth)?;
         }
         handle.listen(Listener::Cq(request.events))?;
 
@@ -104,7 +110,7 @@ impl<'bound> Cq<'bound> {
             handle,
             memory,
             ring,
-            shape,
+            shape: granted,
             source_gids,
         })
     }

@@ -70,6 +70,10 @@ pub(crate) fn decode(cqe: &Cqe, source_gid: Option<Gid>) -> Completion {
         Coded::decode(cqe.network_hdr_type).filter(|_| has(abi::WC_WITH_NETWORK_HDR_TYPE));
     completion.source_qp = cqe.src_qp;
     completion.source_mac = has(abi::WC_WITH_SMAC).then_some(cqe.smac);
+    // VMware's layout has the flag, but only the extension gives the number a place.
+    let [low, high, ..] = cqe.reserved2;
+    completion.vlan =
+        Some(u16::from_le_bytes([low, high])).filter(|&id| has(abi::WC_WITH_VLAN) && id != 0);
     completion.source_gid = source_gid.filter(|_| has(abi::WC_WITH_SOURCE_GID));
     completion.pkey_index = cqe.pkey_index;
     completion.service_level = cqe.sl;

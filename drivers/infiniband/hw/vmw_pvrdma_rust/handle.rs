@@ -146,6 +146,8 @@ impl Registry {
 pub(crate) struct DoorbellPage<'bound> {
     hardware: Arc<Hardware<'bound>>,
     pub(crate) index: usize,
+    /// The device has kept the context, so no other can have the page.
+    retired: bool,
 }
 
 impl<'bound> DoorbellPage<'bound> {
@@ -159,17 +161,17 @@ impl<'bound> DoorbellPage<'bound> {
         Ok(Self {
             index: page.ok_or(ENOMEM)?.acquire(),
             hardware: hardware.clone(),
+            retired: false,
         })
     }
 }
 
 impl Drop for DoorbellPage<'_> {
     fn drop(&mut self) {
-        self.hardware
-            .registry
-            .doorbell_pages
-            .lock()
-            .release_id(self.index);
+        if !self.retired {
+            let pages = &self.hardware.registry.doorbell_pages;
+            pages.lock().release_id(self.index);
+        }
     }
 }
 
@@ -179,6 +181,8 @@ pub(crate) struct Handle<'bound> {
     pub(crate) id: u32,
     kind: Kind,
     listening: bool,
+    /// Only a context has one.
+    pub(crate) doorbells: Option<DoorbellPage<'bound>>,
 }
 
 impl<'bound> Handle<'bound> {
@@ -201,6 +205,7 @@ impl<'bound> Handle<'bound> {
             id: id(&response),
             kind,
             listening: false,
+            doorbells: None,
         };
         if handle.id > kind.max_handle() {
             // No command could name the object.
@@ -238,9 +243,17 @@ impl Drop for Handle<'_> {
             Kind::Qp if self.listening => registry.qps.remove(self.id),
             _ => {}
         }
-        self.hardware
-            .destroy(Sleepable::claim(), self.kind.destroy_opcode(), self.id);
-        registry.quotas[self.kind as usize].give_back();
+        let has_memory = !matches!(self.kind, Kind::Context | Kind::Pd);
+        let command = (self.kind.destroy_opcode(), self.id);
+        let destroyed = self
+            .hardware
+            .destroy(Sleepable::claim(), command, has_memory);
+        // What a live device refuses to destroy stays taken until its reset.
+        if destroyed.is_ok() || self.hardware.health.is_dead() {
+            registry.quotas[self.kind as usize].give_back();
+        } else if let Some(page) = &mut self.doorbells {
+            page.retired = true;
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{
         Failure, //
     },
     handle::Registry,
+    interrupt,
     limits,
     link::Link, //
 };
@@ -34,7 +35,13 @@ use rdma::{
     event::DeviceEvents,
     health::Health,
     roce,
-    support::net::MacAddress,
+    support::{
+        net::{
+            self,
+            MacAddress, //
+        },
+        pci::Vectors, //
+    },
     Sleepable, //
 };
 
@@ -43,7 +50,11 @@ const EXTENSIONS: u32 = abi::EXT_COUNTERS
     | abi::EXT_SOURCE_GID
     | abi::EXT_LOOPBACK
     | abi::EXT_UC
-    | abi::EXT_QUIET_DOORBELLS;
+    | abi::EXT_QUIET_DOORBELLS
+    | abi::EXT_LINK
+    | abi::EXT_KERNEL_SRQ
+    | abi::EXT_LARGE_MR
+    | abi::EXT_CQ_VECTORS;
 
 /// No MAC address packs to this.
 const NO_MAC: u64 = u64::MAX;
@@ -66,13 +77,13 @@ pub(crate) struct Hardware<'bound> {
 }
 
 impl<'bound> Hardware<'bound> {
-    /// Shakes hands with the device, but does not start it.
+    /// Shakes hands with the device and allocates its vectors, but does not start it.
     pub(crate) fn new(
         sleepable: Sleepable,
         pdev: &'bound pci::Device<Bound>,
         events: DeviceEvents,
-    ) -> Result<Arc<Self>> {
-        let link = Link::new(pdev, sleepable)?;
+    ) -> Result<(Arc<Self>, Vectors<'bound>)> {
+        let mut link = Link::new(pdev, sleepable)?;
         let (version, caps) = (link.version, link.handshake()?);
         let roce = limits::roce_version(version, &caps).inspect_err(|_| {
             let (mode, types) = (caps.mode, caps.gid_types);
@@ -83,9 +94,13 @@ impl<'bound> Hardware<'bound> {
         })?;
 
         let extensions = link.negotiate(caps.device_cap_flags2, EXTENSIONS);
-        let large_fast_registration =
-            (extensions & abi::EXT_LARGE_FAST_REG != 0).then(|| link.fast_registration_pages());
-        let limits = limits::attributes(version, &caps, large_fast_registration);
+        let has = |extension| extensions & extension != 0;
+        let raised = limits::Raised {
+            fast_registration_pages: has(abi::EXT_LARGE_FAST_REG)
+                .then(|| link.fast_registration_pages()),
+            region_pages: has(abi::EXT_LARGE_MR).then(|| link.region_pages()),
+        };
+        let limits = limits::attributes(version, &caps, raised);
         let contexts = link.doorbell_pages().min(caps.max_uar as usize);
         if let Some(what) = limits::lack(&limits, &caps, contexts) {
             dev_err!(pdev, "unsupported device: it has no {what}\n");
@@ -95,6 +110,13 @@ impl<'bound> Hardware<'bound> {
             pdev,
             "device version {version}, extensions {extensions:#x}\n"
         );
+
+        let wanted = match has(abi::EXT_CQ_VECTORS) {
+            true => link.completion_vectors().min(kernel::cpu::nr_cpu_ids()),
+            false => 1,
+        };
+        let vectors = interrupt::allocate(pdev, wanted)?;
+        link.add_notification_rings(sleepable, vectors.count() - abi::INTR_VECTOR_CQ)?;
 
         let hardware = try_pin_init!(Self {
             registry <- Registry::new(&limits, contexts),
@@ -107,7 +129,7 @@ impl<'bound> Hardware<'bound> {
             extensions,
             mac: Atomic::new(NO_MAC),
         });
-        Arc::pin_init(hardware, GFP_KERNEL)
+        Ok((Arc::pin_init(hardware, GFP_KERNEL)?, vectors))
     }
 
     pub(crate) fn dev(&self) -> &'bound Device<Bound> {
@@ -120,8 +142,14 @@ impl<'bound> Hardware<'bound> {
         self.extensions & extension != 0
     }
 
-    pub(crate) fn set_mac(&self, _: Sleepable, mac: MacAddress) {
-        self.channel.between_commands(|| self.link.set_mac(mac));
+    /// Takes note of the address and the MTU of the paired net device.
+    pub(crate) fn follow(&self, _: Sleepable, netdev: &net::Device) {
+        let (mac, mtu) = (netdev.mac_address(), netdev.mtu());
+        // VMware's device learns both from its hypervisor.
+        if self.has(abi::EXT_LINK) {
+            self.channel
+                .between_commands(|| self.link.describe_netdev(mac, mtu));
+        }
         self.mac.store(pack(mac), Relaxed);
     }
 
@@ -171,18 +199,19 @@ impl<'bound> Hardware<'bound> {
         )
     }
 
-    /// Destroys an object. Afterwards the device does not use its memory, whatever it answered.
-    pub(crate) fn destroy(&self, sleepable: Sleepable, opcode: u32, handle: u32) {
+    /// Destroys an object. If it `has_memory`, the device stops using that whatever it answers.
+    pub(crate) fn destroy(
+        &self,
+        sleepable: Sleepable,
+        (opcode, handle): (u32, u32),
+        has_memory: bool,
+    ) -> Result {
         let command = abi::Destroy {
             pd_handle: handle,
             ..Default::default()
         };
-        let _: Result = self.run(
-            sleepable,
-            (opcode, command),
-            false,
-            Some("destroy its object"),
-        );
+        let vital = has_memory.then_some("destroy its object");
+        self.run(sleepable, (opcode, command), false, vital)
     }
 
     /// Runs a command. If it has a `vital` task, the device has failed unless it does that.

@@ -8,10 +8,12 @@ use crate::{
     link::EventRing, //
 };
 use kernel::{
+    device::Bound,
     irq::{
         self,
         IrqReturn, //
     },
+    pci,
     prelude::*,
     sync::Arc, //
 };
@@ -34,41 +36,44 @@ const MAX_ROUNDS: usize = 8;
 
 struct Handler<'bound> {
     hardware: Arc<Hardware<'bound>>,
-    serve: fn(&Hardware<'_>),
+    vector: usize,
 }
 
 impl irq::Handler for Handler<'_> {
     fn handle(&self) -> IrqReturn {
-        (self.serve)(&self.hardware);
+        let (hardware, link) = (&*self.hardware, &self.hardware.link);
+        match self.vector {
+            abi::INTR_VECTOR_RESPONSE => hardware.channel.interrupt(),
+            abi::INTR_VECTOR_ASYNC => drain(hardware, &link.events, report),
+            vector => {
+                if let Some(ring) = link.notifications.get(vector - abi::INTR_VECTOR_CQ) {
+                    drain(hardware, ring, notify);
+                }
+            }
+        }
         IrqReturn::Handled
     }
 }
 
-/// Serves all of the device's vectors. With fewer, completions would never be announced.
+/// Allocates the vectors, with up to `completions` for those. Without one they go unannounced.
+pub(crate) fn allocate(pdev: &pci::Device<Bound>, completions: u32) -> Result<Vectors<'_>> {
+    Vectors::msix(
+        pdev,
+        abi::MAX_INTERRUPTS,
+        abi::MAX_INTERRUPTS - 1 + completions,
+    )
+    .inspect_err(|error| dev_err!(pdev, "cannot get three MSI-X vectors: {error:?}\n"))
+}
+
+/// Serves all of the `vectors`.
 pub(crate) fn request<'bound>(
     scope: &mut Scope<'bound>,
     hardware: &Arc<Hardware<'bound>>,
+    vectors: &Vectors<'bound>,
 ) -> Result {
-    let vectors = Vectors::msix(hardware.link.pdev, abi::MAX_INTERRUPTS, abi::MAX_INTERRUPTS)?;
-    let mut request = |index, serve| {
-        vectors.request(
-            scope,
-            index,
-            crate::NAME,
-            Handler {
-                hardware: hardware.clone(),
-                serve,
-            },
-        )
-    };
-    request(abi::INTR_VECTOR_RESPONSE, |hardware| {
-        hardware.channel.interrupt()
-    })?;
-    request(abi::INTR_VECTOR_ASYNC, |hardware| {
-        drain(hardware, &hardware.link.events, report)
-    })?;
-    request(abi::INTR_VECTOR_CQ, |hardware| {
-        drain(hardware, &hardware.link.notifications, notify)
+    (0..vectors.count()).try_for_each(|vector| {
+        let hardware = hardware.clone();
+        vectors.request(scope, vector, crate::NAME, Handler { hardware, vector })
     })
 }
 

@@ -39,14 +39,20 @@ pub(crate) fn roce_version(version: u32, caps: &DeviceCaps) -> Result<roce::Vers
     }
 }
 
+/// The limits of the extensions that were agreed on.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Raised {
+    pub(crate) fast_registration_pages: Option<u32>,
+    pub(crate) region_pages: Option<u32>,
+}
+
+/// Returns how many bytes fit into `pages`, wherever in the first they start.
+fn unaligned_size(pages: usize) -> u64 {
+    pages.saturating_sub(1) as u64 * abi::PAGE_SIZE as u64 + 1
+}
+
 /// Returns the limits that the driver advertises and enforces.
-///
-/// `large_fast_registration` is the limit of that extension, if it was agreed on.
-pub(crate) fn attributes(
-    version: u32,
-    caps: &DeviceCaps,
-    large_fast_registration: Option<u32>,
-) -> Attributes {
+pub(crate) fn attributes(version: u32, caps: &DeviceCaps, raised: Raised) -> Attributes {
     const ATOMICS: u8 = abi::ATOMIC_OP_COMP_SWAP | abi::ATOMIC_OP_FETCH_ADD;
     const FAST_REGISTRATION: u8 =
         abi::BMME_FLAG_LOCAL_INV | abi::BMME_FLAG_REMOTE_INV | abi::BMME_FLAG_FAST_REG_WR;
@@ -68,12 +74,15 @@ pub(crate) fn attributes(
     limits.hardware_version = caps.hw_ver;
     limits.capabilities = capabilities(caps.device_cap_flags);
     limits.atomics = caps.atomic_ops & ATOMICS == ATOMICS;
-    limits.page_sizes = caps.page_size_cap | abi::PAGE_SIZE as u64;
-    limits.max_mr_size = caps
-        .max_mr_size
-        .min(u64::from(MAX_PAGES) * abi::PAGE_SIZE as u64);
+    // Page directories have no other size, whatever `page_size_cap` says. ESXi's is no mask.
+    limits.page_sizes = abi::PAGE_SIZE as u64;
+    limits.max_mr_size = match raised.region_pages {
+        Some(pages) => unaligned_size(abi::DEEP_DIR_MAX_PAGES.min(pages as usize)),
+        None => unaligned_size(abi::PAGE_DIR_MAX_PAGES).min(caps.max_mr_size),
+    };
     if caps.bmme_flags & FAST_REGISTRATION == FAST_REGISTRATION {
-        limits.max_fast_registration_pages = large_fast_registration
+        limits.max_fast_registration_pages = raised
+            .fast_registration_pages
             .unwrap_or(fast_registration_pages)
             .min(MAX_PAGES);
     }
@@ -179,18 +188,23 @@ mod tests {
     #[test]
     fn absurd_limits_are_cut_down() -> Result {
         let caps = DeviceCaps::read_from_bytes(&[0xff; size_of::<DeviceCaps>()]).or(Err(EINVAL))?;
-        let limits = attributes(20, &caps, None);
+        let limits = attributes(20, &caps, Raised::default());
         assert_eq!(
             (limits.max_qp, limits.max_send_sge, limits.max_read_sge),
             (0xffff, 128, 128)
         );
         assert_eq!(
             (limits.max_mr_size, limits.max_fast_registration_pages),
-            (1 << 30, 128)
+            ((1 << 30) - 4095, 128)
         );
+        let raised = Raised {
+            fast_registration_pages: Some(4096),
+            region_pages: Some(u32::MAX),
+        };
+        let limits = attributes(20, &caps, raised);
         assert_eq!(
-            attributes(20, &caps, Some(4096)).max_fast_registration_pages,
-            4096
+            (limits.max_mr_size, limits.max_fast_registration_pages),
+            ((1 << 39) - 4095, 4096)
         );
         Ok(())
     }
@@ -203,7 +217,7 @@ mod tests {
             bmme_flags: 7,
             ..Default::default()
         };
-        let (old, new) = (attributes(17, &caps, None), attributes(18, &caps, None));
+        let [old, new] = [17, 18].map(|version| attributes(version, &caps, Raised::default()));
         assert_eq!(
             (old.max_read_sge, old.max_fast_registration_pages),
             (16, 128)

@@ -35,7 +35,7 @@ use rdma::{
     Sleepable, //
 };
 
-const REGISTERS_SIZE: usize = abi::REG_EXT_FAST_REG_PAGES + size_of::<u32>();
+const REGISTERS_SIZE: usize = abi::REG_EXT_CQ_VECTORS + size_of::<u32>();
 
 /// A write to the kernel's doorbell page.
 #[derive(Clone, Copy)]
@@ -94,7 +94,8 @@ pub(crate) struct Link<'bound> {
     pub(crate) command: Buffer<'bound>,
     pub(crate) response: Buffer<'bound>,
     pub(crate) events: EventRing<'bound, abi::Event>,
-    pub(crate) notifications: EventRing<'bound, abi::Notification>,
+    /// One for each completion vector.
+    pub(crate) notifications: KVec<EventRing<'bound, abi::Notification>>,
 }
 
 impl<'bound> Link<'bound> {
@@ -110,7 +111,7 @@ impl<'bound> Link<'bound> {
             command: page()?,
             response: page()?,
             events: EventRing::new(pdev, sleepable)?,
-            notifications: EventRing::new(pdev, sleepable)?,
+            notifications: kernel::kvec![EventRing::new(pdev, sleepable)?]?,
         })
     }
 
@@ -129,7 +130,7 @@ impl<'bound> Link<'bound> {
             cmd_slot_dma: self.command.dma_address(),
             resp_slot_dma: self.response.dma_address(),
             async_ring_pages: self.events.pages(),
-            cq_ring_pages: self.notifications.pages(),
+            cq_ring_pages: self.notifications.first().ok_or(EINVAL)?.pages(),
             uar_pfn64: self.doorbell_frame(0)?,
             ..Default::default()
         };
@@ -158,6 +159,28 @@ impl<'bound> Link<'bound> {
     /// Returns the limit of the extension for large fast registrations.
     pub(crate) fn fast_registration_pages(&self) -> u32 {
         self.registers.read32(abi::REG_EXT_FAST_REG_PAGES)
+    }
+
+    /// Returns the most pages in a region, by the extension for large ones.
+    pub(crate) fn region_pages(&self) -> u32 {
+        self.registers.read32(abi::REG_EXT_MR_PAGES)
+    }
+
+    /// Returns the most completion vectors, by the extension for those.
+    pub(crate) fn completion_vectors(&self) -> u32 {
+        let offered = self.registers.read32(abi::REG_EXT_CQ_VECTORS);
+        offered.clamp(1, abi::MAX_CQ_VECTORS)
+    }
+
+    /// Lists rings for `count` completion vectors in all. The device reads them as it starts.
+    pub(crate) fn add_notification_rings(&mut self, sleepable: Sleepable, count: usize) -> Result {
+        for index in 0..count - 1 {
+            let ring = EventRing::new(self.pdev, sleepable)?;
+            let offset = abi::NOTIFICATION_RINGS_OFFSET + index * size_of::<abi::RingPages>();
+            self.shared.write(offset, ring.pages())?;
+            self.notifications.push(ring, GFP_KERNEL)?;
+        }
+        Ok(())
     }
 
     /// Returns the number of doorbell pages. The first is the kernel's.
@@ -217,7 +240,9 @@ impl<'bound> Link<'bound> {
         self.error()
     }
 
-    pub(crate) fn set_mac(&self, [a, b, c, d, e, f]: MacAddress) {
+    /// Tells a device that has the extension for it what its net device is like.
+    pub(crate) fn describe_netdev(&self, [a, b, c, d, e, f]: MacAddress, mtu: u32) {
+        self.registers.write32(mtu, abi::REG_EXT_LINK_MTU);
         self.registers
             .write32(u32::from_le_bytes([a, b, c, d]), abi::REG_MACL);
         self.registers

@@ -92,12 +92,18 @@ impl<'bound> mr::Operations<Pvrdma<'bound>> for Mr<'bound> {
 
         // The device takes the offset into the first page from the iova.
         let offset = address % PAGE_SIZE;
-        let fits = (1..=hardware.limits.max_mr_size).contains(&len);
+        // The advertised size fits at any offset. A directory of two levels is full at a gibibyte.
+        let most = match hardware.has(abi::EXT_LARGE_MR) {
+            true => hardware.limits.max_mr_size,
+            false => {
+                (abi::PAGE_DIR_MAX_PAGES as u64 * PAGE_SIZE - offset).min(hardware.caps.max_mr_size)
+            }
+        };
+        let fits = (1..=most).contains(&len);
         if !fits || iova % PAGE_SIZE != offset || iova.checked_add(len - 1).is_none() {
             return Err(EINVAL);
         }
         let pages = (offset + len).div_ceil(PAGE_SIZE).try_into()?;
-        PageDirectory::check_len(pages)?;
 
         let umem = Umem::pin(hardware.dev(), udata, address, len, access)?;
         let directory = PageDirectory::of(hardware.dev(), udata.sleepable(), pages, umem.pages())?;

@@ -3,6 +3,7 @@
 //! Page directories, by which the device finds the pages of a queue or a region.
 
 use crate::abi::{
+    DEEP_DIR_MAX_PAGES,
     PAGE_DIR_MAX_PAGES,
     PAGE_SIZE, //
 };
@@ -28,9 +29,12 @@ const ADDRESS_SIZE: usize = size_of::<u64>();
 
 /// A page of addresses of tables, each a page of addresses of pages.
 ///
-/// The device can change both, so the driver only ever writes to them.
+/// A region that outgrows that has a level of such pages in between, by the extension for it.
+///
+/// The device can change them all, so the driver only ever writes to them.
 pub(crate) struct PageDirectory<'bound> {
     root: Buffer<'bound>,
+    middle: Pages<'bound>,
     tables: Pages<'bound>,
     len: usize,
 }
@@ -42,13 +46,29 @@ impl<'bound> PageDirectory<'bound> {
         sleepable: Sleepable,
         len: usize,
     ) -> Result<Self> {
-        Self::check_len(len)?;
+        if !(1..=DEEP_DIR_MAX_PAGES).contains(&len) {
+            return Err(EINVAL);
+        }
         let root = Buffer::new(dev, sleepable, PAGE_SIZE)?;
         let tables = Pages::new(dev, sleepable, len * ADDRESS_SIZE)?;
-        for (index, table) in tables.dma_addresses().enumerate() {
-            root.write(index * ADDRESS_SIZE, table)?;
+        let mut directory = Self {
+            root,
+            middle: Pages::default(),
+            tables,
+            len,
+        };
+
+        let mut below_root = &directory.tables;
+        if len > PAGE_DIR_MAX_PAGES {
+            let tables = directory.tables.dma_addresses();
+            directory.middle = Pages::new(dev, sleepable, tables.len() * ADDRESS_SIZE)?;
+            directory.middle.fill(tables)?;
+            below_root = &directory.middle;
         }
-        Ok(Self { root, tables, len })
+        for (index, page) in below_root.dma_addresses().enumerate() {
+            directory.root.write(index * ADDRESS_SIZE, page)?;
+        }
+        Ok(directory)
     }
 
     /// Creates a directory of the `len` pages at `addresses`.
@@ -63,7 +83,7 @@ impl<'bound> PageDirectory<'bound> {
         (count == len).then_some(directory).ok_or(EINVAL)
     }
 
-    /// Refuses a number of pages that no directory can hold, before anything is spent on them.
+    /// Refuses a number of pages that no queue can have, before anything is spent on them.
     pub(crate) fn check_len(len: usize) -> Result {
         (1..=PAGE_DIR_MAX_PAGES)
             .contains(&len)
@@ -83,7 +103,7 @@ impl<'bound> PageDirectory<'bound> {
     }
 
     pub(crate) fn page_count(&self) -> u32 {
-        // CAST: `check_len` has bounded it.
+        // CAST: `new` has bounded it.
         self.len as u32
     }
 }
@@ -105,6 +125,22 @@ mod tests {
             assert_eq!(directory.root.read(16), Ok(0u64));
             assert_eq!(directory.tables.read(511 * 8), Ok(0x1_001f_f000u64));
             assert_eq!(directory.tables.read(4096), Ok(0x1_0020_0000u64));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_third_level_starts_above_a_gibibyte() -> Result {
+        with_device(|scope| {
+            let new = |len| PageDirectory::new(scope.device(), Sleepable::claim(), len);
+            let flat = new(PAGE_DIR_MAX_PAGES)?;
+            assert_eq!(flat.root.read(511 * 8), flat.tables.dma_address(511 * 4096));
+
+            let deep = new(PAGE_DIR_MAX_PAGES + 1)?;
+            assert_eq!(deep.root.read(8), deep.middle.dma_address(4096));
+            assert_eq!(deep.root.read(16), Ok(0u64));
+            assert_eq!(deep.middle.read(4096), deep.tables.dma_address(512 * 4096));
+            assert_eq!(new(DEEP_DIR_MAX_PAGES + 1).err(), Some(EINVAL));
             Ok(())
         })
     }
@@ -132,7 +168,7 @@ mod tests {
     }
 
     #[test]
-    fn a_directory_holds_one_page_to_a_gibibyte() {
+    fn a_queue_has_one_page_to_a_gibibyte() {
         assert_eq!(PageDirectory::check_len(0), Err(EINVAL));
         assert_eq!(PageDirectory::check_len(1), Ok(()));
         assert_eq!(PageDirectory::check_len(262_144), Ok(()));

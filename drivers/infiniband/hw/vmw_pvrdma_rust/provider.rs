@@ -119,6 +119,7 @@ pub(crate) fn register<'bound>(
     config.firmware = &firmware;
     config.gid_table_len = table_len(port.gid_tbl_len, caps.gid_tbl_len)?;
     config.pkey_table_len = table_len(port.pkey_tbl_len.into(), caps.max_pkeys.into())?;
+    config.completion_vectors = hardware.link.notifications.len().try_into()?;
     config.files = FILES;
 
     let pdev = hardware.link.pdev;
@@ -156,10 +157,13 @@ impl<'bound> device::Provider for Pvrdma<'bound> {
     const ABI_VERSION: u32 = abi::UVERBS_ABI_VERSION;
 
     fn query_device(&self, _: Sleepable, udata: Option<Udata<'_>>) -> Result<device::Attributes> {
+        let mut limits = self.hardware.limits;
         if let Some(udata) = udata {
             udata.exchange_nothing()?;
+            // That capability includes sends with invalidation, which the provider cannot post.
+            limits.max_fast_registration_pages = 0;
         }
-        Ok(self.hardware.limits)
+        Ok(limits)
     }
 
     fn query_port(&self, sleepable: Sleepable, _port: u32) -> Result<port::Attributes> {
@@ -212,8 +216,8 @@ impl roce::Operations for Pvrdma<'_> {
         event: net::Event,
     ) {
         match event {
-            net::Event::Register | net::Event::ChangeAddress => {
-                self.hardware.set_mac(sleepable, netdev.mac_address());
+            net::Event::Register | net::Event::ChangeAddress | net::Event::ChangeMtu => {
+                self.hardware.follow(sleepable, netdev);
             }
             net::Event::Up => self.hardware.resume(sleepable),
             _ => {}
@@ -225,9 +229,12 @@ impl roce::Operations for Pvrdma<'_> {
         // The device has always been told this, whatever the port's MTU.
         const MTU: u32 = 1024;
 
+        let hardware = &self.hardware;
+        // VLAN 0 only carries priorities.
+        let vlan = entry.vlan.filter(|&id| id != 0);
         let command = abi::CreateBind {
             mtu: MTU,
-            vlan: NO_VLAN,
+            vlan: vlan.map_or(NO_VLAN, u32::from),
             index: entry.index.into(),
             new_gid: entry.gid.0,
             gid_type: match entry.version {
@@ -236,7 +243,22 @@ impl roce::Operations for Pvrdma<'_> {
             },
             reserved: [0; 3],
         };
-        self.hardware.execute(sleepable, command)
+        if hardware.has(abi::EXT_LINK) {
+            // The port's own address can change before the core has made its GIDs anew.
+            let mac = Some(entry.mac).filter(|&mac| !hardware.is_own_mac(mac));
+            let command = abi::LinkBind {
+                base: command,
+                mac: mac.unwrap_or_default(),
+                reserved: [0; 2],
+            };
+            hardware.execute(sleepable, command)
+        } else if vlan.is_some() {
+            // Its frames would go untagged, and its connections would hang.
+            hardware.complain(fmt!("the device has no VLANs"));
+            Err(EOPNOTSUPP)
+        } else {
+            hardware.execute(sleepable, command)
+        }
     }
 
     fn remove_gid(&self, sleepable: Sleepable, entry: &roce::GidEntry) {

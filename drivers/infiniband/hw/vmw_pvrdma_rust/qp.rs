@@ -65,11 +65,13 @@ use rdma::{
     Udata, //
 };
 
-/// Packets have 24 bits for the number of a queue pair, and the lowest two are for management.
-fn is_number_of(kind: Type, number: u32) -> bool {
+/// Returns the number by which peers know a queue pair that the device has `given` one.
+fn number_of(kind: Type, given: u32) -> Option<u32> {
     match kind {
-        Type::Gsi => number == 1,
-        _ => (2..1 << 24).contains(&number),
+        // The standard fixes this one, whatever the device calls it.
+        Type::Gsi => Some(1),
+        // Packets have 24 bits for it, and the lowest two numbers are for management.
+        _ => (2..1 << 24).contains(&given).then_some(given),
     }
 }
 
@@ -234,13 +236,13 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
             let id = |it: &abi::CreatedQp| if has_handles { it.qp_handle } else { it.qpn };
             let (mut handle, created) =
                 Handle::create(hardware, caller.sleepable(), Kind::Qp, command, id)?;
-            if !is_number_of(kind, created.qpn) {
+            let Some(number) = number_of(kind, created.qpn) else {
                 hardware.complain(fmt!("a new QP was given the number {:#x}", created.qpn));
                 return Err(EIO);
-            }
+            };
             handle.listen(Listener::Qp(request.events))?;
             caller.respond(&abi::QpResponse {
-                qpn: created.qpn,
+                qpn: number,
                 qp_handle: handle.id,
             })?;
 
@@ -250,7 +252,7 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
                 rings,
                 queues,
                 kind,
-                number: created.qpn,
+                number,
                 state <- new_mutex!(State::Reset, "vmw_pvrdma_rust::Qp"),
                 failed: Atomic::new(false),
                 qkey: Atomic::new(0),

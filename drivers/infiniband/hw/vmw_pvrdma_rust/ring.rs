@@ -58,6 +58,13 @@ impl Shape {
         })
     }
 
+    /// Returns the shape with `depth`, if that is no smaller and the same pages hold it.
+    pub(crate) fn deepened(self, depth: u32) -> Option<Self> {
+        let deeper = Self::new(depth, self.stride as usize).ok()?;
+        (deeper.depth == depth && depth >= self.depth && deeper.pages() == self.pages())
+            .then_some(deeper)
+    }
+
     /// Returns the number of pages that the entries take.
     pub(crate) fn pages(&self) -> usize {
         (self.depth as usize * self.stride as usize).div_ceil(PAGE_SIZE)
@@ -106,6 +113,13 @@ impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
             index_mask: 2 * shape.depth - 1,
             quiet_mask: if quiet { u32::MAX } else { 0 },
         })
+    }
+
+    /// Gives an unused ring another depth, which its pages must hold.
+    pub(crate) fn set_depth(&mut self, sleepable: Sleepable, depth: u32) -> Result {
+        self.slots.resize(sleepable, depth)?;
+        (self.depth, self.index_mask) = (depth, 2 * depth - 1);
+        Ok(())
     }
 
     /// Returns the DMA addresses of the pages of the entries.

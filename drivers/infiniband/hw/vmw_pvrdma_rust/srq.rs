@@ -52,6 +52,9 @@ impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
         request: srq::Request<'_, Pvrdma<'bound>>,
     ) -> impl PinInit<Self, Error> {
         let (hardware, limits) = (&provider.hardware, &provider.hardware.limits);
+        if caller.context().is_none() && !hardware.has(abi::EXT_KERNEL_SRQ) {
+            return Err(EOPNOTSUPP);
+        }
         let layout = Layout::new::<abi::ReceiveWqe>(
             (request.capacity.max_wr, limits.max_srq_wr),
             (request.capacity.max_sge, limits.max_srq_sge),

@@ -82,9 +82,8 @@ impl support::pci::Driver for Driver {
         }
 
         let device = Unregistered::new(sleepable)?;
-        let hardware = hardware::Hardware::new(sleepable, pdev, device.events())?;
-        interrupt::request(scope, &hardware)
-            .inspect_err(|error| dev_err!(pdev, "cannot get three MSI-X vectors: {error:?}\n"))?;
+        let (hardware, vectors) = hardware::Hardware::new(sleepable, pdev, device.events())?;
+        interrupt::request(scope, &hardware, &vectors)?;
         hardware.link.activate()?;
         provider::register(scope, sleepable, device, hardware)
     }

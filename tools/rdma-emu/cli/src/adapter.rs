@@ -5,7 +5,7 @@
 use std::time::Instant;
 
 use rdma_emu_efa::Efa;
-use rdma_emu_faults::wire::{Impairment, is_looped_back};
+use rdma_emu_faults::wire::{Frame, Impairment, is_looped_back};
 use rdma_emu_pci::{Bus, Function};
 use rdma_emu_port::Port;
 use rdma_emu_pvrdma::Pvrdma;
@@ -21,6 +21,11 @@ pub(crate) trait Adapter: Function {
 
     /// Takes in a frame from the wire, or returns `false` to leave it to the NIC.
     fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool;
+
+    /// Takes in a frame that the device sent to itself.
+    fn receive_own(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &Frame) {
+        self.receive(bus, link, now, &frame.bytes);
+    }
 
     /// Looks for requests whose doorbells have not come, and returns whether it found new ones.
     fn watch(&mut self, _bus: &Bus) -> bool {
@@ -45,7 +50,11 @@ impl Adapter for Pvrdma {
     }
 
     fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool {
-        Pvrdma::receive(self, bus, link, now, frame)
+        Pvrdma::receive(self, bus, link, now, (frame, None))
+    }
+
+    fn receive_own(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &Frame) {
+        Pvrdma::receive(self, bus, link, now, (&frame.bytes, frame.local_sender));
     }
 
     fn watch(&mut self, bus: &Bus) -> bool {
@@ -84,10 +93,10 @@ impl Wire<'_> {
     pub(crate) fn release(&mut self, adapter: &mut impl Adapter, bus: &Bus) {
         let now = self.now;
         while let Some(frame) = self.impairment.leave(now) {
-            if is_looped_back(&frame) {
-                adapter.receive(bus, self, now, &frame);
+            if frame.local_sender.is_some() || is_looped_back(&frame.bytes) {
+                adapter.receive_own(bus, self, now, &frame);
             } else {
-                self.port.send(&frame);
+                self.port.send(&frame.bytes);
             }
         }
     }
@@ -99,7 +108,12 @@ impl Link for Wire<'_> {
         if !self.impairment.is_active() && !is_looped_back(frame) {
             return self.port.send(frame);
         }
-        self.impairment.enter(self.now, frame);
+        self.impairment.enter(self.now, frame, None);
+        true
+    }
+
+    fn loop_back(&mut self, frame: &[u8], sender: u32) -> bool {
+        self.impairment.enter(self.now, frame, Some(sender));
         true
     }
 

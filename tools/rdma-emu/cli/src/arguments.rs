@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use rdma_emu_port::Uplink;
-use rdma_emu_pvrdma::{Features, Options, abi};
+use rdma_emu_pvrdma::{Features, Options, Profile, abi};
 use rdma_emu_srd::wire::MAX_PAYLOAD;
 use rdma_emu_transport::Mtu;
 use rdma_emu_transport::wire::{Mac, Version};
@@ -104,6 +104,16 @@ pub(crate) struct PvrdmaArguments {
     /// Extensions not to offer, separated by commas
     #[arg(long, value_name = "EXTENSION", value_delimiter = ',')]
     disable: Vec<Extension>,
+
+    /// How to behave where the C driver leaves a device the choice
+    #[arg(long, value_name = "PROFILE", default_value = "default")]
+    profile: PvrdmaProfile,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PvrdmaProfile {
+    Default,
+    Esxi,
 }
 
 #[derive(Args)]
@@ -125,7 +135,7 @@ pub(crate) struct EfaArguments {
     out_of_order: bool,
 
     /// How to behave where the C driver leaves a device the choice
-    #[arg(long, value_name = "PROFILE", default_value = "default", hide = true)]
+    #[arg(long, value_name = "PROFILE", default_value = "default")]
     profile: EfaProfile,
 }
 
@@ -159,6 +169,10 @@ enum Extension {
     Loopback,
     Uc,
     QuietDoorbells,
+    Link,
+    KernelSrq,
+    LargeMr,
+    CqVectors,
     All,
 }
 
@@ -190,8 +204,16 @@ impl PvrdmaArguments {
             Extension::Loopback => Features::LOOPBACK,
             Extension::Uc => Features::UC,
             Extension::QuietDoorbells => Features::QUIET_DOORBELLS,
+            Extension::Link => Features::LINK,
+            Extension::KernelSrq => Features::KERNEL_SRQ,
+            Extension::LargeMr => Features::LARGE_MR,
+            Extension::CqVectors => Features::CQ_VECTORS,
             Extension::All => Features::all(),
         });
+        let (profile, offered) = match self.profile {
+            PvrdmaProfile::Default => (Profile::Default, Features::all()),
+            PvrdmaProfile::Esxi => (Profile::Esxi, Features::empty()),
+        };
         Ok(Options {
             mac: self.common.mac,
             version: self.device_version,
@@ -201,7 +223,8 @@ impl PvrdmaArguments {
                 Version::V1
             },
             mtu: self.mtu,
-            features: Features::all() - disabled.collect(),
+            features: offered - disabled.collect(),
+            profile,
         })
     }
 }

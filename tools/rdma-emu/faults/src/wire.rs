@@ -34,14 +34,22 @@ pub fn is_looped_back(frame: &[u8]) -> bool {
     frame.get(..MAC_SIZE) == frame.get(MAC_SIZE..2 * MAC_SIZE)
 }
 
+/// A frame on its way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub bytes: Vec<u8>,
+    /// The QP that sent it to its own port. No header says so, and a receiver has to know.
+    pub local_sender: Option<u32>,
+}
+
 /// A stretch of wire that frames enter, and may leave. It has no clock of its own.
 pub struct Impairment {
     faults: Faults,
     /// By when they leave, and then by when they came.
-    under_way: BTreeMap<(Instant, u64), Vec<u8>>,
+    under_way: BTreeMap<(Instant, u64), Frame>,
     entered: u64,
     /// Frames that wait to be overtaken, and until when.
-    lagging: Vec<Vec<u8>>,
+    lagging: Vec<Frame>,
     patience: Option<Instant>,
     bytes: usize,
 }
@@ -73,26 +81,29 @@ impl Impairment {
     }
 
     /// Takes an Ethernet frame from the device.
-    pub fn enter(&mut self, now: Instant, frame: &[u8]) {
+    pub fn enter(&mut self, now: Instant, frame: &[u8], local_sender: Option<u32>) {
         let fires = |kind| self.faults.fire(kind).is_some();
         let bits = 8 * ETHERNET_HEADER_SIZE..8 * frame.len();
         if fires(&LINK_DOWN) || fires(&LOSS) || bits.is_empty() || self.bytes >= MAX_BYTES {
             return;
         }
-        let mut frame = frame.to_vec();
+        let mut frame = Frame {
+            bytes: frame.to_vec(),
+            local_sender,
+        };
         if let Some(mut hit) = self.faults.fire(&CORRUPT) {
             let bit = hit.rng.usize(bits);
-            frame[bit / 8] ^= 1 << (bit % 8);
+            frame.bytes[bit / 8] ^= 1 << (bit % 8);
         }
         let delay = self.faults.fire(&DELAY);
         let delay = delay.map_or(0, |hit| hit.value("ms").unwrap_or(DEFAULT_DELAY_MS));
         let due = now + Duration::from_millis(delay);
 
         if self.faults.fire(&DUPLICATE).is_some() {
-            self.bytes += frame.len();
+            self.bytes += frame.bytes.len();
             self.schedule(due, frame.clone());
         }
-        self.bytes += frame.len();
+        self.bytes += frame.bytes.len();
         if self.faults.fire(&REORDER).is_some() {
             self.lagging.push(frame);
             self.patience.get_or_insert(due + REORDER_PATIENCE);
@@ -103,13 +114,13 @@ impl Impairment {
     }
 
     /// Returns the next frame that has reached the far end.
-    pub fn leave(&mut self, now: Instant) -> Option<Vec<u8>> {
+    pub fn leave(&mut self, now: Instant) -> Option<Frame> {
         if let Some(due) = self.patience.filter(|&due| due <= now) {
             self.release_lagging(due);
         }
         let first = self.under_way.first_entry()?;
         let frame = (first.key().0 <= now).then(|| first.remove())?;
-        self.bytes -= frame.len();
+        self.bytes -= frame.bytes.len();
         Some(frame)
     }
 
@@ -119,7 +130,7 @@ impl Impairment {
         first.into_iter().chain(self.patience).min()
     }
 
-    fn schedule(&mut self, due: Instant, frame: Vec<u8>) {
+    fn schedule(&mut self, due: Instant, frame: Frame) {
         self.entered += 1;
         self.under_way.insert((due, self.entered), frame);
     }

@@ -59,6 +59,12 @@ impl GuestMemory {
         Ok(memory)
     }
 
+    /// Returns the size of the guest's memory, of which an IOMMU may show only a little.
+    pub fn size(&self) -> u64 {
+        let files = self.files.values().filter_map(Weak::upgrade);
+        files.map(|file| file.size() as u64).sum()
+    }
+
     /// Allows or forbids all access, as the bit in the PCI command register does.
     pub fn set_bus_master(&mut self, enabled: bool) {
         self.bus_master = enabled;

@@ -9,4 +9,4 @@ mod refusal;
 
 pub use handles::Handles;
 pub use leftovers::report_leftovers;
-pub use refusal::{Refusal, ensure};
+pub use refusal::{Refusal, ensure, report_unsupported};

@@ -2,6 +2,8 @@
 
 //! Why a device turns something down.
 
+use std::sync::{Mutex, PoisonError};
+
 use rdma_emu_memory::DmaFault;
 use rdma_emu_transport::ModifyError;
 
@@ -29,4 +31,20 @@ pub enum Refusal {
 /// Refuses for `reason` unless `condition` holds.
 pub fn ensure(condition: bool, reason: &'static str) -> Result<(), Refusal> {
     condition.then_some(()).ok_or(Refusal::Invalid(reason))
+}
+
+/// Logs that a request on QP `qpn` failed for want of `feature`, which its status cannot say.
+///
+/// Each feature is logged once, so that a guest cannot fill the host's disk.
+pub fn report_unsupported(qpn: u32, feature: &'static str) {
+    static REPORTED: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+
+    let mut reported = REPORTED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !reported.contains(&feature) {
+        reported.push(feature);
+        log::warn!(
+            "failed a request on QP {qpn}: {}",
+            Refusal::Unsupported(feature)
+        );
+    }
 }

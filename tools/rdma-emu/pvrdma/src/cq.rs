@@ -3,13 +3,12 @@
 //! Completion queues: their entries, and when they notify.
 
 use rdma_emu_memory::GuestMemory;
-use rdma_emu_transport::wire::{Atomic, Extra, Network};
+use rdma_emu_transport::wire::{Atomic, Extra, Network, Route};
 use rdma_emu_transport::{Operation, ReceiveCompletion, Received, SendCompletion, Status};
 use zerocopy::IntoBytes;
 
 use crate::abi::extension::{LargeCqe, WC_WITH_SOURCE_GID};
 use crate::abi::{self, Cqe};
-use crate::objects::KERNEL_CONTEXT;
 use crate::refusal::{Refusal, ensure};
 use crate::ring::ResultRing;
 
@@ -20,8 +19,17 @@ pub(crate) enum Arm {
     Any,
 }
 
+/// Who reads the completion of a datagram.
+#[derive(Clone, Copy)]
+pub(crate) enum Reader {
+    Kernel { knows_vlans: bool },
+    Process,
+}
+
 pub(crate) struct Cq {
     pub(crate) context: u32,
+    /// The completion vector, which exists.
+    pub(crate) vector: u8,
     /// The work queues that complete here.
     pub(crate) users: u32,
     pub(crate) failed: bool,
@@ -35,9 +43,10 @@ pub(crate) struct Cq {
 }
 
 impl Cq {
-    pub(crate) fn new(context: u32, ring: ResultRing, source_gid: bool) -> Self {
+    pub(crate) fn new(context: u32, vector: u8, ring: ResultRing, source_gid: bool) -> Self {
         Self {
             context,
+            vector,
             users: 0,
             failed: false,
             ring,
@@ -92,10 +101,11 @@ impl Cq {
         Ok(self.take_notification())
     }
 
+    /// Only a datagram has a `reader`.
     pub(crate) fn receive_entry(
         &self,
         completion: &ReceiveCompletion,
-        is_datagram: bool,
+        reader: Option<Reader>,
     ) -> LargeCqe {
         let mut entry = entry(
             completion.id,
@@ -130,19 +140,38 @@ impl Cq {
             Network::Ipv4 => abi::NETWORK_IPV4,
             Network::Ipv6 => abi::NETWORK_IPV6,
         };
-        if is_datagram {
-            cqe.wc_flags |= abi::WC_GRH;
-            // The stock provider passes flags on as they are, and to userspace these mean
-            // something else.
-            if self.context == KERNEL_CONTEXT {
-                cqe.wc_flags |= abi::WC_WITH_SMAC | abi::WC_WITH_NETWORK_HDR_TYPE;
-            }
+        if let Some(reader) = reader {
+            describe_datagram(cqe, &route, reader);
         }
         if self.source_gid {
             cqe.wc_flags |= WC_WITH_SOURCE_GID;
             entry.sgid = route.sgid.octets();
         }
         entry
+    }
+}
+
+/// Says where a datagram came from, in the terms of its `reader`.
+fn describe_datagram(cqe: &mut Cqe, route: &Route, reader: Reader) {
+    cqe.wc_flags |= abi::WC_GRH;
+    match reader {
+        Reader::Kernel { knows_vlans } => {
+            cqe.wc_flags |= abi::WC_WITH_SMAC | abi::WC_WITH_NETWORK_HDR_TYPE;
+            if let Some(vlan) = route.vlan.filter(|_| knows_vlans) {
+                cqe.wc_flags |= abi::WC_WITH_VLAN;
+                cqe.sl = vlan.priority;
+                cqe.reserved2[..2].copy_from_slice(&vlan.id.to_le_bytes());
+            }
+        }
+        // The stock provider passes flags on as they are, and to a process the kernel's mean
+        // something else. Software such as UCX looks for the header's type where mlx5 puts it.
+        Reader::Process => {
+            cqe.sl = match route.network {
+                Network::Grh => 0,
+                Network::Ipv6 => 1,
+                Network::Ipv4 => 2,
+            }
+        }
     }
 }
 

@@ -18,12 +18,12 @@ use crate::commands::Commands;
 use crate::cq::Arm;
 use crate::events::Events;
 use crate::faults::{BAD_CAPABILITY, register_value};
-use crate::limits::{MAX_MR, MAX_PAGES, MAX_UAR};
+use crate::limits::{self, MAX_CQ_VECTORS, MAX_MR, MAX_UAR};
 use crate::objects::{GuestQueues, KERNEL_CONTEXT, Objects};
 use crate::options::{DEVICE_ID, VENDOR_ID};
 use crate::refusal::{Refusal, ensure, errno};
 use crate::watch::Watcher;
-use crate::{Features, Options};
+use crate::{Features, Options, Profile};
 
 /// No doorbell says that a full event ring has room again, so the device looks this often.
 const EVENT_RETRY: Duration = Duration::from_millis(1);
@@ -44,6 +44,8 @@ pub struct Pvrdma {
     mac_low: u32,
     shared_low: u32,
     shared_address: Option<u64>,
+    /// The guest's, as it was when the region was shared.
+    memory_size: u64,
     /// `None` until the driver opts in.
     features: Option<Features>,
     error: u32,
@@ -63,6 +65,7 @@ impl Pvrdma {
             mac_low: mac_words(options.mac)[0],
             shared_low: 0,
             shared_address: None,
+            memory_size: 0,
             features: None,
             error: 0,
             interrupt_mask: !0,
@@ -88,12 +91,18 @@ impl Pvrdma {
         self.interrupt(bus, causes);
     }
 
-    /// Takes in a frame from the wire. Returns `false` if it is the NIC's instead.
-    pub fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool {
+    /// Takes in a frame, as [`Transport::receive`] does. Returns `false` if it is the NIC's instead.
+    pub fn receive(
+        &mut self,
+        bus: &Bus,
+        link: &mut dyn Link,
+        now: Instant,
+        (frame, local_sender): (&[u8], Option<u32>),
+    ) -> bool {
         let running = self.active.as_mut().filter(|active| !active.objects.halted);
         running.is_some_and(|active| {
             active.with_transport(&bus.memory, link, now, |transport, env| {
-                transport.receive(env, frame)
+                transport.receive(env, frame, local_sender)
             })
         })
     }
@@ -131,6 +140,11 @@ impl Pvrdma {
             .min()
     }
 
+    fn has(&self, feature: Features) -> bool {
+        self.features
+            .is_some_and(|features| features.contains(feature))
+    }
+
     fn interrupt(&mut self, bus: &mut Bus, causes: u32) {
         let pending = self.masked_causes | causes;
         self.unread_causes |= causes;
@@ -163,6 +177,13 @@ impl Pvrdma {
                 self.interrupt_mask = value;
                 self.interrupt(bus, 0);
             }
+            // The C driver never writes these, so nobody knows what VMware's device would do.
+            abi::REG_MACL | abi::REG_MACH if self.options.profile == Profile::Esxi => {
+                debug!("halted by a write to register {offset:#x}");
+                self.active
+                    .iter_mut()
+                    .for_each(|active| active.objects.halt());
+            }
             abi::REG_MACL => self.mac_low = value,
             abi::REG_MACH => {
                 let ([a, b, c, d], [e, f, ..]) = (self.mac_low.to_le_bytes(), value.to_le_bytes());
@@ -170,6 +191,12 @@ impl Pvrdma {
                 debug!("the MAC is {}", self.mac);
                 if let Some(active) = &mut self.active {
                     active.transport.port_mut().mac = self.mac;
+                }
+            }
+            extension::REG_LINK_MTU if self.has(Features::LINK) => {
+                debug!("the link's MTU is {value}");
+                if let Some(active) = &mut self.active {
+                    active.transport.port_mut().link_mtu = value as usize;
                 }
             }
             extension::REG_FEATURES
@@ -195,7 +222,7 @@ impl Pvrdma {
             hit.overwrite(capabilities.as_mut_bytes());
         }
         memory.write_value(caps, &capabilities)?;
-        self.shared_address = Some(address);
+        (self.shared_address, self.memory_size) = (Some(address), memory.size());
         Ok(())
     }
 
@@ -241,13 +268,20 @@ impl Pvrdma {
 
         let (features, budget) = (
             self.features.unwrap_or_default(),
-            PageBudget::new(MAX_PAGES),
+            PageBudget::new(limits::max_pages(self.memory_size)),
         );
-        let events = Events::new(memory, &budget, &shared, &self.faults)?;
+        let mut rings = Vec::new();
+        if features.contains(Features::CQ_VECTORS) {
+            let listed: [abi::RingPageInfo; MAX_CQ_VECTORS as usize - 1] =
+                memory.read_value(address.saturating_add(extension::NOTIFICATION_RINGS))?;
+            rings.extend(listed.into_iter().take_while(|ring| ring.num_pages != 0));
+        }
+        let events = Events::new(memory, &budget, (&shared, &rings), &self.faults)?;
+        let (profile, faults) = (self.options.profile, self.faults.clone());
         debug!("active at version {version} with {features:?}");
         self.active = Some(Active {
             shared,
-            objects: Objects::new(version, features, budget, events, self.faults.clone()),
+            objects: Objects::new((version, features), profile, budget, events, faults),
             transport: Transport::new(self.options.port(self.mac), Regions::new(MAX_MR)),
             event_retry: None,
         });
@@ -264,6 +298,7 @@ impl Pvrdma {
         } = active.ok_or(Refusal::Invalid("a command before activation"))?;
         let mut commands = Commands {
             options: &self.options,
+            max_region_pages: limits::max_region_pages(self.memory_size),
             memory: &bus.memory,
             shared,
             objects,
@@ -321,12 +356,8 @@ impl Active {
     ) -> Result<(), Refusal> {
         let (page, handle) = ((offset / PAGE_SIZE) as u32, value & abi::UAR_HANDLE_MASK);
         // The kernel may act for a process, but no process for another.
-        let check_owner = |context| {
-            ensure(
-                page == context || page == KERNEL_CONTEXT,
-                "it is another context's",
-            )
-        };
+        let is_kernel = page == KERNEL_CONTEXT || self.objects.passes_for_kernel(page);
+        let check_owner = |context| ensure(page == context || is_kernel, "it is another context's");
         match offset % PAGE_SIZE {
             abi::UAR_QP_OFFSET => {
                 let qpn = self.objects.qp_number(handle);
@@ -346,7 +377,7 @@ impl Active {
                 };
                 debug!("cq {handle}: armed for {arm:?}");
                 if cq.arm(memory, arm) {
-                    self.objects.events.notify(handle);
+                    self.objects.events.notify(cq.vector, handle);
                 }
             }
             _ => return Err(Refusal::Unsupported("that doorbell")),
@@ -378,7 +409,7 @@ impl Function for Pvrdma {
             bars
         },
         msix_bar: abi::PCI_RESOURCE_MSIX,
-        msix_vectors: abi::MAX_INTERRUPTS,
+        msix_vectors: abi::MAX_INTERRUPTS - 1 + MAX_CQ_VECTORS as u16,
     };
 
     fn read(&mut self, bar: usize, offset: u64) -> u32 {
@@ -396,6 +427,10 @@ impl Function for Pvrdma {
                 .features
                 .map_or(0, |features| extension::MAGIC | features.bits()),
             extension::REG_FAST_REG_PAGES => self.features.unwrap_or_default().max_fast_reg_pages(),
+            extension::REG_MR_PAGES if self.has(Features::LARGE_MR) => {
+                limits::max_region_pages(self.memory_size)
+            }
+            extension::REG_CQ_VECTORS if self.has(Features::CQ_VECTORS) => MAX_CQ_VECTORS,
             _ => 0,
         };
         register_value(&self.faults, offset, value)

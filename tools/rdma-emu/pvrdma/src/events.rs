@@ -47,6 +47,7 @@ impl EventRing {
             budget,
             address: info.pdir_dma,
             len: info.num_pages,
+            max_len: MAX_RING_PAGES,
         };
         Ok(Self {
             ring: ResultRing::new(&directory, depth, stride)?.exposed(faults, name),
@@ -80,16 +81,30 @@ impl EventRing {
 /// Events on their way to the driver.
 pub(crate) struct Events {
     asynchronous: EventRing,
-    notifications: EventRing,
+    /// One for each completion vector.
+    notifications: Vec<EventRing>,
 }
 
 impl Events {
+    /// `further` are the notification rings of completion vectors 1 and up.
     pub(crate) fn new(
         memory: &GuestMemory,
         budget: &PageBudget,
-        shared: &abi::SharedRegion,
+        (shared, further): (&abi::SharedRegion, &[abi::RingPageInfo]),
         faults: &Faults,
     ) -> Result<Self, Refusal> {
+        let notifications = [&shared.cq_ring_pages]
+            .into_iter()
+            .chain(further)
+            .map(|&info| {
+                EventRing::new(
+                    memory,
+                    budget,
+                    info,
+                    size_of::<u32>(),
+                    (faults, NOTIFICATIONS),
+                )
+            });
         Ok(Self {
             asynchronous: EventRing::new(
                 memory,
@@ -98,13 +113,7 @@ impl Events {
                 size_of::<abi::Eqe>(),
                 (faults, EVENTS),
             )?,
-            notifications: EventRing::new(
-                memory,
-                budget,
-                shared.cq_ring_pages,
-                size_of::<u32>(),
-                (faults, NOTIFICATIONS),
-            )?,
+            notifications: notifications.collect::<Result<_, _>>()?,
         })
     }
 
@@ -112,19 +121,28 @@ impl Events {
         self.asynchronous.post([event, handle]);
     }
 
-    pub(crate) fn notify(&mut self, cq: u32) {
-        debug!("cq {cq}: notification");
-        self.notifications.post([cq, 0]);
+    pub(crate) fn has_vector(&self, vector: u8) -> bool {
+        usize::from(vector) < self.notifications.len()
+    }
+
+    /// Announces `cq` on a completion vector that exists.
+    pub(crate) fn notify(&mut self, vector: u8, cq: u32) {
+        debug!("cq {cq}: notification on completion vector {vector}");
+        self.notifications[usize::from(vector)].post([cq, 0]);
     }
 
     /// Moves what fits into the rings, and returns the interrupt causes to raise.
     pub(crate) fn publish(&mut self, memory: &GuestMemory) -> u32 {
         let cause = |published, cause| if published { cause } else { 0 };
-        cause(self.asynchronous.publish(memory), abi::INTR_CAUSE_ASYNC)
-            | cause(self.notifications.publish(memory), abi::INTR_CAUSE_CQ)
+        let mut causes = cause(self.asynchronous.publish(memory), abi::INTR_CAUSE_ASYNC);
+        for (vector, ring) in self.notifications.iter_mut().enumerate() {
+            causes |= cause(ring.publish(memory), abi::INTR_CAUSE_CQ << vector);
+        }
+        causes
     }
 
     pub(crate) fn has_backlog(&self) -> bool {
-        !(self.asynchronous.backlog.is_empty() && self.notifications.backlog.is_empty())
+        let mut rings = self.notifications.iter().chain([&self.asynchronous]);
+        rings.any(|ring| !ring.backlog.is_empty())
     }
 }

@@ -81,17 +81,21 @@ const RINGS: &[Target] = &[
     Target::new(NOTIFICATIONS),
 ];
 
-const REGISTER_OFFSETS: [(u64, &str); 4] = [
+const REGISTER_OFFSETS: [(u64, &str); 6] = [
     (abi::REG_VERSION, "version"),
     (abi::REG_ERR, "err"),
     (extension::REG_FEATURES, "features"),
     (extension::REG_FAST_REG_PAGES, "fast-reg-pages"),
+    (extension::REG_MR_PAGES, "mr-pages"),
+    (extension::REG_CQ_VECTORS, "cq-vectors"),
 ];
 const REGISTERS: &[Target] = &[
     Target::new(REGISTER_OFFSETS[0].1),
     Target::new(REGISTER_OFFSETS[1].1),
     Target::new(REGISTER_OFFSETS[2].1),
     Target::new(REGISTER_OFFSETS[3].1),
+    Target::new(REGISTER_OFFSETS[4].1),
+    Target::new(REGISTER_OFFSETS[5].1),
 ];
 
 const fn unprompted(name: &'static str) -> Kind {
@@ -142,6 +146,12 @@ pub(crate) fn register_value(faults: &Faults, offset: u64, truth: u32) -> u32 {
 }
 
 impl Objects {
+    /// Stops the device until its next reset, and tells the driver.
+    pub(crate) fn halt(&mut self) {
+        self.halted = true;
+        self.events.report(abi::EVENT_DEVICE_FATAL, 0);
+    }
+
     /// Gives the faults that need no cause their occasion at `moment`.
     #[inline]
     fn speak_up(&mut self, moment: &str) {
@@ -149,8 +159,7 @@ impl Objects {
             return;
         }
         if self.faults.fire_on(&FATAL, moment).is_some() {
-            self.halted = true;
-            self.events.report(abi::EVENT_DEVICE_FATAL, 0);
+            self.halt();
         }
         if let Some(hit) = self.faults.fire_on(&EVENT, moment) {
             let mut event = abi::Eqe::default();
@@ -158,7 +167,7 @@ impl Objects {
             self.events.report(event.r#type, event.info);
         }
         if let Some(hit) = self.faults.fire_on(&NOTIFICATION, moment) {
-            self.events.notify(hit.replace(0));
+            self.events.notify(0, hit.replace(0));
         }
     }
 

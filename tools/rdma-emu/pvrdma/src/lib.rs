@@ -21,4 +21,4 @@ mod wqe;
 
 pub use device::Pvrdma;
 pub use faults::FAULT_KINDS;
-pub use options::{Features, Options};
+pub use options::{Features, Options, Profile};

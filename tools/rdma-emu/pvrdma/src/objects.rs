@@ -13,17 +13,18 @@ use rdma_emu_transport::{
 };
 
 use crate::abi::extension::LargeCqe;
-use crate::cq::{Cq, send_entry};
+use crate::cq::{Cq, Reader, send_entry};
 use crate::events::Events;
 use crate::limits::*;
 use crate::refusal::Refusal;
 use crate::ring::WorkRing;
 use crate::watch::Watched;
 use crate::wqe::{SendReader, take_receive};
-use crate::{Features, abi};
+use crate::{Features, Profile, abi};
 
 /// A context's handle is the index of its doorbell page, and the first page is the kernel's.
 pub(crate) const KERNEL_CONTEXT: u32 = 0;
+pub(crate) const FIRST_USER_PAGE: u32 = 1;
 
 pub(crate) struct Pd {
     pub(crate) context: u32,
@@ -61,6 +62,7 @@ pub(crate) struct Objects {
     /// The lower of the device's and the driver's.
     pub(crate) version: u32,
     pub(crate) features: Features,
+    pub(crate) profile: Profile,
     pub(crate) budget: PageBudget,
     pub(crate) events: Events,
     pub(crate) faults: Faults,
@@ -80,8 +82,8 @@ pub(crate) struct Objects {
 
 impl Objects {
     pub(crate) fn new(
-        version: u32,
-        features: Features,
+        (version, features): (u32, Features),
+        profile: Profile,
         budget: PageBudget,
         events: Events,
         faults: Faults,
@@ -91,6 +93,7 @@ impl Objects {
         Self {
             version,
             features,
+            profile,
             budget,
             events,
             faults,
@@ -100,7 +103,10 @@ impl Objects {
             pds: Handles::new("PD", 0..MAX_PD),
             cqs: Handles::new("CQ", 0..MAX_CQ),
             srqs: Handles::new("SRQ", 0..MAX_SRQ),
-            qps: Handles::new("QP", GSI_QPN + 1..MAX_QP + Self::qpn_offset(version)),
+            qps: Handles::new(
+                "QP",
+                GSI_QPN + 1..profile.max_qp() + Self::qpn_offset(version),
+            ),
             watched: Watched::default(),
         }
     }
@@ -122,6 +128,24 @@ impl Objects {
     /// Tells whether whoever posts to a context's rings leaves out the doorbells that are waived.
     pub(crate) fn has_quiet_doorbells(&self, context: u32) -> bool {
         context == KERNEL_CONTEXT && self.features.contains(Features::QUIET_DOORBELLS)
+    }
+
+    /// Tells whether a process has the doorbell `page`, and the same handle as the kernel. The
+    /// device then cannot tell the two apart.
+    pub(crate) fn passes_for_kernel(&self, page: u32) -> bool {
+        self.profile == Profile::Esxi
+            && page == FIRST_USER_PAGE
+            && self.contexts[page as usize].is_some()
+    }
+
+    /// Returns who reads the completions of a context.
+    fn reader(&self, context: u32) -> Reader {
+        match context {
+            KERNEL_CONTEXT if !self.passes_for_kernel(FIRST_USER_PAGE) => Reader::Kernel {
+                knows_vlans: self.features.contains(Features::LINK),
+            },
+            _ => Reader::Process,
+        }
     }
 
     /// Returns a context's count of users.
@@ -192,7 +216,7 @@ impl Objects {
             }
         })?;
         if notify {
-            self.events.notify(handle);
+            self.events.notify(cq.vector, handle);
         }
         Ok(())
     }
@@ -253,10 +277,9 @@ impl Queues for GuestQueues<'_> {
             let qp = objects.qps.get(qpn)?;
             let cq = qp.receive_cq;
             debug!("qp {qpn}: CQE on cq {cq}: {completion:x?}");
-            let entry = objects
-                .cqs
-                .get(cq)?
-                .receive_entry(&completion, qp.service == Service::Ud);
+            let (is_datagram, context) = (qp.service == Service::Ud, qp.context);
+            let reader = is_datagram.then(|| objects.reader(context));
+            let entry = objects.cqs.get(cq)?.receive_entry(&completion, reader);
             let solicited = completion.result.is_ok_and(|received| received.solicited);
             objects.complete(memory, (qpn, cq), entry, solicited)
         })

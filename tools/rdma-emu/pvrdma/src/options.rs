@@ -24,6 +24,10 @@ bitflags::bitflags! {
         const LOOPBACK = 1 << 3;
         const UC = 1 << 4;
         const QUIET_DOORBELLS = 1 << 5;
+        const LINK = 1 << 6;
+        const KERNEL_SRQ = 1 << 7;
+        const LARGE_MR = 1 << 8;
+        const CQ_VECTORS = 1 << 9;
     }
 }
 
@@ -32,6 +36,30 @@ impl Features {
         match self.contains(Self::LARGE_FAST_REG) {
             true => LARGE_FAST_REG_PAGES,
             false => abi::MAX_FAST_REG_PAGES,
+        }
+    }
+}
+
+/// Which of the freedoms that the C driver leaves to a device it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Profile {
+    Default,
+    /// ESXi's limits, and the opposite choice wherever a driver might lean on the default's.
+    Esxi,
+}
+
+impl Profile {
+    pub(crate) fn max_qp(self) -> u32 {
+        match self {
+            Self::Default => MAX_QP,
+            Self::Esxi => 32768,
+        }
+    }
+
+    pub(crate) fn max_qp_wr(self) -> u32 {
+        match self {
+            Self::Default => MAX_WR,
+            Self::Esxi => 1024,
         }
     }
 }
@@ -47,6 +75,7 @@ pub struct Options {
     pub mtu: Mtu,
     /// The extensions on offer.
     pub features: Features,
+    pub profile: Profile,
 }
 
 impl Options {
@@ -62,7 +91,8 @@ impl Options {
             mac,
             version: self.roce,
             mtu: self.mtu,
-            gids: vec![None; GID_TABLE_LEN as usize],
+            link_mtu: usize::MAX,
+            gids: Vec::new(),
             pkeys: vec![DEFAULT_PKEY],
         }
     }
@@ -76,12 +106,20 @@ impl Options {
                 0
             }
         };
+        let (max_mr_size, page_size_cap) = match self.profile {
+            // A directory holds this much wherever in its first page a region starts.
+            Profile::Default => (
+                u64::from(abi::PAGE_DIR_MAX_PAGES - 1) * PAGE_SIZE + 1,
+                PAGE_SIZE,
+            ),
+            Profile::Esxi => (u32::MAX.into(), 0xc),
+        };
         abi::DeviceCaps {
             fw_ver: 1 << 32,
             node_guid: guid,
             sys_image_guid: guid,
-            max_mr_size: u64::from(abi::PAGE_DIR_MAX_PAGES) * PAGE_SIZE,
-            page_size_cap: PAGE_SIZE,
+            max_mr_size,
+            page_size_cap,
             device_cap_flags2: match self.features.bits() {
                 0 => 0,
                 bits => extension::MAGIC | bits,
@@ -89,8 +127,8 @@ impl Options {
             vendor_id: VENDOR_ID.into(),
             vendor_part_id: DEVICE_ID.into(),
             hw_ver: 1,
-            max_qp: MAX_QP,
-            max_qp_wr: MAX_WR,
+            max_qp: self.profile.max_qp(),
+            max_qp_wr: self.profile.max_qp_wr(),
             max_sge: MAX_SGE,
             max_sge_rd: since_18(MAX_SGE),
             max_cq: MAX_CQ,
@@ -98,7 +136,7 @@ impl Options {
             max_mr: MAX_MR,
             max_pd: MAX_PD,
             max_qp_rd_atom: MAX_READS.into(),
-            max_res_rd_atom: MAX_QP * u32::from(MAX_READS),
+            max_res_rd_atom: self.profile.max_qp() * u32::from(MAX_READS),
             max_qp_init_rd_atom: MAX_READS.into(),
             max_ah: MAX_AH,
             max_srq: MAX_SRQ,

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 use rdma_emu_faults::Faults;
-use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget, PageList};
+use rdma_emu_memory::{DmaFault, GuestMemory, PAGE_SIZE, PageBudget, PageList};
 use zerocopy::IntoBytes;
 
 use crate::abi;
@@ -18,19 +18,33 @@ use crate::refusal::{Refusal, ensure};
 const ADDRESS_SIZE: u64 = size_of::<u64>() as u64;
 const PAGES_PER_TABLE: u64 = PAGE_SIZE / ADDRESS_SIZE;
 
-/// A two-level list of pages in guest memory.
+/// A list of pages in guest memory. It has two levels, or three if two cannot hold it.
 pub(crate) struct PageDirectory<'a> {
     pub(crate) memory: &'a GuestMemory,
     pub(crate) budget: &'a PageBudget,
     pub(crate) address: u64,
     pub(crate) len: u32,
+    pub(crate) max_len: u32,
 }
 
 impl PageDirectory<'_> {
+    /// Returns the address of the table with the number `table`.
+    fn table(&self, table: u64) -> Result<u64, DmaFault> {
+        let entry = |page: u64, index| {
+            let address = page.saturating_add(index * ADDRESS_SIZE);
+            self.memory.read_value(address)
+        };
+        let directory = match self.len > abi::PAGE_DIR_MAX_PAGES {
+            true => entry(self.address, table / PAGES_PER_TABLE)?,
+            false => self.address,
+        };
+        entry(directory, table % PAGES_PER_TABLE)
+    }
+
     /// Copies out the addresses of `pages`.
     pub(crate) fn read(&self, pages: Range<u64>) -> Result<PageList, Refusal> {
         ensure(
-            self.len <= abi::PAGE_DIR_MAX_PAGES,
+            self.len <= self.max_len,
             "a page directory cannot hold that many pages",
         )?;
         ensure(
@@ -42,10 +56,7 @@ impl PageDirectory<'_> {
 
         let (mut page, mut rest) = (pages.start, list.addresses_mut());
         while !rest.is_empty() {
-            let (table, index) = (page / PAGES_PER_TABLE, page % PAGES_PER_TABLE);
-            let table: u64 = self
-                .memory
-                .read_value(self.address.saturating_add(table * ADDRESS_SIZE))?;
+            let (table, index) = (self.table(page / PAGES_PER_TABLE)?, page % PAGES_PER_TABLE);
             let (part, tail) =
                 rest.split_at_mut(rest.len().min((PAGES_PER_TABLE - index) as usize));
             self.memory.read(

@@ -4,9 +4,10 @@
 
 use log::debug;
 use rdma_emu_memory::{Access, DmaFault, GuestMemory, Mapping, PAGE_SIZE, PageBudget, Segment};
+use rdma_emu_model::report_unsupported;
 use rdma_emu_transport::wire::{Atomic, Extra, Mac, Service};
 use rdma_emu_transport::{
-    Datagram, Operation, Path, ReceiveRequest, Segments, SendRequest, Status,
+    Datagram, Operation, Path, ReceiveRequest, Segments, SendRequest, Status, total_length,
 };
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -94,6 +95,30 @@ fn member<T: FromBytes + IntoBytes>(wqe: &abi::SendWqe) -> T {
     member
 }
 
+/// Refuses what the stock provider posts, though neither it nor the device can carry it out.
+fn check_support(qp: &Qp, wqe: &abi::SendWqe, segments: &[Segment]) -> Result<(), Refusal> {
+    // It copies opcodes, which are those of libibverbs only up to the atomics.
+    const IBV_WR_LOCAL_INV: u32 = 7;
+    const IBV_WR_BIND_MW: u32 = 8;
+    const IBV_WR_SEND_WITH_INV: u32 = 9;
+
+    let has = |flag| wqe.send_flags & flag != 0;
+    Err(Refusal::Unsupported(match wqe.opcode {
+        // It does not copy the data, so the buffer may hold something else by now.
+        _ if has(abi::SEND_INLINE) && total_length(segments) > 0 => {
+            "inline data (IBV_SEND_INLINE, beyond the granted max_inline_data of 0)"
+        }
+        _ if has(abi::SEND_IP_CSUM) => "checksum offload (IBV_SEND_IP_CSUM)",
+        _ if qp.context == KERNEL_CONTEXT => return Ok(()),
+        ..=abi::WR_ATOMIC_FETCH_AND_ADD => return Ok(()),
+        IBV_WR_LOCAL_INV => "local invalidation by a process (IBV_WR_LOCAL_INV)",
+        IBV_WR_BIND_MW => "a memory window (IBV_WR_BIND_MW)",
+        IBV_WR_SEND_WITH_INV => "remote invalidation by a process (IBV_WR_SEND_WITH_INV)",
+        // Among these is fast registration, which names bus addresses.
+        _ => "that opcode",
+    }))
+}
+
 /// Reads send queues.
 pub(crate) struct SendReader<'a> {
     pub(crate) memory: &'a GuestMemory,
@@ -115,8 +140,12 @@ impl SendReader<'_> {
         };
         let segments = segments::<abi::SendWqe>(self.memory, &qp.send, entry, count)?;
         let operation = ensure(segments.is_some(), "it has too many SGEs")
+            .and_then(|()| check_support(qp, &wqe, segments.as_deref().unwrap_or_default()))
             .and_then(|()| self.operation(qp, &wqe))
             .unwrap_or_else(|refusal| {
+                if let Refusal::Unsupported(feature) = refusal {
+                    report_unsupported(qpn, feature);
+                }
                 debug!(
                     "qp {qpn}: refused a WQE with opcode {}: {refusal}",
                     wqe.opcode
@@ -179,13 +208,7 @@ impl SendReader<'_> {
                 }
             }
             abi::WR_LOCAL_INV => Operation::Invalidate(u32::from_le_bytes(wqe.ex)),
-            abi::WR_FAST_REG_MR => {
-                ensure(
-                    qp.context == KERNEL_CONTEXT,
-                    "only the kernel may name bus addresses",
-                )?;
-                self.registration(member(wqe))?
-            }
+            abi::WR_FAST_REG_MR => self.registration(member(wqe))?,
             _ => return Err(Refusal::Unsupported("that opcode")),
         })
     }
@@ -203,6 +226,7 @@ impl SendReader<'_> {
                 dmac: Mac(av.dmac),
                 dgid: av.dgid.into(),
                 sgid_index: av.gid_index,
+                service_level: (av.sl_tclass_flowlabel >> 28) as u8,
                 traffic_class: (av.sl_tclass_flowlabel >> 20) as u8,
                 flow_label: av.sl_tclass_flowlabel & 0xf_ffff,
                 hop_limit: av.hop_limit,
@@ -225,6 +249,7 @@ impl SendReader<'_> {
             budget: self.budget,
             address: wr.pl_pdir_dma,
             len: wr.page_list_len,
+            max_len: abi::PAGE_DIR_MAX_PAGES,
         };
         let mapping = mapping(&directory, wr.iova_start, wr.length.into(), wr.access_flags)?;
         Ok(Operation::Register {

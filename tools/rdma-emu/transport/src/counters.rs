@@ -33,11 +33,13 @@ pub enum Counter {
     RxDropSequence,
     RxDropAccess,
     TxDropLink,
+    TxDropMtu,
+    RxDropMtu,
 }
 
 /// The value of each [`Counter`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Counters([u64; Counter::TxDropLink as usize + 1]);
+pub struct Counters([u64; Counter::RxDropMtu as usize + 1]);
 
 impl Counters {
     /// Returns all values, in the order of [`Counter`].

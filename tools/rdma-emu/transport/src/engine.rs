@@ -7,9 +7,9 @@ use std::time::Instant;
 use log::debug;
 use rdma_emu_memory::{GuestMemory, Pieces, Regions, Source};
 
-use crate::qp::{Context, Incoming, Outgoing, Qp, Step};
+use crate::qp::{Answers, Context, Incoming, Outgoing, Qp, Step};
 use crate::schedule::{Schedule, Side, Ticket};
-use crate::wire::{FrameError, Packet, Service, is_roce_for};
+use crate::wire::{FrameError, Packet, Service, roce_destination};
 use crate::{Attributes, Counter, Counters, ModifyError, Mtu, Port, Queues};
 
 /// The steps in one call of [`Transport::run`]. A step is a packet, a flush or a timer.
@@ -26,10 +26,15 @@ pub trait Link {
     /// Tells whether senders should wait. Each may still send one more frame.
     fn is_congested(&self) -> bool;
 
-    /// Tells whether a port's packets for itself must be sent too, as frames from and to its own
-    /// MAC. The link then brings them back, or does not.
+    /// Tells whether a port's packets for itself must become frames too, for [`Self::loop_back`].
     fn carries_loopback(&self) -> bool {
         false
+    }
+
+    /// Queues a frame that the QP `sender` has for its own port. The link brings both back, or
+    /// does not.
+    fn loop_back(&mut self, frame: &[u8], _sender: u32) -> bool {
+        self.send(frame)
     }
 }
 
@@ -70,6 +75,8 @@ pub struct Transport {
     shared: Shared,
     qps: Entries,
     schedule: Schedule,
+    /// What queue pairs still had to say when they were reset or destroyed.
+    last_answers: Answers,
     payload: Vec<u8>,
     frame: Vec<u8>,
 }
@@ -86,6 +93,7 @@ impl Transport {
             },
             qps: Entries::default(),
             schedule: Schedule::default(),
+            last_answers: Answers::new(),
             payload: vec![0; Mtu::Bytes4096.bytes() as usize],
             frame: Vec::new(),
         }
@@ -126,7 +134,8 @@ impl Transport {
 
     /// Removes a queue pair. Its requests get no completions.
     pub fn destroy_qp(&mut self, qpn: u32) {
-        if let Some(entry) = self.qps.0.get_mut(qpn as usize).and_then(Option::take) {
+        if let Some(mut entry) = self.qps.0.get_mut(qpn as usize).and_then(Option::take) {
+            self.last_answers.extend(entry.qp.reset(&self.shared.port));
             self.schedule.forget(qpn, entry.ticket);
         }
     }
@@ -144,7 +153,8 @@ impl Transport {
     /// Gives a queue pair new attributes, or changes nothing.
     pub fn modify_qp(&mut self, qpn: u32, attributes: Attributes) -> Result<(), ModifyError> {
         let entry = self.qps.get_mut(qpn).ok_or(ModifyError::UnknownQp)?;
-        entry.qp.modify(attributes, &self.shared.port)?;
+        let answers = entry.qp.modify(attributes, &self.shared.port)?;
+        self.last_answers.extend(answers);
         self.wake(qpn);
         Ok(())
     }
@@ -161,7 +171,7 @@ impl Transport {
 
     /// Tells whether [`Self::run`] has something to do, timers aside.
     pub fn has_work(&self, link: &dyn Link) -> bool {
-        self.schedule.has_work(link.is_congested())
+        !self.last_answers.is_empty() || self.schedule.has_work(link.is_congested())
     }
 
     /// Returns when [`Self::run`] must be called for the sake of a timer.
@@ -171,12 +181,15 @@ impl Transport {
 
     /// Does a bounded amount of work, shared fairly among the queue pairs that have some.
     pub fn run(&mut self, env: &mut Environment<'_>) {
+        self.shared.direct_loopback = !env.link.carries_loopback();
+        let mut payload = Pieces::new(env.memory);
+        for (qpn, answer) in std::mem::take(&mut self.last_answers) {
+            self.transmit(env, qpn, &answer, &payload);
+        }
         let mut steps = 0;
         while steps < STEPS_PER_RUN / 2 && self.ring_alarm(env) {
             steps += 1;
         }
-        self.shared.direct_loopback = !env.link.carries_loopback();
-        let mut payload = Pieces::new(env.memory);
         while steps < STEPS_PER_RUN {
             let Some((qpn, side)) = self.schedule.next_turn(env.link.is_congested()) else {
                 break;
@@ -185,10 +198,16 @@ impl Transport {
         }
     }
 
-    /// Takes in a frame from the wire. Returns `false` if it is not RoCE for this port.
-    pub fn receive(&mut self, env: &mut Environment<'_>, frame: &[u8]) -> bool {
+    /// Takes in a frame from the wire, or one that `local_sender` gave to [`Link::loop_back`].
+    /// Returns `false` if it is not RoCE for this port.
+    pub fn receive(
+        &mut self,
+        env: &mut Environment<'_>,
+        frame: &[u8],
+        local_sender: Option<u32>,
+    ) -> bool {
         let Shared { port, counters, .. } = &mut self.shared;
-        if !is_roce_for(frame, port.mac, port.version) {
+        if !roce_destination(frame, port.version).is_some_and(|mac| port.has_mac(mac)) {
             return false;
         }
         counters[Counter::RxPackets] += 1;
@@ -200,9 +219,11 @@ impl Transport {
                     header: &packet.header,
                     packets: 1,
                     payload: Source::Host(packet.payload),
-                    local_sender: None,
+                    local_sender,
                 };
-                self.deliver(env, &packet);
+                if self.fits_link(&packet, Counter::RxDropMtu) {
+                    self.deliver(env, &packet);
+                }
             }
             Err(error) => {
                 debug!("dropped a frame of {} bytes: {error}", frame.len());
@@ -213,6 +234,20 @@ impl Transport {
             }
         }
         true
+    }
+
+    /// Tells whether `packet` is short enough for the link, and otherwise counts it as a `drop`.
+    fn fits_link(&mut self, packet: &Incoming<'_>, drop: Counter) -> bool {
+        let (mtu, header) = (self.shared.port.link_mtu, packet.header);
+        let length = packet.payload.size() / packet.packets as usize;
+        let fits = packet.route.fits(header, length, mtu);
+        if !fits {
+            debug!(
+                "dropped {header:x?}: {length} bytes and their headers exceed the link's MTU of {mtu}"
+            );
+            self.shared.counters[drop] += u64::from(packet.packets);
+        }
+        fits
     }
 
     /// Runs `action` on a queue pair, and schedules whatever that gave it to do.
@@ -301,13 +336,17 @@ impl Transport {
             payload: Source::Guest(payload),
             local_sender: Some(qpn),
         };
+        if !self.fits_link(&packet, Counter::TxDropMtu) {
+            return false;
+        }
         let Shared {
             port,
             counters,
             direct_loopback,
             ..
         } = &mut self.shared;
-        if outgoing.loopback || route.dmac == port.mac {
+        let is_local = outgoing.loopback || port.has_mac(route.dmac);
+        if is_local {
             counters[Counter::LoopbackPackets] += u64::from(outgoing.packets);
             counters[Counter::LoopbackBytes] += packet.payload.size() as u64;
             if outgoing.loopback {
@@ -329,7 +368,11 @@ impl Transport {
         packet.encode(&mut self.frame);
         counters[Counter::TxPackets] += 1;
         counters[Counter::TxBytes] += self.frame.len() as u64;
-        if !env.link.send(&self.frame) {
+        let queued = match is_local {
+            true => env.link.loop_back(&self.frame, qpn),
+            false => env.link.send(&self.frame),
+        };
+        if !queued {
             debug!(
                 "dropped a frame for {}: the link is absent or stalled",
                 packet.route.dmac
@@ -342,7 +385,8 @@ impl Transport {
     /// Hands a packet to its queue pair. Wire and loopback meet here, before any check.
     fn deliver(&mut self, env: &mut Environment<'_>, packet: &Incoming<'_>) {
         let qpn = packet.header.dest_qp;
-        let result = if self.shared.port.gids.contains(&Some(packet.route.dgid)) {
+        let mut gids = self.shared.port.gids.iter().flatten();
+        let result = if gids.any(|gid| gid.is_end_of(packet.route)) {
             self.with_qp(env, qpn, |qp, context| qp.receive(context, packet))
                 .unwrap_or(Err(Counter::RxDropUnknownQp))
         } else {

@@ -21,7 +21,7 @@ mod work;
 pub use attributes::{Attributes, ModifyError, Mtu, State};
 pub use counters::{Counter, Counters};
 pub use engine::{Environment, Link, Transport};
-pub use port::{Path, PathError, Port, pkeys_match};
+pub use port::{Gid, Path, PathError, Port, pkeys_match};
 pub use work::{
     Datagram, Event, Operation, QueueFault, Queues, ReceiveCompletion, ReceiveRequest, Received,
     Segments, SendCompletion, SendRequest, Status, total_length,

@@ -5,16 +5,45 @@
 use std::net::Ipv6Addr;
 
 use crate::Mtu;
-use crate::wire::{Mac, Network, Route, Version};
+use crate::wire::{Mac, Network, Route, Version, Vlan};
+
+/// An entry of the GID table: an address of the NIC, or of an interface on top of that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gid {
+    pub address: Ipv6Addr,
+    /// The interface's MAC, if that is not the port's.
+    pub mac: Option<Mac>,
+    pub vlan: Option<u16>,
+}
+
+impl From<Ipv6Addr> for Gid {
+    fn from(address: Ipv6Addr) -> Self {
+        Self {
+            address,
+            mac: None,
+            vlan: None,
+        }
+    }
+}
+
+impl Gid {
+    /// Tells whether a packet along `route` is for this address. VLANs are separate networks.
+    pub(crate) fn is_end_of(&self, route: &Route) -> bool {
+        self.address == route.dgid && self.vlan == route.vlan.map(|vlan| vlan.id)
+    }
+}
 
 /// The local end of every path.
 #[derive(Clone, Debug)]
 pub struct Port {
     pub mac: Mac,
     pub version: Version,
-    /// The largest payload of a datagram, and the largest path MTU.
+    /// The largest path MTU.
     pub mtu: Mtu,
-    pub gids: Vec<Option<Ipv6Addr>>,
+    /// The NIC's MTU. A longer packet is dropped, whichever way it goes.
+    pub link_mtu: usize,
+    /// It ends at the highest index that was ever filled, which keeps searches short.
+    pub gids: Vec<Option<Gid>>,
     pub pkeys: Vec<u16>,
 }
 
@@ -24,6 +53,8 @@ pub struct Path {
     pub dmac: Mac,
     pub dgid: Ipv6Addr,
     pub sgid_index: u8,
+    /// Its low three bits are the priority on a VLAN.
+    pub service_level: u8,
     pub traffic_class: u8,
     pub flow_label: u32,
     pub hop_limit: u8,
@@ -41,8 +72,12 @@ pub enum PathError {
 }
 
 const FLOW_LABEL_MASK: u32 = 0xf_ffff;
+const PRIORITY_MASK: u8 = 7;
 const ECN_MASK: u8 = 3;
 const ECN_CAPABLE: u8 = 2;
+
+/// What the RDMA core leaves for headers when it derives a port's MTU from its link's.
+const HEADER_ROOM: usize = 96;
 
 /// Tells whether two P_Keys name the same partition, and one is a full member's.
 pub fn pkeys_match(a: u16, b: u16) -> bool {
@@ -65,14 +100,34 @@ fn source_port(flow_label: u32, (local_qp, remote_qp): (u32, u32)) -> u16 {
 }
 
 impl Port {
-    pub(crate) fn gid(&self, index: u8) -> Result<Ipv6Addr, PathError> {
+    /// Fills or empties an entry of the GID table.
+    pub fn set_gid(&mut self, index: u8, gid: Option<Gid>) {
+        let index = usize::from(index);
+        self.gids.resize(self.gids.len().max(index + 1), None);
+        self.gids[index] = gid;
+    }
+
+    /// Returns the largest MTU whose packets all fit the link, which limits a datagram.
+    pub fn active_mtu(&self) -> Mtu {
+        let fits = |mtu: &Mtu| mtu.bytes() as usize + HEADER_ROOM <= self.link_mtu;
+        let largest = Mtu::ALL.into_iter().rev().find(fits);
+        largest.unwrap_or_default().min(self.mtu)
+    }
+
+    /// Tells whether frames for `mac` are for this port.
+    pub(crate) fn has_mac(&self, mac: Mac) -> bool {
+        mac == self.mac || self.gids.iter().flatten().any(|gid| gid.mac == Some(mac))
+    }
+
+    pub(crate) fn gid(&self, index: u8) -> Result<Gid, PathError> {
         let entry = self.gids.get(usize::from(index));
         entry.copied().flatten().ok_or(PathError::NoGid(index))
     }
 
     /// Returns the route of packets along `path` between a local and a remote QP.
     pub fn route(&self, path: &Path, qps: (u32, u32)) -> Result<Route, PathError> {
-        let sgid = self.gid(path.sgid_index)?;
+        let source = self.gid(path.sgid_index)?;
+        let (sgid, priority) = (source.address, path.service_level & PRIORITY_MASK);
         if path.dgid.to_canonical().is_multicast() {
             return Err(PathError::Multicast);
         }
@@ -89,8 +144,9 @@ impl Port {
         let flow_label = path.flow_label & FLOW_LABEL_MASK;
         let mut route = Route {
             network,
-            smac: self.mac,
+            smac: source.mac.unwrap_or(self.mac),
             dmac: path.dmac,
+            vlan: source.vlan.map(|id| Vlan { id, priority }),
             sgid,
             dgid: path.dgid,
             traffic_class: path.traffic_class,

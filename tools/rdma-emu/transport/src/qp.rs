@@ -47,6 +47,9 @@ pub(crate) struct Outgoing {
     pub(crate) loopback: bool,
 }
 
+/// Packets with no payload, and the numbers of the queue pairs that they are from.
+pub(crate) type Answers = Vec<(u32, Outgoing)>;
+
 /// A packet from the wire, or a looped-back one whose payload is still in the sender's memory.
 pub(crate) struct Incoming<'a> {
     pub(crate) route: &'a Route,
@@ -128,7 +131,7 @@ impl Config {
 
     /// Returns how many packets to send at once, if the next `middle` are middle packets.
     pub(crate) fn burst(&self, shared: &Shared, middle: u32) -> u32 {
-        let is_local = |path: &Path| shared.direct_loopback && path.dmac == shared.port.mac;
+        let is_local = |path: &Path| shared.direct_loopback && shared.port.has_mac(path.dmac);
         match &self.attributes.path {
             Some(path) if is_local(path) => middle.clamp(1, MAX_BURST),
             _ => 1,
@@ -149,8 +152,10 @@ impl Config {
         if !pkeys_match(packet.header.pkey, self.pkey(port)) {
             return Err(Counter::RxDropPkey);
         }
-        let on_path =
-            |path: Path| path.dgid == route.sgid && port.gid(path.sgid_index) == Ok(route.dgid);
+        let on_path = |path: Path| {
+            let own = port.gid(path.sgid_index);
+            path.dgid == route.sgid && own.is_ok_and(|gid| gid.is_end_of(route))
+        };
         // A datagram too long for a MAD would use up one of the GSI QP's receives for good.
         let limit = match self.qpn {
             GSI_QPN => MAD_SIZE,
@@ -216,19 +221,16 @@ impl Qp {
         self.draining && self.state() == State::SendDrain
     }
 
-    pub(crate) fn modify(&mut self, new: Attributes, port: &Port) -> Result<(), ModifyError> {
-        let Config {
-            qpn,
-            service,
-            pd,
-            has_srq,
-            attributes: old,
-        } = self.config;
-        old.check(&new, service, port)?;
+    /// Changes the attributes, and returns what [`Self::reset`] does if that is the change.
+    pub(crate) fn modify(&mut self, new: Attributes, port: &Port) -> Result<Answers, ModifyError> {
+        let old = self.config.attributes;
+        old.check(&new, self.config.service, port)?;
+        if new.state == State::Reset {
+            return Ok(self.reset(port));
+        }
         self.config.attributes = new;
         match (old.state, new.state) {
-            (_, State::Reset) => *self = Self::new(qpn, service, pd, has_srq),
-            (_, State::Error) => self.responder.abandon_responses(),
+            (_, State::Error) => self.responder.abandon_reads(),
             (State::Init, State::ReadyToReceive) => {
                 self.responder = Responder::new(new.receive_psn)
             }
@@ -238,7 +240,17 @@ impl Qp {
             (State::ReadyToSend, State::SendDrain) => self.draining = true,
             _ => {}
         }
-        Ok(())
+        Ok(Answers::new())
+    }
+
+    /// Forgets everything, and returns the answers that were still owed. An owner may leave as
+    /// soon as it has seen a message, and the sender must still learn of its success.
+    pub(crate) fn reset(&mut self, port: &Port) -> Answers {
+        let config = &self.config;
+        let answers = self.responder.take_last_answers(config, port);
+        let answers = answers.map(|answer| (config.qpn, answer)).collect();
+        *self = Self::new(config.qpn, config.service, config.pd, config.has_srq);
+        answers
     }
 
     pub(crate) fn take_requester_wakeup(&mut self) -> bool {

@@ -48,7 +48,7 @@ cap_emulator() {
 }
 
 group_largest_region() {
-	check scale/1-gib-region verbs-stress largest-region
+	check scale/2-gib-region verbs-stress largest-region
 }
 
 # For the rig, and before anything else has used the device.
@@ -72,8 +72,12 @@ one_too_many() {
 	check "limit/$1" timed $AT_ONCE "refusing one $1 too many" count-limit "$@"
 }
 
-group_limits() {
+group_size_limits() {
 	check limit/sizes timed $AT_ONCE "slowest refusal of a size" size-limits
+}
+
+group_limits() {
+	group_size_limits
 	one_too_many context 2
 	one_too_many srq 1
 	one_too_many ah 0

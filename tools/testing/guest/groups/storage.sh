@@ -98,8 +98,9 @@ nvme_session() {
 group_nvme() {
 	check nvme/data nvme_session here here N write_and_read_back 4
 	check nvme/disconnect nvme_session here here N disconnect_under_load
-	# The C driver has no kernel SRQs.
-	[[ $DRIVER == c ]] || check nvme/srq nvme_session here here Y write_and_read_back 4
+	# Kernel SRQs need the Rust driver and an extension.
+	[[ $DRIVER == c || $(</proc/cmdline) == *.extensions=0* ]] ||
+		check nvme/srq nvme_session here here Y write_and_read_back 4
 }
 
 # For the debug kernel, and last in its boot, as the target stays up. Removing a port takes

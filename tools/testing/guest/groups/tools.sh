@@ -33,7 +33,13 @@ bandwidth() {
 
 # verified_rping SERVER CLIENT 4|6
 verified_rping() {
-	local rping=(limited rping -a "$(address "$1" "$3")" -p "$(case_port)" -C 10 -S 9000 -V)
+	rping_at "$(address "$1" "$3")" "$1" "$2"
+}
+
+# rping_at ADDRESS SERVER CLIENT
+rping_at() {
+	local rping=(limited rping -a "$1" -p "$(case_port)" -C 10 -S 9000 -V)
+	shift
 	on "$1" "${rping[@]}" -s &
 	on "$1" await listens_rdma "$(case_port)"
 	prints '^ping data: rdma-ping-9:' on "$2" "${rping[@]}" -c -v
@@ -55,9 +61,17 @@ check_tools() {
 	done
 }
 
+# The stock provider cannot post one.
+offers_no_invalidation() {
+	ibv_devinfo -v >/tmp/devinfo
+	grep RC_RNR_NAK_GEN /tmp/devinfo
+	not grep MEM_MGT_EXTENSIONS /tmp/devinfo
+}
+
 group_tools() {
 	local kind
 	check tools/devinfo prints 'state:.*PORT_ACTIVE' ibv_devinfo
+	[[ $DRIVER != rust ]] || check tools/devinfo-offers-no-invalidation offers_no_invalidation
 	check_tools tools here here
 	check tools/srq-pingpong pingpong here here srq -q 4
 	for kind in rc ud; do
@@ -85,4 +99,15 @@ group_peer_libfabric() {
 	check libfabric/as-client fabric_pingpong peer here msg
 	check libfabric/as-server fabric_pingpong here peer msg
 	check libfabric/reliable-datagrams fabric_pingpong peer here rdm
+}
+
+# ucx SERVER CLIENT [NAME=VALUE...]: the counter shows that it did not fall back on TCP.
+ucx() {
+	grows rx_packets 50 prints '^Final: +50 ' \
+		pair "$1" "$2" env "${@:3}" ucx_perftest -t tag_lat -P 0 -n 50 -w 5
+}
+
+group_peer_ucx() {
+	check ucx/defaults ucx peer here
+	check ucx/ud-verbs ucx here peer UCX_TLS=ud_verbs
 }

@@ -9,6 +9,12 @@ group_verbs() {
 	subsuite verbs verbs-test "${except[@]}"
 }
 
+# For the profile "esxi", where the device cannot tell the first process from the kernel.
+group_esxi() {
+	check esxi/limits prints 'max_qp_wr:\s+1024$' ibv_devinfo -v
+	subsuite verbs verbs-test '!iova/*' '!error/unsupported/opcode/*' '!*/8388608'
+}
+
 # verbs_with_peer GID [ARGUMENT...]
 verbs_with_peer() (
 	start_in_peer exec verbs-test --serve --gid "$1"

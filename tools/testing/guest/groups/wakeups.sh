@@ -18,3 +18,20 @@ group_wakeups() {
 	check wakeups/user/one-sender user_wakeups wake-one "$alone"
 	check wakeups/user/shared-cq-and-srq user_wakeups wake-shared "$shared"
 }
+
+interrupts_of_last_vector() {
+	awk '/vmw_pvrdma_rust/ { count = $2 + $3 } END { print count }' /proc/interrupts
+}
+
+has_vector_for_each_cpu() {
+	local before
+	prints 'num_comp_vectors:\s+2$' ibv_devinfo -v
+	before=$(interrupts_of_last_vector)
+	verbs-test notify/receive
+	(($(interrupts_of_last_vector) >= before + 3))
+}
+
+# For a guest with two CPUs.
+group_vectors() {
+	check vectors/one-for-each-cpu has_vector_for_each_cpu
+}

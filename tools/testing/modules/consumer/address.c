@@ -49,9 +49,9 @@ static void gid_index(struct kunit *test)
 	const union rdma_network_hdr *header = (void *)to->scratch->actual;
 
 	KUNIT_EXPECT_LT(test, try_address(test, own_address(test, EMPTY_GID, GID_IPV4)), 0);
-	/* Soft-RoCE's table is longer. */
+	/* Soft-RoCE's table is longer than an index can count. */
 	if (fixture(test)->driver != DRIVER_RXE) {
-		KUNIT_EXPECT_EQ(test, try_address(test, own_address(test, 8, GID_IPV4)), -EINVAL);
+		KUNIT_EXPECT_EQ(test, try_address(test, own_address(test, 128, GID_IPV4)), -EINVAL);
 		KUNIT_EXPECT_EQ(test, try_address(test, own_address(test, 255, GID_IPV4)), -EINVAL);
 	}
 

@@ -231,8 +231,10 @@ struct ib_srq *open_srq(struct kunit *test, struct completion *limit)
 		.attr = { .max_wr = QUEUE_DEPTH, .max_sge = 1 },
 	};
 
-	if (fixture(test)->driver == DRIVER_C)
-		kunit_skip(test, "the C driver has no kernel SRQs");
+	if (fixture(test)->driver != DRIVER_RXE && !fixture(test)->extended) {
+		KUNIT_ASSERT_EQ(test, PTR_ERR(ib_create_srq(fixture(test)->pd, &attr)), -EOPNOTSUPP);
+		kunit_skip(test, "kernel SRQs need the Rust driver and an extension");
+	}
 	return own(test, ib_create_srq(fixture(test)->pd, &attr), free_srq);
 }
 

@@ -99,7 +99,7 @@ struct ib_sge slice(const struct buffer *buffer, size_t offset, u32 length);
 struct rdma_ah_attr own_address(struct kunit *test, int sgid_index, int dgid_index);
 struct ib_ah *create_ah(struct kunit *test, struct rdma_ah_attr address);
 
-/* Skips the case on the C driver. @limit may be NULL, or is completed on the limit's event. */
+/* Skips the case if there are none. @limit may be NULL, or is completed on the limit's event. */
 struct ib_srq *open_srq(struct kunit *test, struct completion *limit);
 
 struct end *try_create_end(struct kunit *test, struct end_options options);

@@ -43,3 +43,11 @@ def test_scapy_computes_the_same_icrc(capture):
             frame[BTH].icrc = None
             assert bytes(frame)[-4:] == data[-4:], frame.summary()
     assert {header >> 8 for header, _ in kinds} >= RC_OPCODES | UD_OPCODES
+
+
+def test_frames_on_a_vlan_have_its_tag_and_its_mac(decode):
+    on_vlan = "infiniband && (ip.src == 198.51.100.1 || ipv6.src == 2001:db8:10::1)"
+    assert set(decode(on_vlan, "vlan.id", "eth.src", "_ws.malformed")) == {
+        ("10", "52:54:00:00:00:01", ""),
+        ("10", "02:00:00:00:00:10", ""),
+    }

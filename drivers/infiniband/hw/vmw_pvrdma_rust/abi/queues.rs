@@ -41,6 +41,7 @@ constants! {
     WC_WITH_IMM: u32 = 1 << 1;
     WC_WITH_INVALIDATE: u32 = 1 << 2;
     WC_WITH_SMAC: u32 = 1 << 4;
+    WC_WITH_VLAN: u32 = 1 << 5;
     WC_WITH_NETWORK_HDR_TYPE: u32 = 1 << 6;
 
     NETWORK_ROCE_V1: u8 = 0;

@@ -23,10 +23,14 @@ fn plausible(guest: &Guest, input: &mut Input<'_>, command: u32) -> Vec<u8> {
     match command {
         CMD_QUERY_PORT | CMD_QUERY_PKEY => bytes_of([1u8, 0]),
         CMD_CREATE_UC => bytes_of(UAR_PFN + u64::from(handle)),
-        CMD_CREATE_BIND => bytes_of(CreateBind {
-            index: handle,
-            new_gid: driver::gid(input.below(4)),
-            gid_type: GID_TYPE_FLAG_ROCE_V2,
+        CMD_CREATE_BIND => bytes_of(extension::LinkBind {
+            base: CreateBind {
+                index: handle,
+                vlan: input.pick(&[extension::NO_VLAN, 10]),
+                new_gid: driver::gid(input.below(4)),
+                gid_type: GID_TYPE_FLAG_ROCE_V2,
+                ..Default::default()
+            },
             ..Default::default()
         }),
         CMD_CREATE_MR => bytes_of(CreateMr {
@@ -43,7 +47,7 @@ fn plausible(guest: &Guest, input: &mut Input<'_>, command: u32) -> Vec<u8> {
             ctx_handle: handle % 2,
             cqe: DEPTH,
             nchunks: 8,
-            reserved: input.pick(&[[0, 0], [128, 1]]),
+            reserved: input.pick(&[[0, 0], [128, 1], [0, 0x100]]),
         }),
         CMD_CREATE_SRQ => bytes_of(CreateSrq {
             pdir_dma,

@@ -46,8 +46,8 @@ impl Guest {
             roce,
             ..OPTIONS
         };
-        let features = Features::all() - Features::from_bits_truncate(input.any::<u8>().into());
-        let mut driver = Driver::start(options, features | Features::UC);
+        let features = Features::all() - Features::from_bits_truncate(input.any::<u16>().into());
+        let mut driver = Driver::start(options, features | Features::UC | Features::KERNEL_SRQ);
         if as_user {
             driver.become_user(1);
         }

@@ -53,7 +53,7 @@ fn deliver(guest: &mut Guest, frame: &[u8]) {
         assert_eq!(Packet::decode(&again), Ok(packet));
     }
     let Driver { device, bus, .. } = &mut guest.driver;
-    device.receive(bus, &mut guest.wire, guest.now, frame);
+    device.receive(bus, &mut guest.wire, guest.now, (frame, None));
 }
 
 pub(crate) fn run(bytes: &[u8]) -> Reach {

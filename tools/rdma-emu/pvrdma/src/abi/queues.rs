@@ -20,6 +20,8 @@ constants! {
         SEND_FENCE = 1 << 0,
         SEND_SIGNALED = 1 << 1,
         SEND_SOLICITED = 1 << 2,
+        SEND_INLINE = 1 << 3,
+        SEND_IP_CSUM = 1 << 4,
 
         WC_SEND = 0,
         WC_RDMA_WRITE = 1,
@@ -35,6 +37,7 @@ constants! {
         WC_WITH_IMM = 1 << 1,
         WC_WITH_INVALIDATE = 1 << 2,
         WC_WITH_SMAC = 1 << 4,
+        WC_WITH_VLAN = 1 << 5,
         WC_WITH_NETWORK_HDR_TYPE = 1 << 6,
     }
     u8 {

@@ -45,6 +45,7 @@ type Outcome = Result<Option<Response>, Refusal>;
 /// Everything that a command can touch.
 pub(crate) struct Commands<'a> {
     pub(crate) options: &'a Options,
+    pub(crate) max_region_pages: u32,
     pub(crate) memory: &'a GuestMemory,
     pub(crate) shared: &'a abi::SharedRegion,
     pub(crate) objects: &'a mut Objects,
@@ -127,6 +128,7 @@ impl Commands<'_> {
             budget,
             address,
             len,
+            max_len: abi::PAGE_DIR_MAX_PAGES,
         }
     }
 }

@@ -4,9 +4,12 @@
 
 use std::net::Ipv6Addr;
 
-use rdma_emu_transport::{Counter, MAX_MESSAGE_SIZE};
+use rdma_emu_transport::wire::Mac;
+use rdma_emu_transport::{Counter, Gid, MAX_MESSAGE_SIZE};
 
 use super::{Commands, Outcome, Response};
+use crate::abi::extension::{LinkBind, NO_VLAN};
+use crate::limits::GID_TABLE_LEN;
 use crate::refusal::{Refusal, ensure};
 use crate::{Features, abi};
 
@@ -30,8 +33,8 @@ impl Commands<'_> {
         Ok(Response::new(&abi::PortAttr {
             state,
             max_mtu: port.mtu as u32,
-            active_mtu: port.mtu as u32,
-            gid_tbl_len: port.gids.len() as u32,
+            active_mtu: port.active_mtu() as u32,
+            gid_tbl_len: GID_TABLE_LEN,
             port_cap_flags: abi::PORT_CM_SUP,
             max_msg_sz: MAX_MESSAGE_SIZE,
             bad_pkey_cntr: count(Counter::RxDropPkey),
@@ -53,20 +56,34 @@ impl Commands<'_> {
         ))?))
     }
 
-    fn set_gid(&mut self, index: u32, gid: Option<Ipv6Addr>) -> Outcome {
-        let entry = self.transport.port_mut().gids.get_mut(index as usize);
-        *entry.ok_or(Refusal::Invalid("the index is beyond the GID table"))? = gid;
+    fn set_gid(&mut self, index: u32, gid: Option<Gid>) -> Outcome {
+        ensure(index < GID_TABLE_LEN, "the index is beyond the GID table")?;
+        self.transport.port_mut().set_gid(index as u8, gid);
         Ok(None)
     }
 
-    pub(super) fn create_bind(&mut self, command: abi::CreateBind) -> Outcome {
+    pub(super) fn create_bind(
+        &mut self,
+        LinkBind {
+            base: command, mac, ..
+        }: LinkBind,
+    ) -> Outcome {
         // Version 17 predates the field.
         let has_type = self.objects.version >= abi::ROCEV2_VERSION;
         ensure(
             !has_type || command.gid_type == self.options.gid_type(),
             "the GID is for another RoCE version",
         )?;
-        self.set_gid(command.index, Some(command.new_gid.into()))
+        let mut gid = Gid::from(Ipv6Addr::from(command.new_gid));
+        if self.objects.features.contains(Features::LINK) {
+            ensure(command.vlan <= NO_VLAN, "the VLAN ID is out of range")?;
+            ensure(!Mac(mac).is_multicast(), "the MAC is a multicast address")?;
+            gid.vlan = (1..NO_VLAN)
+                .contains(&command.vlan)
+                .then_some(command.vlan as u16);
+            gid.mac = (mac != [0; 6]).then_some(Mac(mac));
+        }
+        self.set_gid(command.index, Some(gid))
     }
 
     pub(super) fn destroy_bind(&mut self, index: u32) -> Outcome {

@@ -15,7 +15,7 @@ use crate::faults::{RECEIVE, SEND};
 use crate::objects::{KERNEL_CONTEXT, Qp, Receives};
 use crate::refusal::{Refusal, ensure, errno};
 use crate::ring::{Indices, PageDirectory, WorkRing};
-use crate::{Features, abi};
+use crate::{Features, Profile, abi};
 
 /// The states that a driver may ask for.
 const STATES: [State; 6] = [
@@ -101,11 +101,12 @@ fn apply(old: Attributes, mask: u32, new: &abi::QpAttr) -> Result<Attributes, Re
         .into_iter()
         .find(|&state| state as u32 == new.qp_state);
     let mtu = Mtu::ALL.into_iter().find(|&mtu| mtu as u32 == new.path_mtu);
-    let abi::AhAttr { grh, dmac, .. } = new.ah_attr;
+    let abi::AhAttr { grh, dmac, sl, .. } = new.ah_attr;
     let path = Path {
         dmac: Mac(dmac),
         dgid: grh.dgid.into(),
         sgid_index: grh.sgid_index,
+        service_level: sl,
         traffic_class: grh.traffic_class,
         flow_label: grh.flow_label,
         hop_limit: grh.hop_limit,
@@ -181,6 +182,11 @@ impl Commands<'_> {
             abi::QPT_GSI if context == KERNEL_CONTEXT => Service::Ud,
             _ => return Err(Refusal::Unsupported("that type of QP")),
         };
+        let profile = self.objects.profile;
+        ensure(
+            command.max_send_wr.max(command.max_recv_wr) <= profile.max_qp_wr(),
+            "the queue is too deep",
+        )?;
         let directory = self.directory(command.pdir_dma, command.total_chunks.into());
         let (mut send, mut receives) = open_rings(&directory, &command, &self.objects.faults)?;
         if self.objects.has_quiet_doorbells(context) {
@@ -222,6 +228,11 @@ impl Commands<'_> {
         self.transport.create_qp(qpn, service, pd, has_srq);
         Ok(if self.objects.version >= abi::QPHANDLE_VERSION {
             let qp_handle = self.objects.qp_handle(qpn);
+            let qpn = match (profile, qpn) {
+                // Packets still know it as QP 1. The C driver takes any number but 0.
+                (Profile::Esxi, GSI_QPN) => profile.max_qp() + 1,
+                _ => qpn,
+            };
             Response::new(&abi::CreateQpRespV2 {
                 qpn,
                 qp_handle,

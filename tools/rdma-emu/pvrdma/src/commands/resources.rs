@@ -2,18 +2,18 @@
 
 //! Commands for contexts, PDs, MRs, CQs and SRQs.
 
-use rdma_emu_memory::{Access, Region, Regions};
+use rdma_emu_memory::{Access, PAGE_SIZE, Region, Regions};
 
 use super::{Commands, Outcome, Response};
-use crate::abi::extension::{CQ_FLAG_SOURCE_GID, LargeCqe};
+use crate::abi::extension::{CQ_FLAG_SOURCE_GID, CQ_VECTOR_SHIFT, LargeCqe};
 use crate::cq::Cq;
 use crate::faults::{CQ, RECEIVE};
 use crate::limits::{MAX_CQE, MAX_UAR};
-use crate::objects::{KERNEL_CONTEXT, Pd, Srq};
+use crate::objects::{FIRST_USER_PAGE, KERNEL_CONTEXT, Pd, Srq};
 use crate::refusal::{Refusal, ensure};
 use crate::ring::{Indices, ResultRing, WorkRing};
 use crate::wqe::{mapping, region_access};
-use crate::{Features, abi};
+use crate::{Features, Profile, abi};
 
 impl Commands<'_> {
     pub(super) fn create_context(&mut self, command: abi::CreateUc) -> Outcome {
@@ -30,10 +30,17 @@ impl Commands<'_> {
             return Err(Refusal::Busy("doorbell page"));
         }
         *context = Some(0);
-        Ok(Response::new(&(page as u32)))
+        Ok(Response::new(&match page as u32 {
+            page if self.objects.passes_for_kernel(page) => KERNEL_CONTEXT,
+            page => page,
+        }))
     }
 
     pub(super) fn destroy_context(&mut self, handle: u32) -> Outcome {
+        let handle = match handle {
+            KERNEL_CONTEXT if self.objects.passes_for_kernel(FIRST_USER_PAGE) => FIRST_USER_PAGE,
+            _ => handle,
+        };
         if *self.objects.context(handle)? > 0 || handle == KERNEL_CONTEXT {
             return Err(Refusal::Busy("context"));
         }
@@ -68,7 +75,10 @@ impl Commands<'_> {
         )?;
         let region = match command.flags {
             0 => {
-                let directory = self.directory(command.pdir_dma, command.nchunks);
+                let mut directory = self.directory(command.pdir_dma, command.nchunks);
+                if self.objects.features.contains(Features::LARGE_MR) {
+                    directory.max_len = self.max_region_pages;
+                }
                 Region::Fixed(mapping(
                     &directory,
                     command.start,
@@ -124,10 +134,22 @@ impl Commands<'_> {
         const LARGE: usize = size_of::<LargeCqe>();
 
         self.objects.context(command.ctx_handle)?;
-        let [size, flags] = match self.objects.features.contains(Features::SOURCE_GID) {
-            true => command.reserved,
+        let (features, [size, flags]) = (self.objects.features, command.reserved);
+        let (vector, flags) = match features.contains(Features::CQ_VECTORS) {
+            true => (
+                (flags >> CQ_VECTOR_SHIFT) as u8,
+                flags & !(!0 << CQ_VECTOR_SHIFT),
+            ),
+            false => (0, flags),
+        };
+        let [size, flags] = match features.contains(Features::SOURCE_GID) {
+            true => [size, flags],
             false => [0, 0],
         };
+        ensure(
+            self.objects.events.has_vector(vector),
+            "there is no such completion vector",
+        )?;
         let stride = match (usize::from(size), flags) {
             (0 | SMALL, 0) => SMALL,
             (LARGE, 0 | CQ_FLAG_SOURCE_GID) => LARGE,
@@ -138,21 +160,22 @@ impl Commands<'_> {
             }
         };
         ensure(command.cqe <= MAX_CQE, "the queue is too deep")?;
+        let cqe = match self.objects.profile {
+            Profile::Default => command.cqe,
+            Profile::Esxi => command.cqe.max(PAGE_SIZE as u32 / stride as u32),
+        };
         let ring = ResultRing::new(
             &self.directory(command.pdir_dma, command.nchunks),
-            command.cqe,
+            cqe,
             stride,
         )?
         .exposed(&self.objects.faults, CQ);
-        let cq_handle = self
-            .objects
-            .cqs
-            .insert(Cq::new(command.ctx_handle, ring, flags != 0))?;
+        let cq_handle =
+            self.objects
+                .cqs
+                .insert(Cq::new(command.ctx_handle, vector, ring, flags != 0))?;
         *self.objects.context(command.ctx_handle)? += 1;
-        Ok(Response::new(&abi::CreateCqResp {
-            cq_handle,
-            cqe: command.cqe,
-        }))
+        Ok(Response::new(&abi::CreateCqResp { cq_handle, cqe }))
     }
 
     pub(super) fn destroy_cq(&mut self, handle: u32) -> Outcome {
@@ -169,6 +192,9 @@ impl Commands<'_> {
             },
         ) = (command.pd_handle, command.attrs);
         let context = self.objects.pds.get(pd)?.context;
+        if context == KERNEL_CONTEXT && !self.objects.passes_for_kernel(FIRST_USER_PAGE) {
+            self.require(Features::KERNEL_SRQ)?;
+        }
         if command.srq_type != 0 {
             return Err(Refusal::Unsupported("that type of SRQ"));
         }

@@ -167,7 +167,7 @@ fn the_pages_of_all_regions_together_are_bounded() {
         ..Default::default()
     };
     let keys = Vec::from_iter((0..100).map_while(|_| driver.create_mr(command).ok()));
-    assert_eq!(keys.len(), MAX_PAGES / PAGE_DIR_MAX_PAGES as usize - 1);
+    assert_eq!(keys.len(), max_pages(0) / PAGE_DIR_MAX_PAGES as usize - 1);
     assert_eq!(driver.create_mr(command), Err(ENOMEM));
     assert_eq!(driver.command(CMD_DESTROY_MR, keys[0] >> 8), Ok(()));
     assert!(driver.create_mr(command).is_ok());
@@ -294,12 +294,12 @@ fn a_process_gets_no_bus_addresses_and_no_gsi_qp() {
 fn a_path_needs_a_filled_gid_entry() {
     let mut driver = Driver::new();
     assert_eq!(
-        [driver.bind(7, gid(0)), driver.bind(8, gid(0))],
+        [driver.bind(127, gid(0)), driver.bind(128, gid(0))],
         [Ok(()), Err(EINVAL)]
     );
     assert_eq!(driver.command(CMD_DESTROY_BIND, 3u32), Ok(()));
     let (rc, ud) = (driver.open(QPT_RC), driver.open(QPT_UD));
-    for (index, works) in [(8, false), (255, false), (3, false), (7, true)] {
+    for (index, works) in [(128, false), (255, false), (3, false), (127, true)] {
         let mut attrs = driver.query(rc);
         attrs.ah_attr.grh.sgid_index = index;
         assert_eq!(

@@ -10,7 +10,7 @@ use rdma_emu_memory::GuestMemory;
 use rdma_emu_pci::{Bus, Function};
 use rdma_emu_pvrdma::abi::extension::LargeCqe;
 use rdma_emu_pvrdma::abi::*;
-use rdma_emu_pvrdma::{FAULT_KINDS, Features, Options, Pvrdma};
+use rdma_emu_pvrdma::{FAULT_KINDS, Features, Options, Profile, Pvrdma};
 use rdma_emu_transport::wire::{Mac, Version};
 use rdma_emu_transport::{Counter, Link, Mtu, State};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -43,6 +43,7 @@ pub(crate) const OPTIONS: Options = Options {
     roce: Version::V2,
     mtu: Mtu::Bytes4096,
     features: Features::all(),
+    profile: Profile::Default,
 };
 
 pub(crate) fn gid(index: usize) -> [u8; 16] {
@@ -164,9 +165,28 @@ impl Driver {
         driver
     }
 
+    /// Lists a ring for one more completion `vector`.
+    pub(crate) fn offer_ring(&mut self, vector: u64) -> Ring {
+        let pages = self.pages(2);
+        let info = RingPageInfo {
+            num_pages: 2,
+            reserved: 0,
+            pdir_dma: pages.directory,
+        };
+        self.store(
+            SHARED + extension::NOTIFICATION_RINGS + (vector - 1) * 16,
+            &info,
+        );
+        Ring::new(pages, 1024, 4)
+    }
+
     /// Activates the device with `features`, and makes GIDs, a PD, a CQ and a buffer.
     pub(crate) fn start(options: Options, features: Features) -> Self {
-        let mut driver = Self::probe(options);
+        Self::probe(options).activate(features)
+    }
+
+    pub(crate) fn activate(self, features: Features) -> Self {
+        let mut driver = self;
         driver.write(extension::REG_FEATURES, extension::MAGIC | features.bits());
         driver.write(REG_IMR, 0);
         driver.write(REG_CTL, DEVICE_CTL_ACTIVATE);
@@ -292,10 +312,13 @@ impl Driver {
         let gid_type = self.caps().gid_types;
         self.command(
             CMD_CREATE_BIND,
-            CreateBind {
-                index,
-                new_gid,
-                gid_type,
+            extension::LinkBind {
+                base: CreateBind {
+                    index,
+                    new_gid,
+                    gid_type,
+                    ..Default::default()
+                },
                 ..Default::default()
             },
         )
@@ -342,6 +365,10 @@ impl Driver {
     }
 
     pub(crate) fn create_srq(&mut self) -> Queue {
+        self.try_create_srq().unwrap()
+    }
+
+    pub(crate) fn try_create_srq(&mut self) -> Result<Queue, u32> {
         let pages = self.pages(2);
         let attrs = SrqAttr {
             max_wr: DEPTH,
@@ -355,10 +382,10 @@ impl Driver {
             attrs,
             ..Default::default()
         };
-        Queue {
-            handle: self.command(CMD_CREATE_SRQ, command).unwrap(),
+        Ok(Queue {
+            handle: self.command(CMD_CREATE_SRQ, command)?,
             ring: Ring::new(pages, DEPTH, 32),
-        }
+        })
     }
 
     pub(crate) fn qp_command(&self, qp_type: u8, pages: Pages) -> CreateQp {
@@ -444,6 +471,8 @@ impl Driver {
             qkey: QKEY,
             dest_qp_num: qp.number,
             qp_access_flags: 0xf,
+            max_rd_atomic: 4,
+            max_dest_rd_atomic: 4,
             ah_attr: AhAttr {
                 grh,
                 dmac: MAC,
@@ -453,7 +482,14 @@ impl Driver {
         };
         self.modify(
             qp,
-            QP_STATE | QP_PATH_MTU | QP_QKEY | QP_DEST_QPN | QP_ACCESS_FLAGS | QP_AV,
+            QP_STATE
+                | QP_PATH_MTU
+                | QP_QKEY
+                | QP_DEST_QPN
+                | QP_ACCESS_FLAGS
+                | QP_AV
+                | QP_MAX_QP_RD_ATOMIC
+                | QP_MAX_DEST_RD_ATOMIC,
             attrs,
         )
         .unwrap();

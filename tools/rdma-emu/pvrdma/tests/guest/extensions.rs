@@ -42,6 +42,106 @@ fn the_driver_gets_what_is_both_offered_and_wanted() {
     assert_eq!(driver.caps().device_cap_flags2, 0);
 }
 
+/// Registers a region of one page more than two levels hold. The last is the driver's buffer, and
+/// all others are one page elsewhere.
+fn deep_region(driver: &mut Driver) -> Result<u32, u32> {
+    let first = driver.pages(6).address;
+    let [root, directory, last_directory, table, last_table, other] =
+        [0, 1, 2, 3, 4, 5].map(|index| first + index * 4096);
+    driver.store(root, &[directory, last_directory]);
+    driver.store(directory, &[table; 512]);
+    driver.store(table, &[other; 512]);
+    driver.store(last_directory, &last_table);
+    driver.store(last_table, &driver.buffer.addr);
+    driver.create_mr(CreateMr {
+        length: (1 << 30) + 4096,
+        pdir_dma: root,
+        nchunks: PAGE_DIR_MAX_PAGES + 1,
+        access_flags: 0xf,
+        ..Default::default()
+    })
+}
+
+#[test]
+fn a_large_region_reaches_the_page_after_a_gibibyte() {
+    let mut driver = Driver::new();
+    let (rkey, qp) = (deep_region(&mut driver).unwrap(), driver.open(QPT_RC));
+    driver.store(driver.buffer.addr, &[7u8; 256]);
+    let target = RdmaWr {
+        remote_addr: (1 << 30) + 1000,
+        rkey,
+        reserved: 0,
+    };
+    driver.post(qp, wqe(WR_RDMA_WRITE, target));
+    assert_eq!(
+        driver.load::<[u8; 256]>(driver.buffer.addr + 1000),
+        [7; 256]
+    );
+
+    let too_large = CreateMr {
+        nchunks: driver.read(REG_MR_PAGES) + 1,
+        ..Default::default()
+    };
+    assert_eq!(driver.create_mr(too_large), Err(EINVAL));
+}
+
+#[test]
+fn each_completion_vector_has_its_ring_and_its_interrupt() {
+    let mut driver = Driver::probe(OPTIONS);
+    let rings = [
+        driver.notifications,
+        driver.offer_ring(1),
+        driver.offer_ring(2),
+    ];
+    let mut driver = driver.activate(Features::CQ_VECTORS);
+    for vector in 0..3 {
+        driver.cq = driver.create_cq(8, [0, vector << CQ_VECTOR_SHIFT]).unwrap();
+        let qp = driver.open(QPT_UD);
+        driver.doorbell(UAR_CQ_OFFSET, UAR_CQ_ARM | driver.cq.handle);
+        driver.bus.interrupts.take();
+        driver.post(qp, datagram(qp, 0, |_| {}));
+        assert_eq!(driver.bus.interrupts.take(), INTR_CAUSE_CQ << vector);
+        assert_eq!(
+            driver.drain::<u32>(rings[usize::from(vector)]),
+            [driver.cq.handle]
+        );
+    }
+    assert_eq!(
+        driver.create_cq(8, [0, 3 << CQ_VECTOR_SHIFT]).err(),
+        Some(EINVAL)
+    );
+}
+
+#[test]
+fn the_kernel_learns_the_vlan_of_a_datagram() {
+    let mut driver = Driver::new();
+    let bind = |vlan, mac| LinkBind {
+        base: CreateBind {
+            vlan,
+            new_gid: gid(0),
+            gid_type: GID_TYPE_FLAG_ROCE_V2,
+            ..Default::default()
+        },
+        mac,
+        reserved: [0; 2],
+    };
+    for bad in [bind(0x1000, [0; 6]), bind(10, [1; 6])] {
+        assert_eq!(driver.command::<()>(CMD_CREATE_BIND, bad), Err(EINVAL));
+    }
+    assert_eq!(driver.command(CMD_CREATE_BIND, bind(0x123, [2; 6])), Ok(()));
+    let qp = driver.open(QPT_UD);
+    driver.post_receive(qp.receive);
+    driver.post(
+        qp,
+        datagram(qp, 0, |wr| wr.av.sl_tclass_flowlabel = 5 << 28),
+    );
+    let cqe = driver.poll()[0].base;
+    assert_eq!(
+        (cqe.wc_flags & WC_WITH_VLAN, cqe.reserved2, cqe.sl, cqe.smac),
+        (WC_WITH_VLAN, [0x23, 1, 0, 0, 0, 0], 5, [2; 6])
+    );
+}
+
 #[test]
 fn each_extension_works_only_when_negotiated() {
     for feature in Features::all() {
@@ -54,6 +154,8 @@ fn each_extension_works_only_when_negotiated() {
                 (wr.av.dmac, wr.av.reserved[0]) = ([2; 6], AV_LOOPBACK)
             }),
         );
+        driver.write(REG_LINK_MTU, 1500);
+        let port: PortAttr = driver.command(CMD_QUERY_PORT, 1u8).unwrap();
         let working = [
             driver.command::<()>(CMD_QUERY_COUNTERS, ()).is_ok(),
             driver.create_fast_mr(129).is_ok(),
@@ -61,6 +163,10 @@ fn each_extension_works_only_when_negotiated() {
             driver.wire.0.is_empty(),
             driver.create_qp(QPT_UC, |_| {}).is_ok(),
             driver.load::<u32>(qp.send.indices + QUIET_SEND) != 0,
+            port.active_mtu < port.max_mtu,
+            driver.try_create_srq().is_ok(),
+            deep_region(&mut driver).is_ok(),
+            driver.read(REG_CQ_VECTORS) != 0,
         ];
         assert!(
             working
@@ -107,6 +213,8 @@ fn the_counters_are_those_of_the_specification() {
         RxDropSequence,
         RxDropAccess,
         TxDropLink,
+        TxDropMtu,
+        RxDropMtu,
     ];
     for counter in counters {
         assert_eq!(
@@ -197,16 +305,16 @@ fn each_receive_names_its_sender_if_the_cq_asked() {
 }
 
 #[test]
-fn only_the_kernel_is_told_that_the_header_type_is_valid() {
-    for (roce, gid_index, header_type) in [
-        (Version::V1, 0, 0),
-        (Version::V2, 0, 1),
-        (Version::V2, 2, 2),
+fn the_kernel_and_processes_each_learn_the_header_type_their_way() {
+    for (roce, gid_index, header_type, for_process) in [
+        (Version::V1, 0, 0, 0),
+        (Version::V2, 0, 1, 2),
+        (Version::V2, 2, 2, 1),
     ] {
         let mut driver = Driver::start(Options { roce, ..OPTIONS }, Features::empty());
-        for (page, flags) in [
-            (1, WC_GRH | WC_WITH_SMAC | WC_WITH_NETWORK_HDR_TYPE),
-            (2, WC_GRH),
+        for (page, flags, sl) in [
+            (1, WC_GRH | WC_WITH_SMAC | WC_WITH_NETWORK_HDR_TYPE, 0),
+            (2, WC_GRH, for_process),
         ] {
             let qp = driver.open(QPT_UD);
             driver.post_receive(qp.receive);
@@ -216,6 +324,7 @@ fn only_the_kernel_is_told_that_the_header_type_is_valid() {
                 (cqe.network_hdr_type, cqe.wc_flags, cqe.smac, cqe.byte_len),
                 (header_type, flags, MAC, 40 + 256)
             );
+            assert_eq!(cqe.sl, sl);
             driver.become_user(page);
         }
     }

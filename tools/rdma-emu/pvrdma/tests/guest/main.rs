@@ -7,4 +7,5 @@ mod doorbells;
 mod driver;
 mod extensions;
 mod faults;
+mod profile;
 mod queues;

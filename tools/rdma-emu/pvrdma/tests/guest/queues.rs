@@ -63,6 +63,7 @@ fn reads_and_atomics_take_their_operands_from_the_wqe() {
     let mut driver = Driver::new();
     let qp = driver.open(QPT_RC);
     let (remote_addr, rkey) = (driver.buffer.addr + 4096, driver.buffer.lkey);
+    driver.buffer.length = 8;
     let atomic = |compare_add, swap| AtomicWr {
         remote_addr,
         compare_add,
@@ -95,6 +96,24 @@ fn reads_and_atomics_take_their_operands_from_the_wqe() {
             (driver.outcomes(), driver.load(driver.buffer.addr)),
             (vec![(opcode, 0)], fetched)
         );
+    }
+}
+
+#[test]
+fn what_the_stock_provider_cannot_express_fails() {
+    let flagged = |flag| SendWqe {
+        send_flags: flag,
+        ..wqe(WR_SEND, ())
+    };
+    let opcodes = (7..=11).map(|opcode| wqe(opcode, ()));
+    for request in opcodes.chain([SEND_INLINE, SEND_IP_CSUM].map(flagged)) {
+        let mut driver = Driver::new();
+        driver.become_user(1);
+        let qp = driver.open(QPT_RC);
+        driver.post_receive(qp.receive);
+        driver.post(qp, request);
+        let statuses = Vec::from_iter(driver.outcomes().iter().map(|outcome| outcome.1));
+        assert_eq!(statuses, [2, 5], "{request:?}");
     }
 }
 

@@ -63,6 +63,8 @@ pub(crate) struct Requester {
     next: u64,
     /// The oldest packet that was never sent.
     sent: u64,
+    /// The packet after the last that asked for an answer. The timer runs until that comes.
+    awaited: u64,
     /// How far the window is above [`MIN_WINDOW`].
     widening: u64,
     timer: Option<Timer>,
@@ -165,9 +167,14 @@ impl Requester {
         let ends = self.next == work.end();
         self.cursor += usize::from(ends);
         if config.service == Service::Rc {
-            outgoing.header.ack_request =
-                ends || self.next % ACK_INTERVAL < outgoing.packets.into();
-            self.restart_timer(context, config);
+            if ends || self.next % ACK_INTERVAL < outgoing.packets.into() {
+                outgoing.header.ack_request = true;
+                self.awaited = self.next;
+                // The timer is the oldest packet's. Later ones must not put a timeout off.
+                if self.timer.is_none() {
+                    self.restart_timer(context, config);
+                }
+            }
         } else {
             self.acked = self.next;
         }
@@ -364,12 +371,12 @@ impl Requester {
             .iter()
             .position(unfinished)
             .unwrap_or(self.work.len());
-        (self.next, self.widening) = (self.acked, 0);
+        (self.next, self.awaited, self.widening) = (self.acked, self.acked, 0);
     }
 
     fn restart_timer(&mut self, context: &Context<'_>, config: &Config) {
         let timeout = config.attributes.timeout;
-        self.timer = (timeout != 0 && self.acked < self.sent).then(|| {
+        self.timer = (timeout != 0 && self.acked < self.awaited).then(|| {
             // The specification allows up to four times the nominal time. Retries use that room.
             let exponent = timeout.max(MIN_ACK_TIMEOUT) + self.retries.min(2);
             Timer::Ack(context.now + Duration::from_nanos(4096 << exponent))

@@ -47,10 +47,15 @@ fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Resul
             (any_length, Access::empty())
         }
         (Ud, Op::SendTo(_, extra)) if !matches!(extra, Invalidate(_)) => {
-            (0..=context.shared.port.mtu.bytes().into(), Access::empty())
+            let mtu = context.shared.port.active_mtu();
+            (0..=mtu.bytes().into(), Access::empty())
+        }
+        (Rc, Op::Read { .. } | Op::Atomic { .. }) if config.attributes.max_reads == 0 => {
+            let reason = "max_rd_atomic is 0, which allows no read or atomic";
+            return Err(refuse(config, Status::LocalOperation, reason));
         }
         (Rc, Op::Read { .. }) => (any_length, Access::LOCAL_WRITE),
-        (Rc, Op::Atomic { .. }) => (ATOMIC_SIZE..=*any_length.end(), Access::LOCAL_WRITE),
+        (Rc, Op::Atomic { .. }) => (ATOMIC_SIZE..=ATOMIC_SIZE, Access::LOCAL_WRITE),
         _ => {
             return Err(refuse(
                 config,
@@ -71,10 +76,7 @@ fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Resul
         let checked = context.shared.regions.check(config.pd, segment, access);
         checked.map_err(|error| refuse(config, Status::LocalProtection, error))?;
     }
-    Ok(match request.operation {
-        Op::Atomic { .. } => ATOMIC_SIZE as u32,
-        _ => length as u32,
-    })
+    Ok(length as u32)
 }
 
 impl Work {

@@ -12,7 +12,7 @@ use rdma_emu_memory::{Access, Pieces, Segment};
 
 use crate::qp::{Config, Context, Failure, Incoming, Outgoing, Step};
 use crate::wire::{Atomic, Body, Position, Psn, Service, Syndrome};
-use crate::{Counter, Event, MAX_READS, Status};
+use crate::{Counter, Event, MAX_READS, Port, Status};
 use inbound::{Inbound, Refusal, check_remote};
 
 /// A packet was taken in, or dropped for a reason.
@@ -76,9 +76,34 @@ impl Responder {
         self.reply.is_some() || !self.responses.is_empty()
     }
 
-    /// Stops reading memory for the peer.
-    pub(crate) fn abandon_responses(&mut self) {
-        self.responses.clear();
+    /// Stops reading memory for the peer. What came before the first such read is still answered.
+    pub(crate) fn abandon_reads(&mut self) {
+        let is_read = |response: &Response| matches!(response.data, Data::Read { .. });
+        if let Some(first) = self.responses.iter().position(is_read) {
+            self.responses.truncate(first);
+            // The read's response was to acknowledge the sends before it.
+            self.reply = self.reply.or(self.acknowledgement());
+        }
+    }
+
+    /// Returns all that is left to say without reading memory.
+    pub(crate) fn take_last_answers(
+        &mut self,
+        config: &Config,
+        port: &Port,
+    ) -> impl Iterator<Item = Outgoing> {
+        self.abandon_reads();
+        let atomics = self.responses.drain(..).filter_map(|response| {
+            let Response { psn, msn, data, .. } = response;
+            match data {
+                Data::Atomic(original) => Some((psn, Body::AtomicAck { msn, original })),
+                Data::Read { .. } => None,
+            }
+        });
+        let (reply, msn) = (self.reply.take(), self.msn);
+        atomics
+            .chain(reply.map(|(psn, syndrome)| (psn, Body::Ack { syndrome, msn })))
+            .filter_map(|(psn, body)| config.packet(port, psn, body).ok())
     }
 
     /// Takes in a request.
@@ -280,15 +305,15 @@ impl Responder {
         if self.inbound.is_mid_message() {
             return Err(Refusal::Invalid("a read or atomic interrupts a message"));
         }
-        if self
-            .responses
-            .iter()
-            .filter(|response| !response.repeated)
-            .count()
-            >= MAX_READS.into()
-        {
+        // NICs and Soft-RoCE round the limits of both ends up to a power of two.
+        let limit = match config.attributes.max_peer_reads {
+            0 => 0,
+            limit => limit.next_power_of_two(),
+        };
+        let outstanding = self.responses.iter().filter(|response| !response.repeated);
+        if outstanding.count() >= limit.into() {
             return Err(Refusal::Invalid(
-                "too many reads and atomics are outstanding",
+                "more reads and atomics are outstanding than max_dest_rd_atomic allows",
             ));
         }
         check_remote(context, config, segment, access)
@@ -363,7 +388,7 @@ impl Responder {
                 Err(_) if response.repeated => return Ok(Step::Worked),
                 Err(refusal) => {
                     debug!("qp {}: cannot finish a read: {refusal}", config.qpn);
-                    self.abandon_responses();
+                    self.responses.clear();
                     self.reply = Some((psn, Syndrome::AccessError));
                     return Err(Failure::Responder(Some(Event::AccessViolation)));
                 }

@@ -8,11 +8,11 @@ use std::str::FromStr;
 
 use etherparse::{
     EtherType, Ethernet2Header, IpDscp, IpEcn, IpNumber, Ipv4Header, Ipv6FlowLabel, Ipv6Header,
-    UdpHeader,
+    SingleVlanHeader, UdpHeader, VlanId, VlanPcp,
 };
 
 use super::Header;
-use super::header::padding;
+use super::header::{BTH_SIZE, padding};
 
 /// The room for the network header at the start of a UD receive buffer.
 pub const GRH_SIZE: usize = 40;
@@ -20,7 +20,6 @@ pub const GRH_SIZE: usize = 40;
 const ROCE_V1: EtherType = EtherType(0x8915);
 const GRH_NEXT_HEADER: IpNumber = IpNumber(0x1b);
 const ROCE_V2_PORT: u16 = 4791;
-const BTH_SIZE: usize = 12;
 const ICRC_SIZE: usize = 4;
 
 /// An Ethernet address.
@@ -86,12 +85,22 @@ pub enum Network {
     Ipv6,
 }
 
+/// An 802.1Q tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Vlan {
+    /// From 1 to 4094.
+    pub id: u16,
+    /// From 0 to 7.
+    pub priority: u8,
+}
+
 /// The contents of the headers before the BTH.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Route {
     pub network: Network,
     pub smac: Mac,
     pub dmac: Mac,
+    pub vlan: Option<Vlan>,
     pub sgid: Ipv6Addr,
     pub dgid: Ipv6Addr,
     pub traffic_class: u8,
@@ -118,31 +127,38 @@ pub struct Packet<'a> {
     pub payload: &'a [u8],
 }
 
-/// Tells whether `frame` is meant for the RoCE port at `mac`, however damaged it is otherwise.
-pub fn is_roce_for(frame: &[u8], mac: Mac, version: Version) -> bool {
-    let Ok((ethernet, packet)) = Ethernet2Header::from_slice(frame) else {
-        return false;
-    };
+/// Splits off the Ethernet header and any tag. The header gets the type of what follows both.
+fn decode_link(frame: &[u8]) -> Option<(Ethernet2Header, Option<Vlan>, &[u8])> {
+    let (mut ethernet, rest) = Ethernet2Header::from_slice(frame).ok()?;
+    if ethernet.ether_type != EtherType::VLAN_TAGGED_FRAME {
+        return Some((ethernet, None, rest));
+    }
+    let (tag, rest) = SingleVlanHeader::from_slice(rest).ok()?;
+    ethernet.ether_type = tag.ether_type;
+    let (id, priority) = (tag.vlan_id.value(), tag.pcp.value());
+    // A tag with ID 0 only gives an untagged frame a priority.
+    Some((ethernet, (id != 0).then_some(Vlan { id, priority }), rest))
+}
+
+/// Returns whom `frame` is for, if it is RoCE of this `version`, however damaged otherwise.
+pub fn roce_destination(frame: &[u8], version: Version) -> Option<Mac> {
+    let (ethernet, _, packet) = decode_link(frame)?;
     let is_roce_udp = |protocol: u8, udp: usize| {
         IpNumber(protocol) == IpNumber::UDP
             && packet.get(udp + 2..udp + 4) == Some(&ROCE_V2_PORT.to_be_bytes())
     };
-    ethernet.destination == mac.0
-        && match (version, ethernet.ether_type, packet) {
-            (Version::V1, ROCE_V1, _) => true,
-            (
-                Version::V2,
-                EtherType::IPV4,
-                &[length, _, _, _, _, _, high, low, _, protocol, ..],
-            ) => {
-                // Only a datagram's first fragment has ports.
-                high & 0x1f == 0 && low == 0 && is_roce_udp(protocol, usize::from(length & 0xf) * 4)
-            }
-            (Version::V2, EtherType::IPV6, &[_, _, _, _, _, _, protocol, ..]) => {
-                is_roce_udp(protocol, Ipv6Header::LEN)
-            }
-            _ => false,
+    let is_roce = match (version, ethernet.ether_type, packet) {
+        (Version::V1, ROCE_V1, _) => true,
+        (Version::V2, EtherType::IPV4, &[length, _, _, _, _, _, high, low, _, protocol, ..]) => {
+            // Only a datagram's first fragment has ports.
+            high & 0x1f == 0 && low == 0 && is_roce_udp(protocol, usize::from(length & 0xf) * 4)
         }
+        (Version::V2, EtherType::IPV6, &[_, _, _, _, _, _, protocol, ..]) => {
+            is_roce_udp(protocol, Ipv6Header::LEN)
+        }
+        _ => false,
+    };
+    is_roce.then_some(Mac(ethernet.destination))
 }
 
 impl Network {
@@ -226,12 +242,18 @@ impl Route {
     /// Returns the network header as the receiver of a datagram gets it.
     pub(crate) fn grh(&self, header: &Header, payload_len: usize) -> [u8; GRH_SIZE] {
         let padded = payload_len + padding(payload_len);
-        self.network_header(header.datagram_size() + padded + ICRC_SIZE)
+        self.network_header(header.size() + padded + ICRC_SIZE)
+    }
+
+    /// Tells whether a packet fits a link that carries `link_mtu` bytes after its own headers.
+    pub(crate) fn fits(&self, header: &Header, payload_len: usize, link_mtu: usize) -> bool {
+        let outer = self.network.ip_size() + self.network.udp_size() + ICRC_SIZE;
+        outer + header.size() + payload_len + padding(payload_len) <= link_mtu
     }
 
     /// Returns the route, and the packet from its network header through its ICRC.
     fn decode(frame: &[u8]) -> Option<(Self, &[u8])> {
-        let (ethernet, packet) = Ethernet2Header::from_slice(frame).ok()?;
+        let (ethernet, vlan, packet) = decode_link(frame)?;
         let (network, ip) = match ethernet.ether_type {
             EtherType::IPV4 => (Network::Ipv4, decode_ipv4(packet)?),
             EtherType::IPV6 => (Network::Ipv6, Ipv6Header::from_slice(packet).ok()?.0),
@@ -258,6 +280,7 @@ impl Route {
             network,
             smac: Mac(ethernet.source),
             dmac: Mac(ethernet.destination),
+            vlan,
             sgid,
             dgid,
             traffic_class: ip.traffic_class,
@@ -309,28 +332,41 @@ impl<'a> Packet<'a> {
     /// Replaces the contents of `frame` with the packet's Ethernet frame.
     pub fn encode(&self, frame: &mut Vec<u8>) {
         let (route, network) = (&self.route, self.route.network);
-        let udp = Ethernet2Header::LEN + network.ip_size();
-        let bth = udp + network.udp_size();
-
+        let ether_type = match network {
+            Network::Grh => ROCE_V1,
+            Network::Ipv4 => EtherType::IPV4,
+            Network::Ipv6 => EtherType::IPV6,
+        };
+        let tag = route.vlan.map(|vlan| SingleVlanHeader {
+            pcp: VlanPcp::try_new(vlan.priority).unwrap_or_default(),
+            drop_eligible_indicator: false,
+            vlan_id: VlanId::try_new(vlan.id).unwrap_or_default(),
+            ether_type,
+        });
         let ethernet = Ethernet2Header {
             source: route.smac.0,
             destination: route.dmac.0,
-            ether_type: match network {
-                Network::Grh => ROCE_V1,
-                Network::Ipv4 => EtherType::IPV4,
-                Network::Ipv6 => EtherType::IPV6,
+            ether_type: match tag {
+                Some(_) => EtherType::VLAN_TAGGED_FRAME,
+                None => ether_type,
             },
         };
         frame.clear();
         frame.extend(ethernet.to_bytes());
+        frame.extend(tag.iter().flat_map(SingleVlanHeader::to_bytes));
+
+        let start = frame.len();
+        let udp = start + network.ip_size();
+        let bth = udp + network.udp_size();
         frame.resize(bth, 0);
         self.header.encode(self.payload.len(), frame);
+        debug_assert_eq!(frame.len(), bth + self.header.size());
         frame.extend_from_slice(self.payload);
         frame.resize(frame.len() + padding(self.payload.len()), 0);
 
         let transport_len = frame.len() - bth + ICRC_SIZE;
         let ip = route.network_header(transport_len);
-        frame[Ethernet2Header::LEN..udp].copy_from_slice(&ip[GRH_SIZE - network.ip_size()..]);
+        frame[start..udp].copy_from_slice(&ip[GRH_SIZE - network.ip_size()..]);
         if network != Network::Grh {
             let header = UdpHeader {
                 source_port: route.source_port,
@@ -341,6 +377,6 @@ impl<'a> Packet<'a> {
             };
             frame[udp..bth].copy_from_slice(&header.to_bytes());
         }
-        frame.extend(network.icrc(&frame[Ethernet2Header::LEN..]));
+        frame.extend(network.icrc(&frame[start..]));
     }
 }

@@ -6,6 +6,8 @@ use rdma_emu_memory::Segment;
 
 use super::Psn;
 
+pub(super) const BTH_SIZE: usize = 12;
+
 /// A transport service, numbered as in the top three bits of an opcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
@@ -232,14 +234,25 @@ impl Header {
         ((self.service as u8) << 5) | operation
     }
 
-    /// Returns the size of a datagram's headers: BTH, DETH and any immediate data.
-    pub(super) fn datagram_size(&self) -> usize {
-        match self.body {
-            Body::Datagram {
-                extra: Extra::None, ..
-            } => 20,
-            _ => 24,
-        }
+    /// Returns the size of the BTH and the headers after it.
+    pub(super) fn size(&self) -> usize {
+        let extra = |extra| if extra == Extra::None { 0 } else { 4 };
+        BTH_SIZE
+            + match self.body {
+                Body::Send { extra: it, .. } => extra(it),
+                Body::Write {
+                    target, extra: it, ..
+                } => target.map_or(0, |_| 16) + extra(it),
+                Body::Read(_) => 16,
+                Body::Atomic { .. } => 28,
+                Body::ReadResponse {
+                    position: Position::Middle,
+                    ..
+                } => 0,
+                Body::ReadResponse { .. } | Body::Ack { .. } => 4,
+                Body::AtomicAck { .. } => 12,
+                Body::Datagram { extra: it, .. } => 8 + extra(it),
+            }
     }
 
     /// Appends the headers of a packet with `payload_len` bytes of payload.

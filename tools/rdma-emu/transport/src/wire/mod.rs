@@ -6,6 +6,8 @@ mod frame;
 mod header;
 mod psn;
 
-pub use frame::{FrameError, GRH_SIZE, Mac, Network, Packet, Route, Version, is_roce_for};
+pub use frame::{
+    FrameError, GRH_SIZE, Mac, Network, Packet, Route, Version, Vlan, roce_destination,
+};
 pub use header::{Atomic, Body, Extra, Header, Position, Service, Syndrome};
 pub use psn::Psn;

@@ -167,7 +167,7 @@ fn a_packet_that_fails_a_check_is_counted_and_changes_nothing() {
     ];
     for (change, cause) in changes {
         let mut net = Net::new(Service::Rc);
-        net.b.transport.port_mut().gids[1] = Some(gid(8, IPV4));
+        net.b.transport.port_mut().gids[1] = Some(gid(8, IPV4).into());
         net.b.post_receive(0, 1);
         net.a.post(SEND, 0, 1);
         let frame = net.intercept();
@@ -188,8 +188,12 @@ fn a_packet_that_fails_a_check_is_counted_and_changes_nothing() {
 fn a_connection_takes_looped_back_packets_only_from_its_peer() {
     const OWNER: u32 = 20;
     const INTRUDER: u32 = 21;
-    for service in [Service::Rc, Service::Uc] {
+    for (service, detour) in [Service::Rc, Service::Uc]
+        .into_iter()
+        .flat_map(|service| [(service, None), (service, Some(Vec::new()))])
+    {
         let mut net = Net::new(service);
+        net.a.outbox.detour = detour;
         for qpn in [OWNER, INTRUDER] {
             net.a.open(qpn, service, 0, |it| it.dest_qp = OWNER);
         }

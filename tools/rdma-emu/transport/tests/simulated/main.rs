@@ -4,6 +4,7 @@
 
 mod addressing;
 mod frames;
+mod link;
 mod loopback;
 mod loss;
 mod network;

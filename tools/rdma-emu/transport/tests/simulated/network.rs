@@ -43,6 +43,7 @@ pub(crate) fn path_to(node: usize, index: u8) -> Path {
         dmac: Mac([0x52, 0x54, 0, 0, 0, node as u8 + 1]),
         dgid: gid(node, index),
         sgid_index: index,
+        service_level: 0,
         traffic_class: 0,
         flow_label: 0,
         hop_limit: 64,
@@ -109,6 +110,8 @@ impl Queues for TestQueues {
 pub(crate) struct Outbox {
     pub(crate) frames: Vec<Vec<u8>>,
     pub(crate) congested: bool,
+    /// If there is one, looped-back frames wait in it with their senders.
+    pub(crate) detour: Option<Vec<(Vec<u8>, u32)>>,
 }
 
 impl Link for Outbox {
@@ -119,6 +122,15 @@ impl Link for Outbox {
 
     fn is_congested(&self) -> bool {
         self.congested
+    }
+
+    fn carries_loopback(&self) -> bool {
+        self.detour.is_some()
+    }
+
+    fn loop_back(&mut self, frame: &[u8], sender: u32) -> bool {
+        self.detour.as_mut().unwrap().push((frame.to_vec(), sender));
+        true
     }
 }
 
@@ -137,12 +149,13 @@ impl Node {
     fn new(index: usize, now: Instant) -> Self {
         let mut gids = vec![None; 8];
         for entry in [IPV4, IPV6] {
-            gids[usize::from(entry)] = Some(gid(index, entry));
+            gids[usize::from(entry)] = Some(gid(index, entry).into());
         }
         let port = Port {
             mac: path_to(index, IPV4).dmac,
             version: Version::V2,
             mtu: Mtu::Bytes4096,
+            link_mtu: 4200,
             gids,
             pkeys: vec![0xffff],
         };
@@ -342,10 +355,14 @@ impl Node {
 
     pub(crate) fn run_once(&mut self) {
         self.call(Transport::run);
+        let detoured = self.outbox.detour.as_mut().map(std::mem::take);
+        for (frame, sender) in detoured.unwrap_or_default() {
+            assert!(self.call(|transport, env| transport.receive(env, &frame, Some(sender))));
+        }
     }
 
     pub(crate) fn receive(&mut self, frame: &[u8]) -> bool {
-        self.call(|transport, env| transport.receive(env, frame))
+        self.call(|transport, env| transport.receive(env, frame, None))
     }
 }
 

@@ -218,7 +218,7 @@ fn each_error_has_its_status_and_event() {
     fn post(net: &mut Net, operation: Operation, length: u32) {
         net.a.post(operation, 0, length);
     }
-    let cases: [Case; 13] = [
+    let cases: [Case; 16] = [
         (
             |net| net.a.post(SEND, 0, 1).segments[0].key += 1,
             LocalProtection,
@@ -242,6 +242,34 @@ fn each_error_has_its_status_and_event() {
             LocalLength,
             None,
             None,
+        ),
+        (
+            |net| post(net, net.b.atomic_on(0, Atomic::FetchAdd(1)), 9),
+            LocalLength,
+            None,
+            None,
+        ),
+        (
+            |net| {
+                let attributes = Attributes {
+                    max_reads: 0,
+                    ..net.a.attributes()
+                };
+                net.a.transport.modify_qp(QP, attributes).unwrap();
+                post(net, net.b.read_from(0), 1);
+            },
+            LocalOperation,
+            None,
+            None,
+        ),
+        (
+            |net| {
+                net.b.open(QP, Service::Rc, 0, |qp| qp.max_peer_reads = 0);
+                post(net, net.b.read_from(0), 1);
+            },
+            RemoteInvalidRequest,
+            None,
+            invalid,
         ),
         (
             |net| post(net, Operation::SendTo(datagram_to(1, IPV4), Extra::None), 1),
@@ -486,5 +514,68 @@ fn a_refused_change_leaves_the_qp_as_it_was() {
     ] {
         assert!(net.a.transport.modify_qp(QP, new).is_err(), "{new:?}");
         assert_eq!(net.a.attributes(), old);
+    }
+}
+
+#[test]
+fn reads_beyond_the_responders_rounded_limit_fail() {
+    for (reads, last) in [(4, Success), (5, RemoteInvalidRequest)] {
+        let mut net = Net::with(Service::Rc, |qp| (qp.max_reads, qp.max_peer_reads) = (8, 3));
+        for _ in 0..reads {
+            net.a.post(net.b.read_from(0), 0, 1);
+        }
+        net.run();
+        assert_eq!(net.a.statuses()[..4], [Success; 4]);
+        assert_eq!(net.a.statuses()[reads - 1], last);
+    }
+}
+
+#[test]
+fn later_sends_do_not_put_a_timeout_off() {
+    let mut net = Net::with(Service::Rc, |qp| (qp.retry_count, qp.timeout) = (0, 18));
+    net.fate = Box::new(|_| vec![]);
+    let failures = [(); 4].map(|()| {
+        net.a.post(SEND, 0, 1);
+        net.a.run_once();
+        net.a.now += Duration::from_millis(500);
+        net.a.statuses().first().copied()
+    });
+    assert_eq!(failures, [None, None, None, Some(RetriesExceeded)]);
+}
+
+#[test]
+fn waiting_for_the_link_is_no_timeout() {
+    let mut net = Net::with(Service::Rc, |qp| qp.retry_count = 0);
+    net.a.outbox.congested = true;
+    net.a.post(net.b.write_to(0), 0, 8192);
+    net.run();
+    net.a.now += Duration::from_secs(60);
+    net.b.now = net.a.now;
+    net.a.outbox.congested = false;
+    net.run();
+    assert_eq!(net.a.statuses(), [Success]);
+}
+
+#[test]
+fn a_receiver_that_leaves_at_once_still_answers() {
+    let ways_to_leave: [fn(&mut Node); 3] = [
+        |node| node.transport.destroy_qp(QP),
+        |node| node.set_state(State::Reset),
+        |node| node.set_state(State::Error),
+    ];
+    for leave in ways_to_leave {
+        let mut net = Net::with(Service::Rc, |qp| qp.retry_count = 0);
+        net.b.post_receive(64, 1);
+        net.a.post(net.b.atomic_on(0, Atomic::FetchAdd(1)), 0, 8);
+        net.a.post(SEND, 8, 1);
+        net.a.post(net.b.read_from(0), 16, 1);
+        net.a.run_once();
+        for frame in std::mem::take(&mut net.a.outbox.frames) {
+            net.b.receive(&frame);
+        }
+        assert_eq!(net.b.arrivals(), [Ok(1)]);
+        leave(&mut net.b);
+        net.run();
+        assert_eq!(net.a.statuses(), [Success, Success, RetriesExceeded]);
     }
 }
