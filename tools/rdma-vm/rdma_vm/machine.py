@@ -221,9 +221,16 @@ class Machine:
 
     def dma_fault(self) -> str | None:
         """Describes the first access that the device was denied, if there was one."""
-        log = self.emulator_log.read_text(errors="replace") if self._emulator else ""
-        found = re.search(r"\] (DMA fault .*)", log)
+        found = re.search(r"\] (DMA fault .*)", self._emulator_output())
         return found and f"the {self.name}'s device had {found[1]}; the log is {self.emulator_log}"
+
+    def unsupported_requests(self) -> list[str]:
+        """Describes the requests that failed for want of a feature, which no status can say."""
+        found = re.findall(r"\] (failed a request .*)", self._emulator_output())
+        return [f"the {self.name}'s device {line}" for line in found]
+
+    def _emulator_output(self) -> str:
+        return self.emulator_log.read_text(errors="replace") if self._emulator else ""
 
     def log_tasks(self) -> None:
         """Has the kernel log its blocked tasks, then all of them, and reset.

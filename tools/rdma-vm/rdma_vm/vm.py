@@ -86,6 +86,9 @@ def main(argv: list[str]) -> int:
         stack.close()
         with contextlib.suppress(BrokenPipeError, OutputError):
             session.show_trace()
+        for machine in session.machines:
+            for request in machine.unsupported_requests():
+                say(request)
         problems += [
             report.describe(parts, machine.name, machine.console_log)
             for machine in session.machines

@@ -206,6 +206,28 @@ def test_emulator_explains_an_option_that_it_refuses():
     assert "--no-such-option" in done.err
 
 
+INLINE_SEND = """
+from pyverbs import addr, cq, device, enums as e, mr, pd, qp, wr
+context = device.Context(name="vmw_pvrdma0")
+domain, queue = pd.PD(context), cq.CQ(context, 4)
+init = qp.QPInitAttr(qp_type=e.IBV_QPT_UD, scq=queue, rcq=queue, cap=qp.QPCap(max_inline_data=64))
+pair, region = qp.QP(domain, init, qp.QPAttr()), mr.MR(domain, 8, 0)
+route = addr.GlobalRoute(dgid=context.query_gid(1, 1), sgid_index=1)
+handle = addr.AH(domain, attr=addr.AHAttr(is_global=1, gr=route))
+send = wr.SendWR(num_sge=1, sg=[wr.SGE(region.buf, 8, region.lkey)], send_flags=e.IBV_SEND_INLINE)
+send.set_wr_ud(handle, pair.qp_num, 0)
+pair.post_send(send)
+pair.query(e.IBV_QP_STATE)
+raise SystemExit(queue.poll()[1][0].status)
+"""
+
+
+def test_unsupported_request_fails_and_is_named():
+    done = call(RDMA_VM, "--", "python3", "-c", INLINE_SEND)
+    assert done.returncode == 2, done.err  # IBV_WC_LOC_QP_OP_ERR
+    assert re.search(r"the guest's device failed a request on QP \d+: inline data", done.err)
+
+
 def test_driver_none_leaves_the_device_to_the_command():
     script = "ls /sys/class/infiniband; ip -br a s eth0; modprobe vmw_pvrdma_rust; ibv_devices"
     done = call(RDMA_VM, "--driver", "none", "--trace", "--", "sh", "-ec", script)
