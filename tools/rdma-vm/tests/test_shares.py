@@ -234,6 +234,22 @@ def test_stores_to_a_mapping_reach_the_host(on, file, how):
     assert file.read_text() == "mapped 0"
 
 
+@each_kind
+def test_closing_a_lock_file_writes_a_mapping_back(on, file, kind):
+    writer = on("guest")
+    writer("(guard := os.open(path + '.lock', os.O_RDWR | os.O_CREAT))")
+    writer(f"lock(guard, {kind!r}, 'write'), (memory := mmap.mmap(fd, 8)).write(b'mapped')")
+    writer("os.close(guard)")
+    assert file.read_text() == "mapped 0"
+
+
+def test_exec_closes_a_locked_file_beside_a_mapping(on, file):
+    actor = on("guest")
+    actor("lock(fd, 'flock', 'write'), (memory := mmap.mmap(fd, 8))[0]")
+    assert actor("os.execlp('touch', 'touch', path + '.done')") == ENDED
+    wait_until(Path(f"{file}.done").exists)
+
+
 def make_database(file, journal):
     file.write_bytes(b"")
     with contextlib.closing(sqlite3.connect(file)) as database:

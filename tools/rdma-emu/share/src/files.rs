@@ -225,8 +225,9 @@ fn read(nodes: &Nodes, request: abi::TransferIn) -> Result<Vec<u8>> {
     if request.transfer_flags & abi::READ_LOCKOWNER == 0 {
         handle.node.is_mapped.set(true);
     }
-    let mut data = Vec::with_capacity(request.size.min(abi::MAX_TRANSFER) as usize);
-    io::pread(&handle.fd, spare_capacity(&mut data), request.offset)?;
+    let mut data = vec![0; request.size.min(abi::MAX_TRANSFER) as usize];
+    let count = io::pread(&handle.fd, &mut data[..], request.offset)?;
+    data.truncate(count);
     Ok(data)
 }
 

@@ -11,8 +11,8 @@
 //! for this guest, whose owners then contend for a stand-in. SQLite on any other machine finds
 //! the file locked, until the last owner here has closed it.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use libc::{F_RDLCK, F_UNLCK, F_WRLCK};
@@ -49,9 +49,13 @@ struct LockedFile {
     claim: Option<Claim>,
 }
 
-/// The `fcntl` locks, by node.
 #[derive(Default)]
-pub(crate) struct Locks(HashMap<u64, LockedFile>);
+pub(crate) struct Locks {
+    /// The `fcntl` locks, by node.
+    files: HashMap<u64, LockedFile>,
+    /// The handles that have asked for a `flock`.
+    flocked: HashSet<u64>,
+}
 
 fn to_host(lock: &Lock) -> Result<libc::flock> {
     if lock.start > lock.last || lock.last > END {
@@ -141,10 +145,11 @@ impl Locks {
                 F_WRLCK => FlockOperation::NonBlockingLockExclusive,
                 _ => FlockOperation::Unlock,
             };
+            self.flocked.insert(request.handle);
             return fs::flock(&handle.fd, operation);
         }
         let unlocks = request.lock.kind == F_UNLCK;
-        let file = match self.0.entry(handle.node.id) {
+        let file = match self.files.entry(handle.node.id) {
             Entry::Occupied(file) => file.into_mut(),
             Entry::Vacant(_) if unlocks => return Ok(()),
             Entry::Vacant(place) => place.insert(LockedFile::new(handle)?),
@@ -167,7 +172,7 @@ impl Locks {
         if let Some((_, lock)) = self.in_the_way(handle.node.id, request).next() {
             return Ok(lock);
         }
-        let file = self.0.get(&handle.node.id);
+        let file = self.files.get(&handle.node.id);
         match (file, file.and_then(|file| file.owners.get(&request.owner))) {
             (_, Some(owner)) => test_on_host(&owner.fd, &request.lock),
             (
@@ -199,11 +204,25 @@ impl Locks {
             let overlaps = held.start <= wanted.last && wanted.start <= held.last;
             overlaps && wanted.kind != F_UNLCK && [held.kind, wanted.kind].contains(&F_WRLCK)
         };
-        let owners = self.0.get(&node).into_iter().flat_map(|file| &file.owners);
+        let owners = self
+            .files
+            .get(&node)
+            .into_iter()
+            .flat_map(|file| &file.owners);
         owners
             .filter(|&(&id, _)| id != request.owner)
             .flat_map(|(&id, owner)| owner.locks().into_iter().map(move |lock| (id, lock)))
             .filter(move |(_, held)| conflicts(held))
+    }
+
+    /// Tells whether a lock may end when `owner` closes a descriptor of `handle`.
+    pub(crate) fn may_end(&self, node: u64, handle: u64, owner: u64) -> bool {
+        let mut owners = self
+            .files
+            .get(&node)
+            .into_iter()
+            .flat_map(|file| &file.owners);
+        self.flocked.contains(&handle) || owners.any(|(&id, it)| id == owner || it.handle == handle)
     }
 
     /// A process loses its locks on a file when it closes any descriptor of that.
@@ -213,11 +232,12 @@ impl Locks {
 
     /// OFD locks end with their handle. No process that used the handle has any left by then.
     pub(crate) fn release(&mut self, node: u64, handle: u64) {
+        self.flocked.remove(&handle);
         self.drop_owners(node, |_, owner| owner.handle == handle);
     }
 
     fn drop_owners(&mut self, node: u64, is_gone: impl Fn(u64, &Owner) -> bool) {
-        if let Entry::Occupied(mut file) = self.0.entry(node) {
+        if let Entry::Occupied(mut file) = self.files.entry(node) {
             file.get_mut()
                 .owners
                 .retain(|&id, owner| !is_gone(id, owner));

@@ -3,6 +3,7 @@
 //! One FUSE session: takes each request to the module that serves it.
 
 use rustix::io::{Errno, Result};
+use zerocopy::FromZeros;
 
 use crate::abi::{self, Arguments, InHeader, encode, feature, opcode};
 use crate::agent::Ask;
@@ -49,12 +50,13 @@ impl<S> Server<S> {
                 self.nodes.forget(header.node, args.take().unwrap_or(0));
                 return Some((slot, Vec::new()));
             }
-            opcode::SETLK | opcode::SETLKW => match args.take() {
-                Ok(body) => {
+            opcode::SETLK | opcode::SETLKW | opcode::FLUSH => match self.lock_change(&header, args)
+            {
+                Ok(Some(body)) => {
                     self.waiting.add(slot, header, body);
                     return None;
                 }
-                Err(error) => Err(error),
+                result => result.map(|_| Vec::new()),
             },
             _ => self.answer(&header, args),
         };
@@ -66,6 +68,23 @@ impl<S> Server<S> {
         self.waiting.advance(&self.nodes, &mut self.locks, agent)
     }
 
+    /// Returns what a request does to a lock. Most closings of a descriptor do nothing.
+    fn lock_change(&self, header: &InHeader, mut args: Arguments) -> Result<Option<abi::LockIn>> {
+        if self.waiting.is_full() {
+            return Err(Errno::NOLCK);
+        }
+        if header.opcode != opcode::FLUSH {
+            return args.take().map(Some);
+        }
+        let abi::FlushIn { handle, owner, .. } = args.take()?;
+        let mut unlock = abi::LockIn::new_zeroed();
+        (unlock.handle, unlock.owner, unlock.lock.kind) = (handle, owner, libc::F_UNLCK);
+        Ok(self
+            .locks
+            .may_end(header.node, handle, owner)
+            .then_some(unlock))
+    }
+
     fn answer(&mut self, header: &InHeader, mut args: Arguments) -> Result<Vec<u8>> {
         match header.opcode {
             opcode::INIT => return self.start(args.take()?).map(encode),
@@ -74,10 +93,6 @@ impl<S> Server<S> {
                 let request: abi::LockIn = args.take()?;
                 let handle = self.nodes.handle(request.handle)?;
                 return self.locks.test(handle, &request).map(encode);
-            }
-            opcode::FLUSH => {
-                let request: abi::FlushIn = args.take()?;
-                self.locks.flush(header.node, request.owner);
             }
             opcode::RELEASE | opcode::RELEASEDIR => {
                 let handle = args.take()?;

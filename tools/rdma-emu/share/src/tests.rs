@@ -225,3 +225,15 @@ fn waiters_cannot_fill_the_queue() {
     assert!((0..512).all(|_| wait() == Err(Errno::INPROGRESS)));
     assert_eq!(wait(), Err(Errno::NOLCK));
 }
+
+#[test]
+fn waiting_requests_are_bounded() {
+    let header = InHeader {
+        opcode: opcode::SETLK,
+        ..InHeader::default()
+    };
+    let request = [header.as_bytes(), &[0; size_of::<abi::LockIn>()]].concat();
+    let server = &mut Fixture::new().server;
+    let kept = (0..2000).filter(|_| server.handle(&request, ()).is_none());
+    assert_eq!(kept.count(), 1024);
+}

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests to change a lock, from their arrival to their reply.
+//! Requests that change a lock, closing a file among them, from their arrival to their reply.
 //!
 //! Two things that a lock needs are missing from virtio-fs, and come from the guest's agent. A
 //! signal must end a wait. And mapped pages, the only data that the guest caches, must reach the
@@ -17,8 +17,10 @@ use crate::agent::{Ask, Question};
 use crate::locks::Locks;
 use crate::nodes::{Handle, Nodes};
 
-/// Half of the queue, so that there is always room for the request that ends a wait.
-const MAX_BLOCKED: usize = 512;
+/// The size of the queue. Only a guest that offers a descriptor twice can have more requests.
+const MAX_WAITING: usize = 1024;
+/// Half of that, so that there is always room for the request that ends a wait.
+const MAX_BLOCKED: usize = MAX_WAITING / 2;
 const LOOK_FOR_SIGNALS: Duration = Duration::from_millis(100);
 
 enum Stage {
@@ -75,6 +77,11 @@ impl<S> Request<S> {
             Stage::Arrived | Stage::Ready | Stage::Blocked { .. } => (),
             Stage::WritingBack | Stage::Rereading | Stage::Done(_) => return,
         }
+        if self.header.opcode == opcode::FLUSH {
+            locks.flush(node, self.body.owner);
+            self.stage = Stage::Done(Ok(()));
+            return;
+        }
         let handle = nodes.handle(self.body.handle);
         match handle.and_then(|handle| locks.set(handle, &self.body)) {
             Ok(()) if kind != F_UNLCK && has_mappings(nodes, node) => {
@@ -109,6 +116,10 @@ impl<S> Waiting<S> {
         !self.0.is_empty()
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.len() >= MAX_WAITING
+    }
+
     pub(crate) fn clear(&mut self) {
         self.0.clear();
     }
@@ -130,7 +141,8 @@ impl<S> Waiting<S> {
         };
         request.question = None;
         request.stage = match request.stage {
-            Stage::WritingBack if yes => Stage::Ready,
+            // A descriptor closes whatever happens.
+            Stage::WritingBack if yes || request.header.opcode == opcode::FLUSH => Stage::Ready,
             Stage::Rereading if yes => Stage::Done(Ok(())),
             Stage::WritingBack | Stage::Rereading => Stage::Done(Err(Errno::IO)),
             Stage::Blocked { .. } if yes => Stage::Done(Err(Errno::INTR)),

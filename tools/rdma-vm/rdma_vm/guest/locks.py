@@ -20,8 +20,16 @@ def _is_interrupted(thread: str) -> bool:
         return file.read().rpartition(b") ")[2].startswith(b"D")
 
 
+def _has_code(thread: str) -> bool:
+    """A thread has none in mid-exec, where it closes files with the lock that `maps` needs."""
+    with open(f"/proc/{thread}/statm", "rb") as file:
+        return file.read().split()[3] != b"0"
+
+
 def _refresh(thread: str, device: str) -> bool:
     """Opening a file in a share writes its mapped pages back, and has them read again."""
+    if not _has_code(thread):
+        return True
     with open(f"/proc/{thread}/maps", errors="replace") as file:
         mappings = [line.split()[:5] for line in file]
     spans = {inode: span for span, mode, _, dev, inode in mappings if dev == device and "s" in mode}
