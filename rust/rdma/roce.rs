@@ -170,10 +170,12 @@ pub(crate) unsafe fn netdev_event<T: Operations>(
 ///
 /// `attr` must be an entry of the GID table of a device of `T`, which stays registered for `'a`.
 unsafe fn decode<'a, T: Provider>(attr: *const bindings::ib_gid_attr) -> (&'a T, GidEntry) {
-    let (mut mac, mut vlan) = (net::MacAddress::default(), u16::MAX);
+    let (mut mac, mut vlan) = ([0u16; 3], u16::MAX);
     // The core adds and removes only entries that have an interface, so this cannot fail.
-    // SAFETY: The entry is valid, and both outputs are ours and have the sizes that it writes.
-    unsafe { bindings::rdma_read_gid_l2_fields(attr, &mut vlan, mac.as_mut_ptr()) };
+    // SAFETY: The entry is valid. Both outputs are ours, and `mac` has the six bytes and the
+    // alignment that `ether_addr_copy` needs.
+    unsafe { bindings::rdma_read_gid_l2_fields(attr, &mut vlan, mac.as_mut_ptr().cast()) };
+    let [[a, b], [c, d], [e, f]] = mac.map(u16::to_ne_bytes);
 
     // SAFETY: The entry is valid, and these fields do not change.
     unsafe {
@@ -185,7 +187,7 @@ unsafe fn decode<'a, T: Provider>(attr: *const bindings::ib_gid_attr) -> (&'a T,
                 bindings::IB_GID_TYPE_ROCE_UDP_ENCAP => Version::V2,
                 _ => Version::V1,
             },
-            mac,
+            mac: [a, b, c, d, e, f],
             vlan: (vlan != u16::MAX).then_some(vlan),
         };
         (device::provider((*attr).device), entry)

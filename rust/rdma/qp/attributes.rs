@@ -250,7 +250,9 @@ impl Change {
         let allowed = unsafe {
             bindings::ib_modify_qp_is_ok(from.as_raw(), to.as_raw(), self.kind.as_raw(), mask)
         };
-        allowed.then_some(to).ok_or(EINVAL)
+        // What the caller believes the state to be does not make it so.
+        let next = self.attributes.state.unwrap_or(state);
+        allowed.then_some(next).ok_or(EINVAL)
     }
 }
 
@@ -325,6 +327,16 @@ mod tests {
             [Type::Ud, Type::Driver].map(step),
             [Ok(State::Reset), Err(EOPNOTSUPP)]
         );
+    }
+
+    #[test]
+    fn a_claimed_state_moves_nothing() {
+        let claim = Attributes {
+            current_state: Some(State::ReadyToSend),
+            ..Default::default()
+        };
+        let next = Change::new(Type::Ud, claim).next_state(State::Reset);
+        assert_eq!(next, Ok(State::Reset));
     }
 
     #[test]
