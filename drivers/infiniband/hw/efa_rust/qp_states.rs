@@ -47,11 +47,13 @@ impl Member {
         Ok(())
     }
 
-    /// Moves a queue pair that is at work to `state`, or else resets the device.
+    /// Moves a queue pair to `state`, unless it is reset already, or else resets the device.
     pub(crate) fn stop(&mut self, hardware: &Hardware<'_>, sleepable: Sleepable, state: State) {
         let mut change = Attributes::default();
         change.state = Some(state);
-        if !is_stopped(self.state) && self.modify(hardware, sleepable, &change).is_err() {
+        if ![State::Reset, state].contains(&self.state)
+            && self.modify(hardware, sleepable, &change).is_err()
+        {
             hardware.abandon(sleepable, fmt!("QP {} cannot be stopped", self.handle));
         }
     }
