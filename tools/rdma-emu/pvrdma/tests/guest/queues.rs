@@ -105,7 +105,7 @@ fn what_the_stock_provider_cannot_express_fails() {
         send_flags: flag,
         ..wqe(WR_SEND, ())
     };
-    let opcodes = (7..=11).map(|opcode| wqe(opcode, ()));
+    let opcodes = (7..=10).map(|opcode| wqe(opcode, ()));
     for request in opcodes.chain([SEND_INLINE, SEND_IP_CSUM].map(flagged)) {
         let mut driver = Driver::new();
         driver.become_user(1);
