@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from . import VERSION, cache, checkout, install, kbuild, kernel, modules, root, sandbox
+from . import VERSION, cache, checkout, install, kbuild, kernels, modules, root, sandbox
 from .errors import SetupError
 from .options import package_name
 from .parts import PREBUILT
@@ -28,9 +28,9 @@ def _copy_build(build: Path, names: tuple[str, ...], to: Path) -> None:
         shutil.copy(file, copy)
 
 
-def _stage(tools: Path, top: Path) -> None:
-    linux = kernel.ensure(tools, "release")
-    archive = modules.ensure(tools, linux).archive
+def _stage(top: Path) -> None:
+    linux = kernels.ensure("release")
+    archive = modules.ensure(linux).archive
     shutil.rmtree(top, ignore_errors=True)
     install.into(top)
     prebuilt = top / install.HOME / PREBUILT
@@ -45,11 +45,11 @@ def main(_argv: list[str]) -> int:
         extra = [package_name(name) for name in os.environ.get("PACKAGES", "").split()]
     except argparse.ArgumentTypeError as error:
         raise SetupError(str(error)) from error
-    tools, guest = root.ensure(), root.slim(extra)
+    tools, guest = root.build(), root.guest(extra)
     archive = checkout.BUILD / f"{_NAME}.tar.xz"
     with cache.locked(work := checkout.BUILD / "bundle"):
         need_space(work, 1)
-        _stage(tools, work / _NAME)
+        _stage(work / _NAME)
         inside = f"{_NAME}/{install.HOME}/{PREBUILT}/root"
         tar = ["tar", "--use-compress-program=xz -T0 -2", "--owner=0", "--group=0", "--sort=name"]
         tar += [f"--exclude={inside}/{pattern}" for pattern in _LEFT_OUT]

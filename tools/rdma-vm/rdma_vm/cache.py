@@ -24,6 +24,12 @@ def directory() -> Path:
     return base.resolve() / "rust-rdma"
 
 
+def words(name: str | Path) -> list[str]:
+    """Returns the words of a file, without its comments. A relative `name` is in CONFIG."""
+    lines = (CONFIG / name).read_text().splitlines()
+    return [word for line in lines for word in line.partition("#")[0].split()]
+
+
 def key(*inputs: str) -> str:
     """Names a cache entry after everything that went into it."""
     return hashlib.sha256(os.fsencode("\0".join(inputs))).hexdigest()[:12]
@@ -53,14 +59,15 @@ def fingerprint(tops: Iterable[Path]) -> str:
 
 
 @contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, *, quietly: bool = False) -> Iterator[None]:
     """Creates the directory `path`, and keeps other runs out of it."""
     path.mkdir(parents=True, exist_ok=True)
     with (path / ".lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            say(f"waiting for another run to finish with {path}")
+            if not quietly:
+                say(f"waiting for another run to finish with {path}")
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

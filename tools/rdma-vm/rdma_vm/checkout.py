@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import cache, network, sandbox
+from . import cache, network, root, sandbox
 from .step import Step
 
 
@@ -37,7 +37,7 @@ def _cargo_home() -> Path:
 
 
 def command(
-    root: Path,
+    tree: Path,
     argv: Sequence[str],
     *,
     read: Mapping[str, Path] | None = None,
@@ -54,38 +54,39 @@ def command(
     }
     write = {sandbox.CHECKOUT: TOP, _CARGO_HOME: _cargo_home()}
     where = f"{sandbox.CHECKOUT}/{cwd}"
-    return sandbox.command(root, argv, read=read, write=write, env=env, cwd=where, network=True)
+    return sandbox.command(tree, argv, read=read, write=write, env=env, cwd=where, network=True)
 
 
-def cargo(root: Path, *argv: str) -> list[str]:
+def cargo(tree: Path, *argv: str) -> list[str]:
     """Returns a command line that runs Cargo on the emulator's workspace."""
-    return command(root, ["cargo", *argv], cwd=EMULATOR)
+    return command(tree, ["cargo", *argv], cwd=EMULATOR)
 
 
-def _program(root: Path, title: str, binary: Path) -> Path:
+def _program(title: str, binary: Path) -> Path:
     """Builds the package that is named like `binary`, if its sources have changed."""
+    tree = root.build()
     # Static, since the host's C library may be older than the root's.
     argv = ["rustc", "--release", "--locked", f"--package={binary.name}", f"--bin={binary.name}"]
     argv += ["--", "-Ctarget-feature=+crt-static"]
 
     def build(path: Path) -> None:
-        Step(f"building {title}", path / "log").run(cargo(root, *argv))
+        Step(f"building {title}", path / "log").run(cargo(tree, *argv))
         # Cargo may be asked to replace its own copy while a guest is starting.
         shutil.copy(BUILD / "cargo/release" / binary.name, path / "new")
         (path / "new").replace(binary)
 
-    version = cache.key(str(root), *argv, cache.fingerprint([TOP / EMULATOR]))
+    version = cache.key(str(tree), *argv, cache.fingerprint([TOP / EMULATOR]))
     cache.refresh(binary.parent, build, version)
     return binary
 
 
-def emulator(root: Path) -> Path:
+def emulator() -> Path:
     """Returns the emulator's binary, building it if need be."""
-    return TOP / EMULATOR_LINK if INSTALLED else _program(root, "the emulator", BUILT_EMULATOR)
+    return TOP / EMULATOR_LINK if INSTALLED else _program("the emulator", BUILT_EMULATOR)
 
 
-def share_server(root: Path) -> Path:
+def share_server() -> Path:
     """Returns the binary that serves shares, building it if need be."""
     if INSTALLED:
         return TOP / BUILT_SHARE_SERVER.name
-    return _program(root, "the share server", BUILT_SHARE_SERVER)
+    return _program("the share server", BUILT_SHARE_SERVER)

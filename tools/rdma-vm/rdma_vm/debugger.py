@@ -17,7 +17,7 @@ def invite(directory: Path, parts: Parts, module_sources: Sequence[Path]) -> Non
     """Fills `directory`, which has the socket, with all that the script names, and says so."""
     kernel = parts.kernel
     links = {"vmlinux": kernel.build / "vmlinux", "linux": kernel.source, "src": checkout.TOP}
-    links["usr"] = parts.root / "usr"
+    links["usr"] = kernel.root / "usr"
     links |= {f"module-{i}": source for i, source in enumerate(module_sources)}
     for build in (kernel.build, *parts.modules.builds):
         links |= {file.name.replace("-", "_"): file for file in kbuild.built(build)}

@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from . import VERSION, cache, checkout, kernel, modules, root, sandbox
+from . import VERSION, cache, checkout, kernels, modules, root, sandbox
 from .step import Step
 
 SOURCE = checkout.TOP / "Documentation"
@@ -12,7 +12,8 @@ MAN_PAGES = checkout.BUILD / "man"
 _RUSTDOC = "tools/testing/rust-api/document"
 
 
-def _sphinx(tree: Path, builder: str, output: Path) -> None:
+def _sphinx(builder: str, output: Path) -> None:
+    tree = root.layer(root.base(), ["python3-sphinx"])
     argv = ["sphinx-build", "--fail-on-warning", "--nitpicky", "--quiet", "--builder", builder]
     argv += [f"-Dversion={VERSION}", f"-Drelease={VERSION}", "--doctree-dir=/tmp/doctrees"]
     argv += [f"{sandbox.CHECKOUT}/{SOURCE.name}", sandbox.OUTPUT]
@@ -22,22 +23,21 @@ def _sphinx(tree: Path, builder: str, output: Path) -> None:
     )
 
 
-def man_pages(tree: Path) -> None:
+def man_pages() -> None:
     """Brings MAN_PAGES up to date."""
     version = cache.key(VERSION, cache.fingerprint([SOURCE]))
-    cache.refresh(MAN_PAGES, lambda path: _sphinx(tree, "man", path), version)
+    cache.refresh(MAN_PAGES, lambda path: _sphinx("man", path), version)
 
 
 def main(_argv: list[str]) -> int:
     """Fails on any warning. Prints where to start reading."""
-    tree = root.ensure()
-    man_pages(tree)
+    man_pages()
     with cache.locked(output := checkout.BUILD / "docs"):
-        _sphinx(tree, "html", output)
-        linux = kernel.ensure(tree, "release")
-        modules.ensure(tree, linux)
+        _sphinx("html", output)
+        linux = kernels.ensure()
+        modules.ensure(linux)
         Step("building the API's reference", checkout.BUILD / "api.log").run(
-            checkout.command(tree, [_RUSTDOC, "build/docs/api"], read=linux.mounts)
+            checkout.command(linux.root, [_RUSTDOC, linux.name, "build/docs/api"], read=linux.mounts)
         )
     print(output / "index.html")
     return 0

@@ -6,7 +6,7 @@ import os
 import signal
 from pathlib import Path
 
-from . import checkout, kernel, root, sandbox, source
+from . import checkout, kernels, root, sandbox, source
 
 
 def main(argv: list[str]) -> int:
@@ -19,7 +19,7 @@ def main(argv: list[str]) -> int:
         "--linux", action="store_true", help=f"show the kernel's source at {sandbox.KERNEL_SOURCE}"
     )
     parser.add_argument(
-        "--kernel", choices=kernel.FLAVOURS, help=f"and this build of it at {sandbox.KERNEL_BUILD}"
+        "--kernel", choices=kernels.NAMES, help=f"and this build of it at {sandbox.KERNEL_BUILD}"
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND [ARG...]")
     options = parser.parse_args(argv)
@@ -27,12 +27,12 @@ def main(argv: list[str]) -> int:
     if not command:
         parser.error("no command given")
 
-    tree = root.ensure()
+    tree = root.tools()
     read = {}
     if options.kernel:
-        read = kernel.ensure(tree, options.kernel).mounts
+        read = kernels.ensure(options.kernel).mounts
     elif options.linux:
-        read = {sandbox.KERNEL_SOURCE: source.ensure(tree).tree}
+        read = {sandbox.KERNEL_SOURCE: source.ensure().tree}
     here = Path.cwd()
     cwd = str(here.relative_to(checkout.TOP)) if here.is_relative_to(checkout.TOP) else ""
     line = checkout.command(tree, command, read=read, cwd=cwd)

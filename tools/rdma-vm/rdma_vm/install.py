@@ -8,7 +8,7 @@ import stat
 import subprocess
 from pathlib import Path
 
-from . import cache, checkout, docs, modules, root
+from . import cache, checkout, docs, modules
 from .entry import say
 from .errors import SetupError
 
@@ -20,7 +20,8 @@ _PAGES = "share/man/man1"
 _PROGRAMS = ("rdma-emu", "rdma-vm")
 _SOURCES = (
     *modules.SOURCES,
-    *("COPYING", "samples", "scripts/check-kdir", "scripts/rdma-vm"),
+    *("COPYING", "samples", "scripts/rdma-vm"),
+    *("scripts/check-kdir", "scripts/kdir.sh", "scripts/prepare-kdir"),
     *("tools/rdma-vm/config", "tools/rdma-vm/launch", "tools/rdma-vm/rdma_vm"),
 )
 
@@ -60,10 +61,9 @@ def _build() -> None:
     owner = (checkout.BUILD if checkout.BUILD.exists() else checkout.TOP).stat().st_uid
     user = next((user for user in pwd.getpwall() if user.pw_uid == owner), None)
     if os.geteuid() != 0 or owner == 0 or not user:
-        tree = root.ensure()
-        checkout.emulator(tree)
-        checkout.share_server(tree)
-        docs.man_pages(tree)
+        checkout.emulator()
+        checkout.share_server()
+        docs.man_pages()
         return
     built = subprocess.run(
         [checkout.TOP / "tools/rdma-vm/launch", "install", "--build"],

@@ -14,22 +14,20 @@ from .kernel import Kernel
 def _forget_other_kernel(kernel: Kernel, output: Path) -> None:
     """Kbuild goes by file times, and would take objects made for a newer kernel as fresh."""
     made_for = output / ".kernel"
-    if made_for.exists() and made_for.read_text() != kernel.build.name:
+    if made_for.exists() and made_for.read_text() != str(kernel.build):
         for stale in output.iterdir():
             if stale.is_dir() and not stale.is_symlink():
                 shutil.rmtree(stale)
             elif stale.name not in (".lock", "log"):
                 stale.unlink()
-    made_for.write_text(kernel.build.name)
+    made_for.write_text(str(kernel.build))
 
 
 class Kbuild:
     """A build for `kernel` into `output`. `inputs` maps places in the sandbox to directories."""
 
-    def __init__(
-        self, root: Path, kernel: Kernel, output: Path, inputs: Mapping[str, Path]
-    ) -> None:
-        self._root, self._kernel, self._output = root, kernel, output
+    def __init__(self, kernel: Kernel, output: Path, inputs: Mapping[str, Path]) -> None:
+        self._kernel, self._output = kernel, output
         self._read = {**kernel.mounts, **inputs}
         _forget_other_kernel(kernel, output)
 
@@ -53,7 +51,7 @@ class Kbuild:
         if self._kernel.by_user:
             return make
         write = {sandbox.OUTPUT: self._output}
-        return sandbox.command(self._root, make, read=self._read, write=write)
+        return sandbox.command(self._kernel.root, make, read=self._read, write=write)
 
 
 def built(output: Path) -> list[Path]:

@@ -2,12 +2,13 @@
 """scripts/lint: runs the linters, and prints their results as TAP."""
 
 import argparse
+import dataclasses
 import re
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import cache, checkout, kernel, modules, network, root, sandbox, source
+from . import cache, checkout, kernels, modules, network, root, sandbox, source
 from .step import Step
 
 _SAMPLE = "samples/rdma_sample"
@@ -43,11 +44,11 @@ def _passes(line: list[str]) -> bool:
 
 
 def _tool(*argv: str, read: dict[str, Path] | None = None) -> bool:
-    return _passes(checkout.command(root.ensure(), argv, read=read))
+    return _passes(checkout.command(root.tools(), argv, read=read))
 
 
 def _linux() -> dict[str, Path]:
-    return {sandbox.KERNEL_SOURCE: source.ensure(root.ensure()).tree}
+    return {sandbox.KERNEL_SOURCE: source.ensure().tree}
 
 
 def _rustfmt_kernel(*, fix: bool = False) -> bool:
@@ -57,24 +58,24 @@ def _rustfmt_kernel(*, fix: bool = False) -> bool:
 
 
 def _rustfmt_emulator(*, fix: bool = False) -> bool:
-    return _passes(checkout.cargo(root.ensure(), "fmt", "--all", *([] if fix else ["--check"])))
+    return _passes(checkout.cargo(root.tools(), "fmt", "--all", *([] if fix else ["--check"])))
 
 
 def _clippy_kernel() -> bool:
-    tree = root.ensure()
-    linux = kernel.ensure(tree, "release")
+    # That kernel has KUnit, so the tests are compiled too.
+    linux = dataclasses.replace(kernels.ensure("debug"), root=root.tools())
     with cache.locked(output := checkout.BUILD / "clippy"):
         strict = ("-s", "CLIPPY=1", "KRUSTFLAGS+=-Dwarnings", "KCFLAGS=-Werror")
-        if not _passes(modules.ours(tree, linux, output, *strict)):
+        if not _passes(modules.ours(linux, output, *strict)):
             return False
-    modules.ensure(tree, linux)
+    modules.ensure(linux)
     with cache.locked(output := checkout.BUILD / "clippy-sample"):
-        return _passes(modules.theirs(tree, linux, checkout.TOP / _SAMPLE, output, *strict))
+        return _passes(modules.theirs(linux, checkout.TOP / _SAMPLE, output, *strict))
 
 
 def _clippy_emulator() -> bool:
     options = ("--quiet", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings")
-    return _passes(checkout.cargo(root.ensure(), "clippy", *options))
+    return _passes(checkout.cargo(root.tools(), "clippy", *options))
 
 
 def _checkpatch() -> bool:
@@ -96,7 +97,7 @@ def _install_ruff(path: Path) -> None:
     pip = ["pip", "install", "--upgrade", "--only-binary=:all:", "--cert", network.CA_BUNDLE]
     Step("installing ruff", path / "log").run(
         sandbox.command(
-            root.ensure(),
+            root.tools(),
             [*pip, "--target", sandbox.OUTPUT, _RUFF],
             write={sandbox.OUTPUT: path},
             network=True,

@@ -80,6 +80,7 @@ class Machine:
         driver = options.driver_for(role.device)
         settings = {"device": role.device, "driver": driver, "node": str(role.node)}
         settings["own_modules"] = " ".join(parts.modules.own)
+        settings["has_disk"] = "yes" if options.disk else ""
         image = space.scratch(f"{role.name}.cpio")
         Path(image).write_bytes(
             initramfs.build(parts.root, parts.modules.archive, settings, options, role.job)

@@ -13,10 +13,12 @@ from .step import Step
 
 SOURCES = ("Kbuild", "Kconfig", "drivers", "include", "rust")
 
+NO_KUNIT = "Debian's kernel has no KUnit. Use --kernel debug or --kernel release."
+
 _TEST_MODULES = "tools/testing/modules"
 
 # Packs depmod's index and the external modules. The guest mounts the kernel's build directory
-# as kernel/, so the kernel's own modules need no copy.
+# as kernel/, so the kernel's own modules need no copy, but for the early ones that mount the root.
 _PACK = f"""
     release=$1; shift
     mkdir -p "/tmp/lib/modules/$release/updates"; cd "/tmp/lib/modules/$release"
@@ -27,7 +29,11 @@ _PACK = f"""
     done <modules.order
     for module; do strip --strip-debug -o "updates/${{module##*/}}" "$module"; done
     depmod -b /tmp "$release"
-    tar -cf {sandbox.OUTPUT}/new.tar --owner=0 --group=0 modules.* updates
+    mkdir early
+    modprobe -d /tmp -S "$release" --show-depends -a 9pnet_virtio 9p overlay |
+        awk '$1 == "insmod" && !seen[$2]++ {{ print 10 + n++, $2 }}' |
+        while read -r number module; do cp "$module" "early/$number.ko"; done
+    tar -cf {sandbox.OUTPUT}/new.tar --owner=0 --group=0 early modules.* updates
     mv {sandbox.OUTPUT}/{{new,modules}}.tar
 """
 
@@ -56,34 +62,34 @@ def _version(kernel: Kernel, *builds: Path) -> str:
     return cache.key(_PACK, cache.fingerprint([*files, *(build / ".done" for build in builds)]))
 
 
-def _pack(root: Path, kernel: Kernel, step: Step, output: Path, builds: Sequence[Path]) -> None:
+def _pack(kernel: Kernel, step: Step, output: Path, builds: Sequence[Path]) -> None:
     read = {f"/builds/{i}": build for i, build in enumerate(builds)}
     files = [
         f"{at}/{file.relative_to(build)}" for at, build in read.items() for file in built(build)
     ]
     argv = ["bash", "-ec", _PACK, "-", kernel.release, *files]
-    step.run(sandbox.command(root, argv, read=kernel.mounts | read, write={sandbox.OUTPUT: output}))
+    step.run(sandbox.command(kernel.root, argv, read=kernel.mounts | read, write={sandbox.OUTPUT: output}))
 
 
-def ours(root: Path, kernel: Kernel, output: Path, *arguments: str) -> list[str]:
+def ours(kernel: Kernel, output: Path, *arguments: str) -> list[str]:
     """Returns a command line that builds our modules, and those that test them, into `output`."""
     tests = ["CONFIG_RUST_RDMA_KUNIT_TEST=y"] if kernel.has("KUNIT", "y") else []
     if (checkout.TOP / _TEST_MODULES).exists() and not kernel.by_user:
         tests.append("CONFIG_RUST_RDMA_TEST_MODULES=y")
-    kbuild = Kbuild(root, kernel, output, {sandbox.CHECKOUT: checkout.TOP})
+    kbuild = Kbuild(kernel, output, {sandbox.CHECKOUT: checkout.TOP})
     return kbuild.command(sandbox.CHECKOUT, [*tests, *arguments])
 
 
-def theirs(root: Path, kernel: Kernel, source: Path, output: Path, *arguments: str) -> list[str]:
+def theirs(kernel: Kernel, source: Path, output: Path, *arguments: str) -> list[str]:
     """Returns a command line that builds the modules in `source`, against the crate."""
     inputs = {sandbox.MODULE: source, sandbox.CHECKOUT: checkout.TOP}
     if not kernel.has("RUST"):
-        return Kbuild(root, kernel, output, inputs).command(sandbox.MODULE, arguments)
+        return Kbuild(kernel, output, inputs).command(sandbox.MODULE, arguments)
     if in_tree(kernel):
-        kbuild = Kbuild(root, kernel, output, inputs)
+        kbuild = Kbuild(kernel, output, inputs)
         crate, settings = f"{kbuild.path(sandbox.KERNEL_BUILD)}/{GRAFT}/rdma", []
     else:
-        kbuild = Kbuild(root, kernel, output, inputs | {sandbox.CRATE: directory(kernel)})
+        kbuild = Kbuild(kernel, output, inputs | {sandbox.CRATE: directory(kernel)})
         crate = f"{kbuild.path(sandbox.CRATE)}/rust/rdma"
         headers = f"{kbuild.path(sandbox.CHECKOUT)}/include"
         settings = [f"KBUILD_EXTRA_SYMBOLS={kbuild.path(sandbox.CRATE)}/Module.symvers"]
@@ -92,39 +98,39 @@ def theirs(root: Path, kernel: Kernel, source: Path, output: Path, *arguments: s
     return kbuild.command(sandbox.MODULE, [*settings, *arguments])
 
 
-def _index(root: Path, kernel: Kernel, *builds: Path) -> Path:
+def _index(kernel: Kernel, *builds: Path) -> Path:
     def fill(path: Path) -> None:
-        _pack(root, kernel, Step("indexing the modules", path / "log"), path, builds)
+        _pack(kernel, Step("indexing the modules", path / "log"), path, builds)
 
     name = f"index-{cache.key(kernel.name, *map(str, builds))}"
     return cache.refresh(checkout.BUILD / name, fill, _version(kernel, *builds)) / "modules.tar"
 
 
-def stock(root: Path, kernel: Kernel) -> Modules:
+def stock(kernel: Kernel) -> Modules:
     """Returns the kernel's own modules only."""
-    return Modules(_index(root, kernel))
+    return Modules(_index(kernel))
 
 
-def ensure(root: Path, kernel: Kernel) -> Modules:
+def ensure(kernel: Kernel) -> Modules:
     """Returns the kernel's modules and ours, built if need be."""
     if in_tree(kernel):
-        return stock(root, kernel)
+        return stock(kernel)
 
     def fill(path: Path) -> None:
-        title = "your kernel" if kernel.by_user else f"the {kernel.name.partition('-')[0]} kernel"
+        title = "your kernel" if kernel.by_user else f"the kernel '{kernel.name}'"
         step = Step(f"building the modules for {title}", path / "log")
         if kernel.by_user:
             check = [checkout.TOP / "scripts/check-kdir", kernel.build, checkout.TOP]
             step.run(list(map(str, check)), remedies={"": "--driver c needs none of this."})
-        step.run(ours(root, kernel, path))
-        _pack(root, kernel, step, path, [path])
+        step.run(ours(kernel, path))
+        _pack(kernel, step, path, [path])
 
     sources = cache.fingerprint(checkout.TOP / name for name in (*SOURCES, _TEST_MODULES))
     build = cache.refresh(directory(kernel), fill, _version(kernel) + sources)
     return Modules(build / "modules.tar", (build,))
 
 
-def with_own(root: Path, kernel: Kernel, others: Modules, sources: Sequence[Path]) -> Modules:
+def with_own(kernel: Kernel, others: Modules, sources: Sequence[Path]) -> Modules:
     """Returns `others`, and the modules in the directories `sources`."""
     if not sources:
         return others
@@ -136,7 +142,10 @@ def with_own(root: Path, kernel: Kernel, others: Modules, sources: Sequence[Path
                 raise SetupError(
                     f"{source} holds an earlier build, which Kbuild refuses. Clean it."
                 )
-            Step(f"building {source}", path / "log").run(theirs(root, kernel, source, path))
+            Step(f"building {source}", path / "log").run(
+                theirs(kernel, source, path),
+                remedies={} if kernel.has("KUNIT") else {"kunit": NO_KUNIT},
+            )
             if not built(path):
                 raise SetupError(f"{source} builds no module. Name one there in obj-m.")
 
@@ -145,4 +154,4 @@ def with_own(root: Path, kernel: Kernel, others: Modules, sources: Sequence[Path
 
     own = [build(source) for source in dict.fromkeys(sources)]
     names = tuple(file.stem for output in own for file in built(output))
-    return Modules(_index(root, kernel, *base, *own), (*base, *own), names)
+    return Modules(_index(kernel, *base, *own), (*base, *own), names)

@@ -11,8 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import VERSION
-from .kernel import FLAVOURS
+from . import VERSION, kconfig, kernels
 
 DEVICES = ("pvrdma", "efa", "rxe")
 PEER_WAIT_SECONDS = 10
@@ -53,7 +52,8 @@ class Options:
     device: str = "pvrdma"
     driver: str = ""
     module: list[Path] = field(default_factory=list)
-    kernel: str = "release"
+    kernel: str = ""
+    kernel_config: list[kconfig.Settings] = field(default_factory=list)
     linux: Path | None = None
     package: list[str] = field(default_factory=list)
     cpus: int = 1
@@ -89,6 +89,11 @@ class Options:
         """The shared directories that are not inside another."""
         paths = [share.path for share in self.shares]
         return [path for path in paths if set(path.parents).isdisjoint(paths)]
+
+    @property
+    def kernel_settings(self) -> kconfig.Settings:
+        """What the fragments set. The last to name an option wins."""
+        return {name: value for each in self.kernel_config for name, value in each.items()}
 
     @property
     def emulated(self) -> bool:
@@ -190,6 +195,16 @@ def _existing(text: str) -> Path:
     return Path(text).resolve()
 
 
+def _fragment(text: str) -> kconfig.Settings:
+    try:
+        settings = kconfig.read(Path(text))
+    except (OSError, ValueError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    if not settings:
+        raise argparse.ArgumentTypeError(f"'{text}' sets no option")
+    return settings
+
+
 def package_name(text: str) -> str:
     """Returns `text` if apt would take it for nothing but a package to install."""
     if not re.fullmatch("[a-z0-9][a-z0-9+.-]*[a-z0-9+]", text):
@@ -230,7 +245,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=DEVICES, help="default pvrdma; rxe is Soft-RoCE, for comparison")
     add("--driver", choices=("rust", "c", "none"), help="default rust")
     add("--module", type=_module, action="append", metavar="DIR", help="build and load your own")
-    add("--kernel", choices=FLAVOURS, help="default release; debug has KASAN and lockdep")
+    add("--kernel", choices=kernels.NAMES, help="default debian; debug has KASAN and lockdep")
+    add("--kernel-config", type=_fragment, action="append", metavar="FRAGMENT", help="add options")
     add("--linux", type=_existing, metavar="PATH", help="your kernel: a source or a build tree")
     add("--package", type=package_name, action="append", metavar="NAME", help="add from Debian")
     add("--cpus", type=_integer(1, _MAX_CPUS), metavar="N", help="default 1")
@@ -262,6 +278,9 @@ def _conflict(options: Options) -> str | None:
         "--node needs --tap": options.node != 1 and not options.tap,
         "--emu and --trace need an emulated device, which rxe is not": (
             (options.emu or options.trace) and not options.emulated
+        ),
+        "Debian's kernel is not built here, so --linux and --kernel-config do not apply": (
+            options.kernel == "debian" and (options.linux or options.kernel_config)
         ),
         "rxe has no Rust driver": options.driver == "rust" and not options.emulated,
         f"at most {_MAX_SHARES} directories can be shared": len(options.shares) > _MAX_SHARES,

@@ -4,16 +4,27 @@
 import contextlib
 import ctypes
 import os
+import pickle
+import selectors
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+
+from .errors import SetupError
 
 Child = subprocess.Popen[bytes]
 
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
+
+
+def _die_with(parent: int, stop: signal.Signals) -> None:
+    _LIBC.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(stop))
+    if os.getppid() != parent:
+        os._exit(1)
 
 
 @contextlib.contextmanager
@@ -31,9 +42,7 @@ def child(
 
     def die_with_parent() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        _LIBC.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(stop))
-        if os.getppid() != parent:
-            os._exit(1)
+        _die_with(parent, stop)
 
     # In a session of its own it misses the terminal's signals, so we choose the order of teardown.
     with subprocess.Popen(
@@ -52,6 +61,50 @@ def child(
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, stop)
+
+
+def _fork(job: Callable[[], Any]) -> tuple[int, int]:
+    """Returns a process that runs `job`, and a pipe that gives its result or its exception."""
+    parent, (reader, writer) = os.getpid(), os.pipe()
+    if pid := os.fork():
+        os.close(writer)
+        return pid, reader
+    try:
+        _die_with(parent, signal.SIGTERM)
+        try:
+            outcome = job()
+        except Exception as error:
+            error.add_note(traceback.format_exc())
+            outcome = error
+        with open(writer, "wb") as pipe:
+            pickle.dump(outcome, pipe)
+    finally:
+        os._exit(0)
+
+
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """Returns what `jobs` return. The first to fail stops the others.
+
+    Each has a process, because a thread could not be stopped.
+    """
+    results: list[Any] = [None] * len(jobs)
+    with contextlib.ExitStack() as stack, selectors.DefaultSelector() as selector:
+        for index, job in enumerate(jobs):
+            pid, reader = _fork(job)
+            stack.callback(os.waitpid, pid, 0)
+            stack.callback(os.kill, pid, signal.SIGTERM)
+            selector.register(stack.enter_context(open(reader, "rb")), selectors.EVENT_READ, index)
+        while selector.get_map():
+            key, _ = selector.select()[0]
+            selector.unregister(key.fd)
+            with open(key.fd, "rb", closefd=False) as pipe:
+                said = pipe.read()
+            if not said:
+                raise SetupError("a step of set-up was killed. The host may be short of memory.")
+            if isinstance(outcome := pickle.loads(said), Exception):
+                raise outcome
+            results[key.data] = outcome
+    return results
 
 
 def ended_within(process: Child, seconds: float) -> bool:

@@ -40,7 +40,7 @@ def _decode(parts: Parts, lines: list[str]) -> list[str]:
     script = f"{sandbox.KERNEL_SOURCE}/scripts/decode_stacktrace.sh"
     argv = ["env", *kernel.make_args, script, f"{sandbox.KERNEL_BUILD}/vmlinux"]
     decoded = subprocess.run(
-        sandbox.command(parts.root, [*argv, sandbox.KERNEL_SOURCE, "/modules"], read=read),
+        sandbox.command(kernel.root, [*argv, sandbox.KERNEL_SOURCE, "/modules"], read=read),
         input="\n".join(lines) + "\n",
         capture_output=True,
         text=True,

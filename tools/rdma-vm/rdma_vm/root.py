@@ -1,41 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The Debian root: the build environment, and the guest's file system."""
+"""The Debian roots: the guest's file system, and the environments that build and test.
 
-import filecmp
+One small root is bootstrapped. Each other is a layer: a copy of a root with more packages in it.
+"""
+
 import os
 import re
 import shutil
 import signal
 import stat
-from collections.abc import Collection
+from collections.abc import Iterable
 from pathlib import Path
 
-from . import cache, host, network
+from . import archive, cache, host, network
 from .errors import SetupError
 from .step import Step, need_space
 
-SUITE = "trixie"
-
-_TOOLS, _GUEST = "tools.list", "guest.list"
-_GIBIBYTES = 4
+# Layers are installed by fakeroot, and may be fetched over TLS.
+_BASE_PACKAGES = ("ca-certificates", "fakeroot")
+_GIBIBYTES = 1
 _SCRATCH = "/var/tmp"
-
-# Backports win, except for Rust: the suite's own is the kernel's minimum and does not drift.
-PREFERENCES = f"""\
-Package: src:rustc src:rust-bindgen-cli
-Pin: release n={SUITE}-backports
-Pin-Priority: -1
-
-Package: *
-Pin: release n={SUITE}-backports
-Pin-Priority: 500
-"""
-
-MIRROR_REMEDY = (
-    f"Check the network, or set RDMA_VM_MIRROR to a mirror that has {SUITE} and its backports."
-)
-
-_PACKAGE_REMEDY = f"A package must be in the main component of {SUITE} or its backports."
 
 # Unpacking an archive leaves every file to the caller, who can then delete the cache. The trap
 # passes SIGTERM on to mmdebstrap, which then undoes its mounts and removes its files.
@@ -45,18 +29,6 @@ _UNPACK = """
     "$@" | tar -x -C tree --no-same-owner --no-same-permissions --exclude='./dev/*' &
     wait $!
 """
-
-
-def packages(*lists: str) -> set[str]:
-    """Returns the packages that `lists` in the configuration name."""
-    lines = (line for name in lists for line in (cache.CONFIG / name).read_text().splitlines())
-    return {name for line in lines for name in line.partition("#")[0].split()}
-
-
-def sources() -> list[str]:
-    """Returns the lines of the root's sources.list."""
-    uri = network.mirror()
-    return [f"deb {uri} {suite} main" for suite in (SUITE, f"{SUITE}-backports")]
 
 
 def _scratch() -> Path:
@@ -72,89 +44,94 @@ def _scratch() -> Path:
     return path
 
 
-def _bootstrap(path: Path, names: list[str]) -> None:
+def _bootstrap(path: Path) -> None:
     host.require_bootstrap()
     tree = path / "tree"
     shutil.rmtree(tree, ignore_errors=True)
     need_space(path, _GIBIBYTES)
     tree.mkdir()
-    (path / "preferences").write_text(PREFERENCES)
-    (path.parent / "packages").mkdir(exist_ok=True)
-    env = {**network.apt_environment(), "TMPDIR": str(_scratch())}
-    archives = "/var/cache/apt/archives"
+    (path / "preferences").write_text(archive.PREFER_BACKPORTS)
     bootstrap = [
         "mmdebstrap",
         f"--mode={'root' if os.geteuid() == 0 else 'unshare'}",
         "--verbose",
         "--variant=apt",
         "--format=tar",
-        "--skip=essential/unlink",
         f"--keyring={host.KEYRING}",
         "--dpkgopt=force-unsafe-io",
-        f"--include={','.join(names)}",
-        "--setup-hook=upload preferences /etc/apt/preferences.d/backports",
-        f'--setup-hook=mkdir -p "$1"{archives}',
-        f"--setup-hook=sync-in ../packages {archives}",
-        f"--customize-hook=sync-out {archives} ../packages",
-        SUITE,
+        f"--include={','.join(_BASE_PACKAGES)}",
+        "--setup-hook=upload preferences /etc/apt/preferences",
+        archive.SUITE,
         "-",
-        *sources(),
+        *archive.sources(network.mirror()),
     ]
-    Step("building the Debian root (about 3 minutes)", path / "log").run(
+    Step("bootstrapping Debian", path / "log").run(
         ["bash", "-o", "pipefail", "-c", _UNPACK, "bash", *bootstrap],
-        env=env,
+        env={**network.apt_environment(), "TMPDIR": str(_scratch())},
         stop=signal.SIGTERM,
-        remedies={
-            "Unable to locate package": _PACKAGE_REMEDY,
-            "has no installation candidate": _PACKAGE_REMEDY,
-            "Failed to fetch": MIRROR_REMEDY,
-            "apt-get update": MIRROR_REMEDY,
-        },
+        remedies=dict.fromkeys(("Failed to fetch", "apt-get update"), archive.MIRROR_REMEDY),
     )
+    # Packages ask this script before they start a service.
+    (policy := tree / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
+    policy.chmod(0o755)
 
 
-def _share_files(tree: Path, base: Path) -> None:
-    """Makes each file that `base` has too a hard link to that, as neither is ever written to."""
-    for file in cache.source_files(tree / "usr"):
-        twin = base / file.relative_to(tree)
-        if file.is_symlink() or twin.is_symlink() or not twin.is_file():
-            continue
-        if file.stat().st_mode == twin.stat().st_mode and filecmp.cmp(file, twin):
-            file.unlink()
-            file.hardlink_to(twin)
-
-
-def _entry(wanted: set[str], base: Path | None = None) -> Path:
-    names = sorted(wanted)
-
-    def fill(path: Path) -> None:
-        _bootstrap(path, names)
-        if base:
-            _share_files(path / "tree", base)
-
-    return cache.entry(f"root-{cache.key(SUITE, PREFERENCES, *names)}", fill) / "tree"
-
-
-def ensure() -> Path:
-    """Returns the root, building it if need be."""
-    tree = _entry(packages(_TOOLS, _GUEST))
+def base() -> Path:
+    """Returns the root that all others are layers on."""
+    key = cache.key(archive.PREFER_BACKPORTS, *_BASE_PACKAGES)
+    tree = cache.entry(f"root-{key}", _bootstrap) / "tree"
     host.require_sandbox()
     return tree
 
 
-def extended(extra: Collection[str]) -> Path:
-    """Returns a root that also has the packages `extra`."""
-    base = ensure()
-    absent = set(extra) - installed(base) if extra else None
-    return _entry(packages(_TOOLS, _GUEST) | absent, base) if absent else base
+def layer(parent: Path, packages: Iterable[str], title: str = "", remedy: str = "") -> Path:
+    """Returns the root `parent` with `packages` added. `remedy` is for one that cannot be had."""
+    names = sorted(set(packages))
+    if not names:
+        return parent
+
+    def fill(path: Path) -> None:
+        shutil.rmtree(tree := path / "tree", ignore_errors=True)
+        need_space(path, _GIBIBYTES)
+        tree.mkdir()
+        step = Step(f"installing {title or ', '.join(names)}", path / "log")
+        # dpkg replaces files whole, so those in /usr can be shared. Others are edited in place.
+        step.run(["cp", "--archive", "--link", str(parent / "usr"), "tree"])
+        others = (str(entry) for entry in parent.iterdir() if entry.name != "usr")
+        step.run(["cp", "--archive", *others, "tree"])
+        archive.install(tree, names, step, remedy)
+
+    key = cache.key(parent.parent.name, *cache.words("versions"), *names)
+    return cache.entry(f"root-{key}", fill) / "tree"
 
 
-def slim(extra: Collection[str]) -> Path:
-    """Returns a root with the guest's packages and `extra`, but not the tools that build ours."""
-    return _entry({*packages(_GUEST), *extra}, ensure())
+def guest(extra: Iterable[str] = ()) -> Path:
+    """Returns the guests' root, with the packages `extra` in it."""
+    tree = layer(base(), cache.words("guest.list"), "the guest's programs")
+    return layer(tree, (name for name in extra if name not in installed(tree)))
 
 
-def installed(tree: Path) -> set[str]:
-    """Returns the packages that the root `tree` has."""
+def build() -> Path:
+    """Returns the root that builds modules and the emulator."""
+    return layer(base(), cache.words("build.list"), "the compilers")
+
+
+def kernel_build() -> Path:
+    """Returns the root that also builds whole kernels."""
+    return layer(build(), cache.words("kernel.list"), "the tools that build a kernel")
+
+
+def llvm() -> Path:
+    """Returns the root that also builds them with LLVM."""
+    return layer(kernel_build(), cache.words("llvm.list"), "LLVM")
+
+
+def tools() -> Path:
+    """Returns the root that also has the linters, and what tests on the host take."""
+    return layer(llvm(), cache.words("tools.list"), "the linters and the tests' tools")
+
+
+def installed(tree: Path) -> dict[str, str]:
+    """Maps the packages that the root `tree` has to their versions."""
     status = (tree / "var/lib/dpkg/status").read_text(errors="replace")
-    return set(re.findall(r"^Package: (.*)", status, re.MULTILINE))
+    return dict(re.findall(r"(?ms)^Package: (\S+).*?^Version: (\S+)", status))

@@ -7,7 +7,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from . import cache, checkout, kernel, modules, root, sandbox
+from . import cache, checkout, kernels, modules, root, sandbox
+from .kernel import Kernel
 from .step import Step
 
 _Crate = dict[str, Any]
@@ -16,7 +17,7 @@ _WORK = checkout.BUILD / "rust-analyzer"
 _PRELUDE = ("kernel", "pin_init", "zerocopy", "zerocopy_derive")
 
 
-def _describe_kernel(tree: Path, linux: kernel.Kernel) -> dict[str, Any]:
+def _describe_kernel(tree: Path, linux: Kernel) -> dict[str, Any]:
     with cache.locked(_WORK):
         # As for an external module, which leaves the kernel's directory alone.
         make = ["make", "-C", sandbox.KERNEL_BUILD, f"M={sandbox.OUTPUT}", "rust-analyzer"]
@@ -64,16 +65,16 @@ def _crate(file: Path, crates: list[_Crate], *uses: str) -> _Crate:
         "edition": "2021",
         "is_workspace_member": True,
         "deps": [{"crate": index[name], "name": name} for name in (*_PRELUDE, *uses)],
-        "cfg": [*crates[index["kernel"]]["cfg"], "MODULE", "CONFIG_RUST_RDMA_KUNIT_TEST"],
+        "cfg": [*crates[index["kernel"]]["cfg"], "MODULE"],
         "env": {"RUST_MODFILE": file.stem},
     }
 
 
 def main(_argv: list[str]) -> int:
     """Writes rust-project.json, and prints its path."""
-    tree, top = root.ensure(), checkout.TOP
-    linux = kernel.ensure(tree, "release")
-    modules.ensure(tree, linux)
+    top, linux = checkout.TOP, kernels.ensure()
+    tree = root.layer(linux.root, ["python3"])
+    modules.ensure(linux)
     project = _describe_kernel(tree, linux)
     project["sysroot"] = str(_sysroot(tree))
     project["sysroot_src"] = library = str(tree / "usr/lib/rustlib/src/rust/library")

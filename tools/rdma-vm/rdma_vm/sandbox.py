@@ -16,6 +16,8 @@ OUTPUT = "/out"
 MODULE = "/module"
 CRATE = "/crate"
 
+_SYSTEM = ("usr", "etc", "var")
+_WRITABLE = (*_SYSTEM, "boot", "home", "opt", "root", "srv")
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/tmp"}
 
 
@@ -33,17 +35,19 @@ def command(
     env: Mapping[str, str] | None = None,
     cwd: str = "/",
     network: bool = False,
+    writable: bool = False,
 ) -> list[str]:
     """Returns a command line that runs `argv` in `root`.
 
-    `read` and `write` map places in the sandbox to the host's directories.
+    `read` and `write` map places in the sandbox to the host's directories. `writable` lets the
+    command change `root` itself.
     """
-    line = ["bwrap", "--unshare-user", "--unshare-pid", "--die-with-parent"]
-    for name in ("usr", "etc", "var"):
-        line += ["--ro-bind", str(root / name), f"/{name}"]
+    line = ["bwrap", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--die-with-parent"]
+    for path in map(root.joinpath, _WRITABLE if writable else _SYSTEM):
+        line += ["--bind" if writable else "--ro-bind", str(path), f"/{path.name}"]
     for name in ("bin", "sbin", "lib", "lib64"):
         line += ["--symlink", f"usr/{name}", f"/{name}"]
-    line += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    line += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--dir", "/run/lock"]
     if network:
         host_files = {file: Path(file) for file in ("/etc/resolv.conf", "/etc/hosts")}
         for place, path in (host_files | {CA_BUNDLE: ca_bundle()}).items():

@@ -2,26 +2,34 @@
 """scripts/setup: builds ahead of time what rdma-vm would build on first use."""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 
-from . import checkout, kernel, modules, root
+from . import checkout, kernels, modules, root
+from .process import side_by_side
 
-_PARTS = ("root", "emulator", *kernel.FLAVOURS, *(f"{name}-modules" for name in kernel.FLAVOURS))
+
+def _modules(name: str) -> None:
+    modules.ensure(kernels.ensure(name))
+
+
+_PARTS: dict[str, Callable[[], object]] = {
+    "root": lambda: side_by_side(root.guest, root.build),
+    "tools": root.tools,
+    "emulator": lambda: (checkout.emulator(), checkout.share_server()),
+    **{name: partial(kernels.ensure, name) for name in kernels.NAMES},
+    **{f"{name}-modules": partial(_modules, name) for name in kernels.NAMES},
+}
 
 
 def main(argv: list[str]) -> int:
-    """Builds the parts that `argv` names, or all."""
+    """Builds the parts that `argv` names, or all that the tests need."""
     parser = argparse.ArgumentParser(prog="setup", description="Build what is missing or stale.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(_PARTS)}")
-    parts = parser.parse_args(argv).parts or _PARTS
+    for_tests = ["root", "tools", "emulator", f"{kernels.default()}-modules", "debug-modules"]
+    parts = parser.parse_args(argv).parts or for_tests
     if unknown := [part for part in parts if part not in _PARTS]:
         parser.error(f"no part '{unknown[0]}': choose from {', '.join(_PARTS)}")
-    tree = root.ensure()
-    for part in parts:
-        if part == "emulator":
-            checkout.emulator(tree)
-            checkout.share_server(tree)
-        elif part != "root":
-            linux = kernel.ensure(tree, part.removesuffix("-modules"))
-            if part.endswith("-modules"):
-                modules.ensure(tree, linux)
+    root.base()
+    side_by_side(*(_PARTS[part] for part in parts))
     return 0

@@ -7,16 +7,15 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cache, network, sandbox
+from . import cache, root, sandbox
 from .errors import SetupError
-from .root import MIRROR_REMEDY, sources
 from .step import Step, need_space
 
 SERIES = "7.3"
+PACKAGE = f"linux-source-{SERIES}"
+TARBALL = f"usr/src/{PACKAGE}.tar.xz"
 
-_PACKAGE = f"linux-source-{SERIES}"
 _OWN_SOURCE = f"Set RDMA_VM_LINUX or --linux to a Linux {SERIES} tarball or source tree."
-_UNTAR = "tar -x --no-same-owner -C tree --strip-components=1"
 
 
 @dataclass(frozen=True)
@@ -29,61 +28,22 @@ class Source:
     revision: str = ""
 
 
-def _shell(root: Path, path: Path, script: str, archive: Path | None = None) -> list[str]:
-    return sandbox.command(
-        root,
-        ["bash", "-eo", "pipefail", "-c", script],
-        read={"/archive": archive} if archive else {},
-        write={sandbox.OUTPUT: path},
-        cwd=sandbox.OUTPUT,
-        network=archive is None,
-    )
+def debian_root() -> Path:
+    """Returns a root with the compilers and Debian's TARBALL."""
+    remedy = f"The mirror has no usable {PACKAGE}. {_OWN_SOURCE}"
+    return root.layer(root.build(), [PACKAGE], f"the source of Linux {SERIES}", remedy)
 
 
-def _empty_tree(path: Path) -> None:
-    shutil.rmtree(path / "tree", ignore_errors=True)
-    need_space(path, 2)
-    (path / "tree").mkdir()
-
-
-def _download(root: Path, path: Path, step: Step) -> None:
-    (path / "sources.list").write_text("\n".join(sources()) + "\n")
-    # The package gets its place only when it is whole.
-    script = f"""
-        rm -rf partial; mkdir -p partial /tmp/lists/partial; cd partial
-        apt="apt-get -o Dir::State::lists=/tmp/lists -o Dir::Cache=/tmp -o APT::Sandbox::User=root
-            -o Dir::Etc::SourceList={sandbox.OUTPUT}/sources.list -o Acquire::Languages=none"
-        $apt update --error-on=any
-        $apt download '?exact-name({_PACKAGE})'
-        mv ./*.deb .. || {{ echo 'No such package'; exit 1; }}
-    """
-    absent = f"The mirror has no {_PACKAGE}. {_OWN_SOURCE}"
-    step.run(
-        _shell(root, path, script),
-        env=network.apt_environment(),
-        remedies={"Failed to fetch": f"{MIRROR_REMEDY} {_OWN_SOURCE}", "": absent},
-    )
-
-
-def _from_debian(root: Path) -> Source:
+def _unpack(tarball: Path, title: str) -> Source:
     def fill(path: Path) -> None:
-        _empty_tree(path)
-        step = Step(f"fetching Linux {SERIES}", path / "log")
-        if not any(path.glob("*.deb")):
-            _download(root, path, step)
-        member = f"./usr/src/{_PACKAGE}.tar.xz"
-        script = f"dpkg --fsys-tarfile /archive | tar -xO {member} | xz -T0 -d | {_UNTAR}"
-        step.run(_shell(root, path, script, next(path.glob("*.deb"))))
-
-    path = cache.entry(f"linux-{SERIES}", fill)
-    return Source(path / "tree", next(path.glob("*.deb")).name)
-
-
-def _from_tarball(root: Path, tarball: Path) -> Source:
-    def fill(path: Path) -> None:
-        _empty_tree(path)
-        Step(f"unpacking {tarball}", path / "log").run(
-            _shell(root, path, f"{_UNTAR} -f /archive", tarball), remedies={"": _OWN_SOURCE}
+        shutil.rmtree(path / "tree", ignore_errors=True)
+        need_space(path, 2)
+        (path / "tree").mkdir()
+        untar = ["tar", "-xf", "/archive", "--no-same-owner", "--strip-components=1"]
+        read, write = {"/archive": tarball}, {sandbox.OUTPUT: path / "tree"}
+        Step(f"unpacking {title}", path / "log").run(
+            sandbox.command(root.build(), untar, read=read, write=write, cwd=sandbox.OUTPUT),
+            remedies={"": _OWN_SOURCE},
         )
 
     identity = cache.fingerprint([tarball])
@@ -98,21 +58,26 @@ def series_of(tree: Path) -> str | None:
     return f"{found[1]}.{found[2]}" if found else None
 
 
-def _check_series(tree: Path, chosen: Path) -> None:
+def _check_series(tree: Path, named: Path) -> None:
     if not (series := series_of(tree)):
-        raise SetupError(f"{chosen} does not hold the source of Linux. {_OWN_SOURCE}")
+        raise SetupError(f"{named} does not hold the source of Linux. {_OWN_SOURCE}")
     if series != SERIES:
-        raise SetupError(f"{chosen} holds Linux {series}. {_OWN_SOURCE}")
+        raise SetupError(f"{named} holds Linux {series}. {_OWN_SOURCE}")
 
 
-def ensure(root: Path, own: Path | None = None) -> Source:
+def chosen(own: Path | None = None) -> Path | None:
+    """Returns what the user named in place of Debian's source, if anything."""
+    name = own or os.environ.get("RDMA_VM_LINUX")
+    return Path(name).resolve() if name else None
+
+
+def ensure(own: Path | None = None) -> Source:
     """Returns the source to build guest kernels from, fetching it if need be."""
-    if not (name := own or os.environ.get("RDMA_VM_LINUX")):
-        return _from_debian(root)
-    chosen = Path(name).resolve()
-    if chosen.is_file():
-        source = _from_tarball(root, chosen)
-        _check_series(source.tree, chosen)
+    if not (path := chosen(own)):
+        return _unpack(debian_root() / TARBALL, f"Linux {SERIES}")
+    if path.is_file():
+        source = _unpack(path, str(path))
+        _check_series(source.tree, path)
         return source
-    _check_series(chosen, chosen)
-    return Source(chosen, str(chosen), cache.fingerprint([chosen]))
+    _check_series(path, path)
+    return Source(path, str(path), cache.fingerprint([path]))

@@ -9,7 +9,7 @@ import re
 import time
 from pathlib import Path
 
-from rdma_vm import host, kernel, modules, root
+from rdma_vm import host, kernels, modules
 from rdma_vm.errors import SetupError
 
 from .sides import Figures, Running
@@ -60,7 +60,7 @@ def _setting(pattern: str, command_line: str) -> str:
 
 def compiler_settings() -> dict[str, str]:
     """Returns the settings that Kbuild gave both drivers' compilers. Fails if they differ."""
-    linux = kernel.ensure(root.ensure(), "release")
+    linux = kernels.ensure("release")
     drivers = "drivers/infiniband/hw"
     c = (linux.build / drivers / "vmw_pvrdma/.pvrdma_qp.o.cmd").read_text()
     settings = {name: _setting(pattern, c) for name, (pattern, _) in _SETTINGS.items()}
@@ -79,5 +79,5 @@ def description() -> dict[str, str]:
         "processor": model[1] if model else platform.machine(),
         "cores": str(len(os.sched_getaffinity(0))),
         "accelerator": "kvm" if host.use_kvm() else "tcg",
-        "guest kernel": kernel.ensure(root.ensure(), "release").release,
+        "guest kernel": kernels.ensure("release").release,
     }

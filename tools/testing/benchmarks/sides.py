@@ -43,6 +43,8 @@ class Side:
             self.name,
             "bench-server",
             self.driver,
+            # The benchmarks in the kernel are KUnit suites.
+            kernel="release",
             peer=self.peer,
             options=options,
             device=self.device,

@@ -3,7 +3,7 @@
 
 import re
 
-from rdma_vm import report
+from rdma_vm import kernels, report
 
 from . import host, results
 from .guest import Guest
@@ -78,7 +78,7 @@ QUICK = [
 SOAK = [
     _on_debug_kernel("soak-faults-rust", "device-faults"),
     Guest("soak-dead-device", "one-provider dead-device", soak=True).suite(),
-    Suite("soak-faults-c", _observe_c_driver, "release"),
+    Suite("soak-faults-c", _observe_c_driver, kernels.default()),
     _on_debug_kernel("soak-random-lies", "random-lies"),
     *map(_fuzz, _FUZZ_TARGETS),
 ]

@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from rdma_vm import cache, checkout, kernel, modules, root, source
+from rdma_vm import cache, checkout, debian_kernel, kernels, modules, root, source
 from rdma_vm.step import Step
 
 from . import host, results
@@ -19,6 +19,7 @@ from .suite import Context, Steps, Suite
 
 _TESTING = checkout.TOP / "tools/testing"
 _MAIN = _TESTING / "guest/main"
+_PACKAGES = cache.words(_TESTING / "guest/packages.list")
 _PROGRAMS = checkout.BUILD / "test-programs"
 # Each has a Makefile that builds into the directory O.
 _PROGRAM_SOURCES = (
@@ -43,9 +44,9 @@ def unpack_rdma_core(tree: Path, into: Path) -> None:
         )
 
 
-def prepare(kernels: set[str]) -> None:
-    """Builds what guests on `kernels` run, so that no suite's time limit has to cover that."""
-    tree = root.ensure()
+def prepare(names: set[str]) -> None:
+    """Builds what guests on the kernels `names` run, so that no suite's time limit has to cover that."""
+    tree = root.guest(_PACKAGES)
 
     def build(path: Path) -> None:
         output = host.in_sandbox(path)
@@ -59,12 +60,12 @@ def prepare(kernels: set[str]) -> None:
     sources = [*(_TESTING / name for name in _PROGRAM_SOURCES), Path(__file__)]
     version = cache.key(str(tree), cache.fingerprint(sources))
     cache.refresh(_PROGRAMS, build, version)
-    for name in sorted(kernels):
-        modules.ensure(tree, kernel.ensure(tree, name))
+    for name in sorted(names):
+        modules.ensure(kernels.ensure(name))
 
 
 def _read_ktap(text: str) -> list[Case]:
-    tools = str(source.ensure(root.ensure()).tree / "tools/testing/kunit")
+    tools = str(source.ensure().tree / "tools/testing/kunit")
     if tools not in sys.path:
         sys.path.append(tools)
     silent = importlib.import_module("kunit_printer").Printer(output=io.StringIO())
@@ -95,7 +96,7 @@ class Guest:
     name: str
     groups: str
     driver: str = "rust"
-    kernel: str = "release"
+    kernel: str = kernels.default()
     peer: str | None = None
     append: str = ""
     options: tuple[str, ...] = ()
@@ -120,7 +121,9 @@ class Guest:
         line += ["--kernel", self.kernel, "--timeout", str(self.timeout)]
         emulated = ["--device", self.device, "--driver", self.driver]
         line += ["--device", "rxe"] if self.driver == "rxe" else emulated
-        line += ["--append", f"kunit.enable=1 {self.append}", "--share", str(checkout.TOP)]
+        kunit = "" if self.kernel == debian_kernel.NAME else "kunit.enable=1"
+        line += ["--append", f"{kunit} {self.append}", "--share", str(checkout.TOP)]
+        line += [f"--package={name}" for name in _PACKAGES]
         line += self.options
         for name, value in env.items():
             line += ["--env", f"{name}={value}"]

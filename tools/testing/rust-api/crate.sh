@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Runs the kernel's tools on the built crate, inside the Debian root. The caller sets `out`.
+# Runs the kernel's tools on the built crate, inside the Debian root. The caller sets `out`, and
+# `kernel` to the name of the one at /kbuild.
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 top=${here%/tools/testing/rust-api}
-modules=$top/build/modules-release
+modules=$top/build/modules-${kernel:?}
 
 export RUSTC_BOOTSTRAP=1 RUST_MODFILE=checks RDMA_BINDINGS=$modules/rust/bindings/generated.rs
 

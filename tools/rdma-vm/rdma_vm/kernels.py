@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernels that have names."""
+
+from pathlib import Path
+
+from . import built_kernel, debian_kernel, source
+from .kconfig import Settings
+from .kernel import Kernel
+
+NAMES = (debian_kernel.NAME, *built_kernel.FLAVOURS)
+
+
+def default(own_source: Path | None = None, added: Settings | None = None) -> str:
+    """Returns Debian's kernel's name, unless the user has asked for what takes a build."""
+    return "release" if source.chosen(own_source) or added else debian_kernel.NAME
+
+
+def ensure(name: str = "", own_source: Path | None = None, added: Settings | None = None) -> Kernel:
+    """Returns the kernel `name`, or the default one, making it if need be."""
+    name = name or default(own_source, added)
+    if name == debian_kernel.NAME:
+        return debian_kernel.ensure()
+    return built_kernel.ensure(name, own_source, added)
