@@ -8,10 +8,10 @@ export KDIR PREFIX DESTDIR PACKAGES SUITE CASE
 
 launch := tools/rdma-vm/launch
 suites := tools/testing/run $${SUITE:+"$$SUITE"} -k="$$CASE"
-kbuild := -C "$$KDIR" M="$$(pwd -P)" MO="$$(pwd -P)/build/modules"
+kbuild := M="$$(pwd -P)" MO="$$(pwd -P)/build/modules"
 
 .PHONY: help run test soak distcheck bench lint fmt docs rust-analyzer
-.PHONY: install uninstall dist bundle modules modules_install clean
+.PHONY: install uninstall dist bundle deb modules modules_install clean
 
 help:
 	@sed -n 's/^## \{0,1\}//p' Makefile
@@ -79,13 +79,19 @@ dist:
 bundle:
 	@$(launch) bundle
 
+##   deb              Build Debian packages of the drivers, for DKMS, and of the tools in build/deb
+deb:
+	@$(launch) deb
+
 ##   modules          Build the modules for the kernel in KDIR, with the host's compilers
 modules:
 	@scripts/check-kdir "$$KDIR" "$$(pwd -P)"
-	$(MAKE) $(kbuild) modules
+	@if [ ! -f "$$KDIR/rust/libkernel.rmeta" ]; then \
+		scripts/prepare-kdir "$$KDIR" build/kdir && KDIR=build/kdir; \
+	fi && $(MAKE) -C "$$KDIR" $(kbuild) modules
 
 ##   modules_install  Build them, and install them among that kernel's modules, with a udev rule
 # Under sudo a build would miss the user's compilers, and leave files that only root can remove.
 modules_install: $(if $(and $(SUDO_USER),$(wildcard build/modules/modules.order)),,modules)
-	$(MAKE) $(kbuild) modules_install
+	$(MAKE) -C "$$KDIR" $(kbuild) modules_install
 	scripts/udev-rule install "$$INSTALL_MOD_PATH"

@@ -77,10 +77,17 @@ def _build() -> None:
         raise SetupError(f"the build failed. It ran as {user.pw_name}, who owns the checkout.")
 
 
-def into(prefix: Path) -> None:
-    """Installs in `prefix`, in place of any earlier copy. The result can be moved as a whole."""
+def into(prefix: Path, programs: Path | None = None) -> None:
+    """Installs in `prefix`, in place of any earlier copy. The result can be moved as a whole.
+
+    A packager has built the man pages, and the programs in the directory `programs`.
+    """
     upgrading = _is_installed(prefix)
-    _build()
+    emulator, share_server = checkout.BUILT_EMULATOR, checkout.BUILT_SHARE_SERVER
+    if programs:
+        emulator, share_server = programs / emulator.name, programs / share_server.name
+    else:
+        _build()
     os.umask(0o022)
     if upgrading:
         _remove(prefix)
@@ -93,8 +100,8 @@ def into(prefix: Path) -> None:
         _copy(file, prefix / _MANUAL / file.name)
     for name in _PROGRAMS:
         _copy(docs.MAN_PAGES / f"{name}.1", prefix / _PAGES / f"{name}.1")
-    _copy(checkout.BUILT_EMULATOR, prefix / "bin/rdma-emu")
-    _copy(checkout.BUILT_SHARE_SERVER, prefix / HOME / checkout.BUILT_SHARE_SERVER.name)
+    _copy(emulator, prefix / "bin/rdma-emu")
+    _copy(share_server, prefix / HOME / share_server.name)
     (prefix / "bin/rdma-vm").unlink(missing_ok=True)
     (prefix / "bin/rdma-vm").symlink_to(f"../{HOME}/scripts/rdma-vm")
 
@@ -118,6 +125,6 @@ def main(argv: list[str]) -> int:
     nearest = next(path for path in (prefix / "bin", prefix, *prefix.parents) if path.exists())
     if not os.access(nearest, os.W_OK):
         raise SetupError(f"cannot write to {nearest}. Use sudo, or: make install PREFIX=~/.local")
-    into(prefix)
+    into(prefix, Path(argv[1]) if argv[:1] == ["--programs"] else None)
     say(f"installed rdma-vm and rdma-emu in {prefix / 'bin'}")
     return 0

@@ -16,14 +16,14 @@ RXE = (RDMA_VM, "--device", "rxe")
 PATIENCE = 900
 
 
-def call(*argv, env=None, stdin=b"", **options):
+def call(*argv, env=None, stdin=b"", timeout=PATIENCE, **options):
     """Returns the finished process, with `out` and `err` as text."""
     done = subprocess.run(
         argv,
         input=stdin,
         env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
         capture_output=True,
-        timeout=PATIENCE,
+        timeout=timeout,
         check=False,
         **options,
     )
