@@ -51,7 +51,7 @@ def build(
     files = {
         "init": (_GUEST / "init").read_bytes(),
         "busybox": (root / "usr/bin/busybox").read_bytes(),
-        "job/modules.tar": modules.read_bytes(),
+        "modules.tar": modules.read_bytes(),
         "job/rdma-fault": (_GUEST / "rdma-fault").read_bytes(),
         "job/settings": _script(settings, options),
         "job/argv": _strings(job.argv),

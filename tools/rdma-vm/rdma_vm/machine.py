@@ -12,6 +12,7 @@ from pathlib import Path
 from . import debugger, initramfs, process, qemu, step, workspace
 from .errors import SetupError
 from .guest import protocol
+from .kernel import Kernel
 from .options import Options
 from .parts import Parts
 
@@ -55,6 +56,12 @@ class _Program:
         return f"{self.title} {end}; the log is {self.log}{last_words}"
 
 
+def _basic_modules(kernel: Kernel, options: Options) -> list[str]:
+    names = ["configfs", "vmxnet3", "ib_uverbs", "rdma_ucm"]
+    names += ["ib_umad"] if kernel.has("INFINIBAND_USER_MAD") else []
+    return names + (["virtio_blk"] if options.disk else [])
+
+
 class Machine:
     """A running guest. Its processes end when `stack` unwinds."""
 
@@ -80,7 +87,7 @@ class Machine:
         driver = options.driver_for(role.device)
         settings = {"device": role.device, "driver": driver, "node": str(role.node)}
         settings["own_modules"] = " ".join(parts.modules.own)
-        settings["has_disk"] = "yes" if options.disk else ""
+        settings["basic_modules"] = " ".join(_basic_modules(parts.kernel, options))
         image = space.scratch(f"{role.name}.cpio")
         Path(image).write_bytes(
             initramfs.build(parts.root, parts.modules.archive, settings, options, role.job)

@@ -33,6 +33,8 @@ _PACK = f"""
     modprobe -d /tmp -S "$release" --show-depends -a 9pnet_virtio 9p overlay |
         awk '$1 == "insmod" && !seen[$2]++ {{ print 10 + n++, $2 }}' |
         while read -r number module; do cp "$module" "early/$number.ko"; done
+    # modprobe reads only the binary forms of these.
+    rm modules.alias modules.dep modules.symbols
     tar -cf {sandbox.OUTPUT}/new.tar --owner=0 --group=0 early modules.* updates
     mv {sandbox.OUTPUT}/{{new,modules}}.tar
 """

@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-from . import host
+from . import debian_kernel, host
 from .kernel import Kernel
 from .options import Options
 
@@ -19,6 +19,14 @@ _KERNEL_ARGUMENTS = (
     "no_timer_check tsc=nowatchdog",
     "sysrq_always_enabled",
 )
+# These take an emulated CPU two seconds: testing the kernel's ciphers, checking the signatures of
+# modules that apt has verified, and tidying ftrace's list of functions.
+_DEBIAN_ARGUMENTS = (
+    "cryptomgr.notests",
+    "initcall_blacklist=load_system_certificate_list,ftrace_check_for_weak_functions",
+)
+# With the features for fast strings, Linux and libc would copy and clear a byte at a time.
+_EMULATED_CPU = "max,la57=off,erms=off,fsrm=off,fzrm=off,fsrs=off,fsrc=off"
 
 
 def _quoted(path: Path | str) -> str:
@@ -26,7 +34,7 @@ def _quoted(path: Path | str) -> str:
 
 
 def _accelerator() -> list[str]:
-    emulated = ["tcg", "-cpu", "max,la57=off"]
+    emulated = ["tcg", "-cpu", _EMULATED_CPU]
     # For the benchmarks alone: the guest's clocks advance by one for each instruction.
     if os.environ.get("_RDMA_VM_COUNT_INSTRUCTIONS"):
         return [*emulated, "-icount", "shift=0"]
@@ -45,6 +53,9 @@ def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> lis
     # TCG drops its translation of a page when the guest writes there, but not when the server of
     # shares or the emulator does. A page that is read into would then run its last owner's code.
     append += ["init_on_alloc=1"] if accelerator[0] == "tcg" else []
+    # They are written for real CPUs, and only slow an emulated one.
+    append += ["mitigations=off"] if accelerator[0] == "tcg" else []
+    append += _DEBIAN_ARGUMENTS if kernel.name == debian_kernel.NAME else ()
     append += ["intel_iommu=on iommu.strict=1"] if options.iommu else []
     append += ["nokaslr"] if options.gdb and kernel.has("RANDOMIZE_BASE") else []
     return [
