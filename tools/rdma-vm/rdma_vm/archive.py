@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Debian's archive: installs packages from it in a root, in the versions that we are tested with."""
+"""Installs packages from Debian's archive, in the versions that we are tested with."""
 
 import os
 import re
@@ -79,7 +79,8 @@ class _Apt:
         self._versions = tested_versions()
         self._snapshot_time = self._versions.pop("snapshot")
         self._write = {_STATE: state, _DOWNLOADS: cache.directory() / "debs"}
-        (state / "lists/partial").mkdir(parents=True)
+        for directory in (state / "lists", self._write[_DOWNLOADS]):
+            (directory / "partial").mkdir(parents=True, exist_ok=True)
         (state / "apt.conf").write_text(_CONFIG)
 
     def _command(self, *argv: str) -> list[str]:
@@ -126,7 +127,6 @@ class _Apt:
     def download(self, names: Sequence[str], remedy: str) -> None:
         """Fetches `names`, and what they depend on."""
         with cache.locked(self._write[_DOWNLOADS], quietly=True):
-            (self._write[_DOWNLOADS] / "partial").mkdir(exist_ok=True)
             self._run("install", "--download-only", "--yes", *names, otherwise=remedy)
 
     def install(self, names: Sequence[str]) -> None:

@@ -38,7 +38,7 @@ _GRAFTED = {
 
 
 def _own_settings(flavour: Flavour, tree: Path) -> Settings:
-    settings = {}
+    settings: Settings = {}
     for name in flavour.fragments:
         settings |= kconfig.read(cache.CONFIG / name)
     return settings | (_GRAFTED if (tree / GRAFT / "Kconfig").exists() else {})

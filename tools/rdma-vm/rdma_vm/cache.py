@@ -67,7 +67,7 @@ def locked(path: Path, *, quietly: bool = False) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             if not quietly:
-                say(f"waiting for another run to finish with {path}")
+                say(f"waiting for another step or run to finish with {path}")
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

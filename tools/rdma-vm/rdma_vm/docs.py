@@ -37,7 +37,9 @@ def main(_argv: list[str]) -> int:
         linux = kernels.ensure()
         modules.ensure(linux)
         Step("building the API's reference", checkout.BUILD / "api.log").run(
-            checkout.command(linux.root, [_RUSTDOC, linux.name, "build/docs/api"], read=linux.mounts)
+            checkout.command(
+                linux.root, [_RUSTDOC, linux.name, "build/docs/api"], read=linux.mounts
+            )
         )
     print(output / "index.html")
     return 0

@@ -13,7 +13,10 @@ from .step import Step
 
 _SAMPLE = "samples/rdma_sample"
 _RUFF = "ruff==0.17.8"
-_WITHOUT_SPDX = re.compile(r"COPYING|README\.md|Cargo\.lock|\.git.*|.*\.(png|svg|json)")
+_WITHOUT_SPDX = re.compile(
+    r"(.*/)?(COPYING|README\.md|Cargo\.lock|\.git[^/]*)|.*\.(png|svg|json)"
+    r"|debian/(changelog|copyright|source/format)"
+)
 _SPDX_WITHIN_LINES = 3
 
 
@@ -126,7 +129,7 @@ def _spdx() -> bool:
         for file in _files()
         # What a user leaves at the top, such as a capture, is not our source.
         if (len(file.parts) > 1 or file.suffix in ("", ".toml"))
-        and not _WITHOUT_SPDX.fullmatch(file.name)
+        and not _WITHOUT_SPDX.fullmatch(str(file))
         and not re.search(r"SPDX-License-Identifier: \(*GPL-2\.0", "".join(_head(file)))
     ]
     for file in unmarked:

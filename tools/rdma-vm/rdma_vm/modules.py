@@ -70,7 +70,11 @@ def _pack(kernel: Kernel, step: Step, output: Path, builds: Sequence[Path]) -> N
         f"{at}/{file.relative_to(build)}" for at, build in read.items() for file in built(build)
     ]
     argv = ["bash", "-ec", _PACK, "-", kernel.release, *files]
-    step.run(sandbox.command(kernel.root, argv, read=kernel.mounts | read, write={sandbox.OUTPUT: output}))
+    step.run(
+        sandbox.command(
+            kernel.root, argv, read=kernel.mounts | read, write={sandbox.OUTPUT: output}
+        )
+    )
 
 
 def ours(kernel: Kernel, output: Path, *arguments: str) -> list[str]:

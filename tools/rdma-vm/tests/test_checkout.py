@@ -48,11 +48,11 @@ def checkout(tmp_path):
 def test_edit_is_built_and_a_broken_one_is_never_booted(checkout):
     def build(source):
         (checkout / "drivers/sample.rs").write_text(source)
-        return call(checkout / "scripts/setup", "release-modules")
+        return call(checkout / "scripts/setup", "debian-modules")
 
     for edition in ("first edition", "second edition"):
         assert build(MODULE.replace("first edition", edition)).returncode == 0
-        with tarfile.open(checkout / "build/modules-release/modules.tar") as packed:
+        with tarfile.open(checkout / "build/modules-debian/modules.tar") as packed:
             assert edition.encode() in packed.extractfile("updates/sample.ko").read()
 
     broken = build(MODULE + "nonsense")

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from rdma_vm import root, source
+from rdma_vm import source
 from rdma_vm.checkout import TOP
 from support import call
 
@@ -32,7 +32,7 @@ def checkout(tmp_path):
 @pytest.fixture
 def tree(tmp_path):
     top = tmp_path / "-my 'linux'"
-    linux = source.ensure(root.ensure()).tree
+    linux = source.ensure().tree
     for name in ("Makefile", *HOOKED):
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(linux / name, top / name)

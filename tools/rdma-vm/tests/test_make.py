@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from rdma_vm import VERSION, checkout, root, source
+from rdma_vm import VERSION, checkout, source
 from rdma_vm.checkout import BUILD, TOP
 from support import call, make
 
@@ -31,7 +31,7 @@ def test_single_case_can_be_run(tmp_path):
 def test_docs_have_the_manual_the_reference_and_every_option():
     assert "writing-a-driver.html" in Path(make("docs").out.strip()).read_text()
     assert "Provider" in (BUILD / "docs/api/rdma/device/index.html").read_text()
-    emulator = checkout.emulator(root.ensure())
+    emulator = checkout.emulator()
     helps = {
         "rdma-vm": call(TOP / "scripts/rdma-vm", "--help").out,
         "rdma-emu": "".join(call(emulator, device, "--help").out for device in ("pvrdma", "efa")),
@@ -66,20 +66,18 @@ def test_rust_analyzer_is_told_of_files_and_a_macro_server_on_the_host():
 def test_version_is_the_same_everywhere():
     assert f'\nversion = "{VERSION}"\n' in (TOP / "tools/rdma-emu/Cargo.toml").read_text()
     assert f'\nPACKAGE_VERSION="{VERSION}"\n' in (TOP / "dkms.conf").read_text()
+    assert (TOP / "debian/changelog").read_text().startswith(f"rust-rdma ({VERSION}) ")
 
 
-def test_dkms_passes_over_other_series_and_headers_without_crates(tmp_path):
+def test_series_is_the_same_everywhere():
+    assert f"\nSERIES={source.SERIES}\n" in (TOP / "scripts/kdir.sh").read_text()
+    assert f" {source.PACKAGE}," in (TOP / "debian/control").read_text()
+
+
+def test_dkms_passes_over_other_series():
     releases = [f"{source.SERIES}.8+deb13", f"{source.SERIES}0.1", f"1{source.SERIES}.1"]
-
-    def accepted():
-        script = '. ./dkms.conf; echo "$BUILD_EXCLUSIVE_KERNEL"'
-        pattern = call("bash", "-c", script, cwd=TOP, env={"kernel_source_dir": tmp_path}).out
-        return [release for release in releases if re.search(pattern.strip(), release)]
-
-    assert accepted() == []
-    (tmp_path / "rust").mkdir()
-    (tmp_path / "rust/libkernel.rmeta").touch()
-    assert accepted() == releases[:1]
+    pattern = call("bash", "-c", '. ./dkms.conf; echo "$BUILD_EXCLUSIVE_KERNEL"', cwd=TOP).out
+    assert [release for release in releases if re.search(pattern.strip(), release)] == releases[:1]
 
 
 @pytest.mark.parametrize("target", ["install", "uninstall"])

@@ -69,7 +69,7 @@ def test_gdb_stops_in_the_module_with_its_source(sample):
             source = (sample / "rdma_sample.rs").read_text().splitlines()
             number = source.index(statement := "        Ok(attributes)") + 1
             script = (f"break rdma_sample.rs:{number}", "continue", "backtrace", "detach")
-            tools = ("bwrap", "--dev-bind", "/", "/", "--ro-bind", root.ensure() / "usr", "/usr")
+            tools = ("bwrap", "--dev-bind", "/", "/", "--ro-bind", root.guest() / "usr", "/usr")
             done = call(*tools, *gdb, "-nh", "-batch", *(f"-ex={step}" for step in script))
             assert f"\n{number}\t{statement}\n" in done.out, done.out + done.err
             assert "ib_register_device" in done.out

@@ -1,31 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
 """Set-up: what it takes from the host, and what it says when it cannot go on."""
 
-import contextlib
-import functools
-import http.server
 import os
 import shutil
+import signal
 import tarfile
-import threading
 import tomllib
 
 import pytest
-from rdma_vm import cache, host, network, root, source
+from rdma_vm import cache, host, network, process, root, source
 from rdma_vm.checkout import TOP
 from rdma_vm.errors import SetupError
 from rdma_vm.step import Step
-from support import call
+from support import call, is_running, wait_until
 
 SETUP = str(TOP / "scripts/setup")
-
-
-@pytest.fixture
-def empty_cache(tmp_path, monkeypatch):
-    """Yields the real root, for use with a cache that has nothing in it."""
-    tree = root.ensure()
-    monkeypatch.setenv("RDMA_VM_CACHE", str(tmp_path / "cache"))
-    return tree
 
 
 @pytest.fixture
@@ -37,17 +26,6 @@ def apt(tmp_path, monkeypatch):
     monkeypatch.setenv("APT_CONFIG", str(etc / "apt.conf"))
     monkeypatch.delenv("RDMA_VM_MIRROR", raising=False)
     return etc
-
-
-@contextlib.contextmanager
-def served(directory):
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=directory)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/"
-        finally:
-            server.shutdown()
 
 
 def test_missing_tools_are_named(tmp_path):
@@ -97,6 +75,35 @@ def test_interrupted_work_is_resumed_and_finished_work_is_kept(tmp_path):
     for version in ("one", "one", "two", "two"):
         cache.refresh(tmp_path, fill, version)
     assert seen == [False, True, True]
+
+
+def test_jobs_run_side_by_side(tmp_path):
+    def meet(mine, theirs):
+        (tmp_path / mine).touch()
+        wait_until((tmp_path / theirs).exists)
+        return mine * 100_000
+
+    results = process.side_by_side(lambda: meet("a", "b"), lambda: meet("b", "a"))
+    assert results == ["a" * 100_000, "b" * 100_000]
+
+
+def test_failing_job_stops_the_others(tmp_path):
+    def endless():
+        Step("waiting", tmp_path / "log").run(["sh", "-c", "echo $$; exec sleep 10000"])
+
+    def failing():
+        wait_until(lambda: (tmp_path / "log").exists() and (tmp_path / "log").read_text())
+        raise SetupError("no flour")
+
+    with pytest.raises(SetupError) as failure:
+        process.side_by_side(endless, failing)
+    assert str(failure.value) == "no flour"
+    wait_until(lambda: not is_running(int((tmp_path / "log").read_text())))
+
+
+def test_killed_job_is_reported():
+    with pytest.raises(SetupError, match="was killed"):
+        process.side_by_side(lambda: signal.raise_signal(signal.SIGKILL))
 
 
 def test_fingerprint_follows_sources_only(tmp_path):
@@ -152,20 +159,12 @@ def test_only_registry_settings_of_cargo_are_taken(tmp_path, monkeypatch):
     assert tomllib.loads(network.cargo_config()) == tomllib.loads(registry)
 
 
-def test_mirror_without_the_series_suggests_a_tarball(empty_cache, apt, tmp_path, monkeypatch):
-    for suite in (root.SUITE, f"{root.SUITE}-backports"):
-        index = tmp_path / f"mirror/dists/{suite}/main/binary-amd64/Packages"
-        index.parent.mkdir(parents=True)
-        index.write_text("Package: linux-source-9.9\nVersion: 9.9\nArchitecture: all\n")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with served(tmp_path / "mirror") as address:
-        monkeypatch.setenv("RDMA_VM_MIRROR", f"[trusted=yes] {address}")
-        with pytest.raises(SetupError, match=r"mirror has no linux-source-.*RDMA_VM_LINUX"):
-            source.ensure(empty_cache)
-
-
 @pytest.mark.parametrize("form", ["tree", "tarball"])
-def test_own_source_must_be_of_the_series(empty_cache, tmp_path, monkeypatch, form):
+def test_own_source_must_be_of_the_series(tmp_path, monkeypatch, form):
+    compilers = root.build()
+    monkeypatch.setattr(root, "build", lambda: compilers)
+    monkeypatch.setenv("RDMA_VM_CACHE", str(tmp_path / "cache"))
+
     def offer(series):
         tree = tmp_path / f"my linux, {series}"
         tree.mkdir()
@@ -173,43 +172,11 @@ def test_own_source_must_be_of_the_series(empty_cache, tmp_path, monkeypatch, fo
         with tarfile.open(f"{tree}.tar.xz", "w:xz") as tarball:
             tarball.add(tree, "linux")
         monkeypatch.setenv("RDMA_VM_LINUX", str(tree) if form == "tree" else f"{tree}.tar.xz")
-        return source.ensure(empty_cache)
+        return source.ensure()
 
     assert (offer(source.SERIES).tree / "Makefile").is_file()
     with pytest.raises(SetupError, match=r"holds Linux 6\.12\. Set RDMA_VM_LINUX"):
         offer("6.12")
-
-
-@pytest.mark.parametrize(
-    ("release", "options", "message"),
-    [
-        (None, "", "is not a built kernel"),
-        ("6.12.1", "MODULES RUST", "holds Linux 6.12.1"),
-        (f"{source.SERIES}0.1", "MODULES RUST", f"holds Linux {source.SERIES}0.1"),
-        (f"{source.SERIES}.1", "MODULES RUST_IS_AVAILABLE", "lacks CONFIG_RUST. Enable it"),
-        (f"{source.SERIES}.1", "MODULES RUST", "lacks CONFIG_INFINIBAND."),
-        (f"{source.SERIES}.1", "MODULES RUST INFINIBAND INFINIBAND_USER_ACCESS", "CONFIG_SMP."),
-        (f"{source.SERIES}.1", "MODULES RUST INFINIBAND INFINIBAND_USER_ACCESS SMP", ".rmeta"),
-    ],
-)
-def test_unfit_kdir_is_explained(tmp_path, release, options, message):
-    config = tmp_path / "include/config"
-    config.mkdir(parents=True)
-    if release:
-        (config / "kernel.release").write_text(release + "\n")
-        (config / "auto.conf").write_text("".join(f"CONFIG_{o}=y\n" for o in options.split()))
-    done = call(TOP / "scripts/check-kdir", tmp_path, "/src")
-    assert done.returncode != 0
-    assert message in done.err
-
-
-def test_make_modules_install_builds_with_plain_kbuild():
-    script = """make -j2 modules_install KDIR=/kbuild INSTALL_MOD_PATH='/tmp/staged' >&2 &&
-        modinfo -F name /tmp/staged/lib/modules/*/updates/*.ko &&
-        cmp scripts/75-rust-rdma.rules /tmp/staged/lib/udev/rules.d/75-rust-rdma.rules"""
-    done = call(TOP / "scripts/in-root", "--kernel", "release", "sh", "-c", script, cwd=TOP)
-    assert done.returncode == 0, done.err
-    assert sorted(done.out.split()) == ["efa_rust", "rust_rdma", "vmw_pvrdma_rust"]
 
 
 def test_accelerator_can_be_chosen(monkeypatch):

@@ -67,7 +67,7 @@ def test_peers_line_has_its_say(line, options, script, status, message):
 )
 def test_three_guests_on_a_bridge_reach_each_other(tmp_path):
     # The host need not have iproute2.
-    tree = root.ensure()
+    tree = root.guest()
     libraries = tree / "usr/lib/x86_64-linux-gnu"
     loader = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, tree / "usr/bin/ip"]
     (tmp_path / "ip").write_text(f'#!/bin/sh\nexec {shlex.join(map(str, loader))} "$@"\n')

@@ -22,7 +22,7 @@ SWAP = """
 def test_udev_treats_the_rust_driver_as_it_does_the_c_one(device, driver):
     options = ("--device", device, "--driver=c", "--share", TOP, "--timeout=600")
     # The Rust drivers are built only for a run that asks for them.
-    assert call(TOP / "scripts/setup", "release-modules").returncode == 0
+    assert call(TOP / "scripts/setup", "debian-modules").returncode == 0
     done = call(RDMA_VM, *options, "--", "sh", "-ec", SWAP, "sh", driver, INSTALLER)
     assert done.returncode == 0, done.err
     with_c, with_rust = done.out.splitlines()

@@ -5,6 +5,8 @@ from . import host
 from .suite import Suite
 
 SUITES = [
-    Suite(f"dist-{name}", host.pytest_on_host(f"tools/testing/tests/dist/test_{name}.py"), "release")
-    for name in ("graft", "install", "bundle", "modules", "unfit", "mpi")
+    Suite(
+        f"dist-{name}", host.pytest_on_host(f"tools/testing/tests/dist/test_{name}.py"), "release"
+    )
+    for name in ("debian", "graft", "config", "install", "bundle", "modules", "unfit", "mpi")
 ]

@@ -24,7 +24,7 @@ def _debug(name: str, groups: str, *, soak: bool = False) -> Guest:
 
 _GUESTS = [
     _debug("efa-debug", "efa-kunit efa-short-verbs efa-some-lies efa-removal"),
-    _efa("efa-rust", f"efa-kunit {_ON_BOTH_DRIVERS} efa-lies removal"),
+    _efa("efa-rust", f"{_ON_BOTH_DRIVERS} efa-lies removal"),
     _efa("efa-c", f"{_ON_BOTH_DRIVERS} efa-drop-in", driver="c"),
     _efa("efa-wire-rust", "peer-efa", peer="efa"),
     _efa("efa-wire-c", "peer-efa", driver="c", peer="efa"),

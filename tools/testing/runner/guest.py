@@ -45,7 +45,7 @@ def unpack_rdma_core(tree: Path, into: Path) -> None:
 
 
 def prepare(names: set[str]) -> None:
-    """Builds what guests on the kernels `names` run, so that no suite's time limit has to cover that."""
+    """Builds what guests on the kernels `names` run, outside any suite's time limit."""
     tree = root.guest(_PACKAGES)
 
     def build(path: Path) -> None:

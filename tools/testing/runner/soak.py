@@ -29,7 +29,14 @@ _GUESTS = [
     _long("churn", "one-provider churn isolation removal", kernel="debug", options=("--cpus=2",)),
 ]
 
-_WAKEUPS = Guest("soak-wakeups", "wakeups", options=("--cpus=2",), soak=True, timeout=7200)
+_WAKEUPS = Guest(
+    "soak-wakeups",
+    "kernel-wakeups wakeups",
+    kernel="release",
+    options=("--cpus=2",),
+    soak=True,
+    timeout=7200,
+)
 
 SUITES = [
     on_busy_host(_WAKEUPS.suite()),

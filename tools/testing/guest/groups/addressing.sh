@@ -37,8 +37,13 @@ change_mac() {
 group_loopback() {
 	check loopback/gsi gsi_loops_back
 	change_mac
-	kunit loopback/new-mac/kernel run_consumer local_loopback
 	check loopback/new-mac/user user_datagram_loops_back
 	check loopback/new-mac/gsi gsi_loops_back
+	change_mac
+}
+
+group_kernel_loopback() {
+	change_mac
+	kunit loopback/new-mac/kernel run_consumer local_loopback
 	change_mac
 }

@@ -96,10 +96,13 @@ nvme_gives_figure() {
 # The measurements still run, and what they move is intact. No figure is judged.
 group_bench_smoke() {
 	local name
-	check bench/kernel-sends gives_figure kernel_figures sends
 	check bench/nvme nvme_gives_figure
 	check bench/perftest perftest_gives_figure
 	for name in round-trip qps register; do
 		check "bench/$name" gives_figure workload $name
 	done
+}
+
+group_kernel_bench_smoke() {
+	check bench/kernel-sends gives_figure kernel_figures sends
 }

@@ -61,14 +61,19 @@ has_written() {
 	((fields[4] >= $1))
 }
 
-# A queue that fails to drain hangs the disconnect, and a request that is lost hangs its writer.
-disconnect_under_load() {
+# They write until the disk is gone.
+start_writers() {
 	local writer
 	for writer in 1 2 3 4; do
 		while dd if=/dev/zero of=$NVME_DISK bs=128K seek=$writer count=256 oflag=direct \
 			conv=nocreat; do :; done &
 	done
 	await has_written 40
+}
+
+# A queue that fails to drain hangs the disconnect, and a request that is lost hangs its writer.
+disconnect_under_load() {
+	start_writers
 	disconnect_host
 	wait
 	[[ ! $(dmesg) =~ nvme0:[^$'\n']*timeout ]]
@@ -98,14 +103,13 @@ nvme_session() {
 group_nvme() {
 	check nvme/data nvme_session here here N write_and_read_back 4
 	check nvme/disconnect nvme_session here here N disconnect_under_load
+	check nvme/port-removed nvme_session here here N target_goes_under_load stop_target
 	# Kernel SRQs need the Rust driver and an extension.
 	[[ $DRIVER == c || $(</proc/cmdline) == *.extensions=0* ]] ||
 		check nvme/srq nvme_session here here Y write_and_read_back 4
 }
 
-# For the debug kernel, and last in its boot, as the target stays up. Removing a port takes
-# nvmet_config_sem and a CM ID's handler_mutex in the opposite order to a command that overtakes its
-# connection's establishment. Lockdep reports that in the stock modules whenever one did.
+# For the debug kernel, and last in its boot, as the target stays up: see nvme_teardown.sh.
 group_short_nvme() {
 	check nvme/srq nvme_connection here here Y write_and_read_back 2
 }

@@ -2,6 +2,10 @@
 # shellcheck shell=bash
 # No completion or wakeup is lost while the device falls asleep and wakes, over and over.
 
+# For a sender alone, and for each of three that share their queues.
+LONE_TRIPS=$(sized 3000 100000)
+SHARED_TRIPS=$(sized 1500 30000)
+
 # user_wakeups WORKLOAD ROUND_TRIPS
 user_wakeups() {
 	workload "$@" | tee /tmp/wakeups
@@ -9,14 +13,16 @@ user_wakeups() {
 	figure "$1: $(</tmp/wakeups)"
 }
 
-# The kernel's senders alone leave out doorbells. The shared queues have three senders.
-group_wakeups() {
-	local alone shared
-	alone=$(sized 3000 100000) shared=$(sized 1500 30000)
+# The kernel's senders alone leave out doorbells.
+group_kernel_wakeups() {
 	echo 3600 >/sys/module/kunit/parameters/timeout
-	kunit wakeups/kernel run_consumer wakeups "round_trips=$alone" "shared_trips=$shared"
-	check wakeups/user/one-sender user_wakeups wake-one "$alone"
-	check wakeups/user/shared-cq-and-srq user_wakeups wake-shared "$shared"
+	kunit wakeups/kernel run_consumer wakeups "round_trips=$LONE_TRIPS" \
+		"shared_trips=$SHARED_TRIPS"
+}
+
+group_wakeups() {
+	check wakeups/user/one-sender user_wakeups wake-one "$LONE_TRIPS"
+	check wakeups/user/shared-cq-and-srq user_wakeups wake-shared "$SHARED_TRIPS"
 }
 
 interrupts_of_last_vector() {

@@ -11,12 +11,6 @@ from support import call, make
 
 
 @pytest.fixture
-def packages():
-    """All that any check adds, so that one root serves them all."""
-    return ["dkms", "dropbear-bin", "libopenmpi-dev", "openmpi-bin"]
-
-
-@pytest.fixture
 def work():
     """A directory that is removed at once, unlike pytest's, as checks fill it with gigabytes."""
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:

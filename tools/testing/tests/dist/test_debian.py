@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from rdma_vm import VERSION, debian_kernel, root, sandbox
+from rdma_vm.checkout import TOP
 from support import RDMA_VM, call, make
 
 # Compiling on an emulated CPU takes most of an hour.
@@ -43,6 +44,29 @@ def test_lintian_has_no_complaint(debs):
     tree = root.layer(root.base(), ["lintian"])
     done = call(*sandbox.command(tree, argv, read={"/debs": debs[0].parent}))
     assert (done.returncode, done.out) == (0, ""), done.out + done.err
+
+
+def test_make_installs_modules_for_the_headers_alone(unpacked):
+    linux = debian_kernel.ensure()
+    script = f"""make {sandbox.jobs()} modules_install INSTALL_MOD_PATH=/tmp/staged \\
+            KDIR=/lib/modules/{linux.release}/build >&2
+        modinfo -F vermagic /tmp/staged/lib/modules/*/updates/*.ko.xz | cut -d' ' -f1"""
+    write = {sandbox.CHECKOUT: unpacked}
+    done = call(*sandbox.command(linux.root, ["sh", "-ec", script], write=write, cwd="/src"))
+    assert done.out.split() == [linux.release] * 3, done.err
+    assert re.search(r"All \d{4} Rust symbols equal the kernel's", done.err)
+
+
+def test_other_symbols_than_the_kernels_are_refused(work):
+    linux = debian_kernel.ensure()
+    headers = f"/usr/src/linux-headers-{linux.release}"
+    symbols = (linux.build / "Module.symvers").read_text()
+    (work / "symvers").write_text(symbols.replace("_6kernel", "x6kernel", 1))
+    read = {sandbox.CHECKOUT: TOP, f"{headers}/Module.symvers": work / "symvers"}
+    argv = ["/src/scripts/prepare-kdir", headers, "/tmp/kdir"]
+    done = call(*sandbox.command(linux.root, argv, read=read, env={"MAKEFLAGS": sandbox.jobs()}))
+    assert done.returncode == 1
+    assert "do not export the Rust symbols of the kernel" in done.err
 
 
 def test_apt_builds_and_loads_the_driver(debs):

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from rdma_vm import cache, kernel, root, sandbox, source
+from rdma_vm import cache, kernels, root, sandbox, source
 from rdma_vm.checkout import TOP
 from support import RDMA_VM, call
 
@@ -39,7 +39,7 @@ TRAFFIC = {
 
 @pytest.fixture(scope="module")
 def pristine():
-    return source.ensure(root.ensure())
+    return source.ensure()
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def tree(pristine):
 @pytest.fixture(scope="module")
 def build(tree):
     """Builds the tree as rdma-vm would, since that takes longer than `call` waits."""
-    return kernel.ensure(root.ensure(), "release", tree).build
+    return kernels.ensure("release", tree).build
 
 
 def output(done, status=0):
@@ -68,7 +68,8 @@ def output(done, status=0):
 def in_root(tree, *argv, cwd=sandbox.KERNEL_SOURCE, out=None, read=()):
     read = {sandbox.KERNEL_SOURCE: tree, **dict(read)}
     write = {sandbox.KERNEL_BUILD: out} if out else {}
-    return sandbox.command(root.ensure(), argv, read=read, write=write, cwd=cwd)
+    tools = root.layer(root.tools(), ["python3-sphinx", "qemu-system-x86"])
+    return sandbox.command(tools, argv, read=read, write=write, cwd=cwd)
 
 
 def suites(*directories):

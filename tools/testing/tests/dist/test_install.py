@@ -56,5 +56,5 @@ def test_staged_installation_can_be_repeated_and_removed(work):
 def test_cargo_installs_the_emulator_from_a_git_url(cloned):
     script = """cargo install --locked --git file:///clone --root /tmp/installed \
         --target-dir /tmp/target rdma-emu >&2 && /tmp/installed/bin/rdma-emu --version"""
-    done = call(*checkout.command(root.ensure(), ["sh", "-c", script], read={"/clone": cloned}))
+    done = call(*checkout.command(root.build(), ["sh", "-c", script], read={"/clone": cloned}))
     assert done.out == f"rdma-emu {VERSION}\n", done.err

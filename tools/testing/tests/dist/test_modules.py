@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from rdma_vm import VERSION, checkout, kernel, root, sandbox
+from rdma_vm import VERSION, checkout, kernels, root, sandbox
 from support import RDMA_VM, call, make
 
 MODULE = f"rust-rdma/{VERSION}"
@@ -45,22 +45,21 @@ SWAP = f"""
 
 @pytest.fixture
 def linux():
-    return kernel.ensure(root.ensure(), "release")
+    return kernels.ensure("release")
 
 
-def test_dkms_installs_the_driver_and_removes_it_again(unpacked, work, linux, packages):
+def test_dkms_installs_the_driver_and_removes_it_again(unpacked, work, linux):
     for name in ("dkms", "src"):
         (work / name).mkdir()
     unpacked.rename(work / "src" / unpacked.name)
     # Compiling on an emulated CPU would take half an hour, so the guest is left to install.
     build = ["dkms", "build", MODULE, "-k", linux.release, "--kernelsourcedir=/kbuild"]
     read, write = {**linux.mounts, "/usr/src": work / "src"}, {"/var/lib/dkms": work / "dkms"}
-    done = call(*sandbox.command(root.extended(packages), build, read=read, write=write))
+    done = call(*sandbox.command(root.layer(linux.root, ["dkms"]), build, read=read, write=write))
     assert done.returncode == 0, done.out + done.err
 
-    options = ("--driver=c", f"--share={work}", "--timeout=600")
-    added = (f"--package={name}" for name in packages)
-    done = call(RDMA_VM, *options, *added, "--", "sh", "-exc", SWAP, "sh", work)
+    options = ("--kernel=release", "--driver=c", "--package=dkms", f"--share={work}")
+    done = call(RDMA_VM, *options, "--timeout=600", "--", "sh", "-exc", SWAP, "sh", work)
     assert done.returncode == 0, done.err
     stock = "kernel/drivers/infiniband/hw/vmw_pvrdma/vmw_pvrdma.ko"
     used = [line.partition(f"{linux.release}/")[2] for line in done.out.splitlines()]
@@ -69,14 +68,16 @@ def test_dkms_installs_the_driver_and_removes_it_again(unpacked, work, linux, pa
 
 @pytest.fixture
 def boot(work, linux):
-    """Runs an installed rdma-vm. The host may lack the compilers, so its `make` is the root's."""
+    """Runs an installed rdma-vm. The host may lack the compilers, so it is given the root's."""
     make("install", f"PREFIX={work}/installed")
     outputs = checkout.installed_build(work / "installed/lib/rust-rdma")
     outputs.mkdir()
     read = {**linux.mounts, str(linux.build): linux.build, str(work.parent): work.parent}
-    line = sandbox.command(root.ensure(), ["make"], read=read, write={str(outputs): outputs})
-    (work / "make").write_text(f'#!/bin/sh\necho >>{work}/calls\nexec {shlex.join(line)} "$@"\n')
-    (work / "make").chmod(0o755)
+    for tool in ("bindgen", "make", "rustc"):
+        line = sandbox.command(linux.root, [tool], read=read, write={str(outputs): outputs})
+        script = f'#!/bin/sh\necho >>{work}/{tool}-calls\nexec {shlex.join(line)} "$@"\n'
+        (work / tool).write_text(script)
+        (work / tool).chmod(0o755)
 
     def run(*options, script):
         argv = (work / "installed/bin/rdma-vm", *options, "--", "sh", "-ec", script)
@@ -92,7 +93,7 @@ def test_modules_for_a_built_kernel_are_made_by_the_hosts_tools(boot, work, linu
     script = "rdma link; rmmod rdma_sample; modprobe vmw_pvrdma_rust; rdma link"
     links = boot("--linux", linux.build, "--driver=none", "--module", sample, script=script)
     assert [link.split()[1] for link in links] == ["sample0/1", "vmw_pvrdma0/1"]
-    assert (work / "calls").read_text() == "\n" * 2
+    assert (work / "make-calls").read_text() == "\n" * 2
 
 
 def test_c_module_needs_no_rust_in_the_kernel(boot, work, linux):

@@ -9,8 +9,8 @@ from support import RDMA_VM, call
 
 
 @pytest.mark.parametrize(("device", "provider"), [("pvrdma", "verbs"), ("efa", "efa")])
-def test_job_runs_over_rdma(device, provider, packages):
-    options = [f"--package={name}" for name in packages]
+def test_job_runs_over_rdma(device, provider):
+    options = [f"--package={name}" for name in ("dropbear-bin", "libopenmpi-dev", "openmpi-bin")]
     options += [f"--device={device}", f"--peer={device}", "--share=.", "--timeout=600"]
     options += ["--peer-run=samples/mpi/run peer"]
     script = f"samples/mpi/run {provider} && rdma statistic show"

@@ -4,7 +4,7 @@
 import re
 
 import pytest
-from rdma_vm import VERSION, checkout, kernel, root, sandbox
+from rdma_vm import VERSION, checkout, kernels, root, sandbox
 from support import call
 
 # How `dkms build` says that it passed a kernel over.
@@ -25,7 +25,7 @@ def option(request):
 
 @pytest.fixture
 def linux():
-    return kernel.ensure(root.ensure(), "release")
+    return kernels.ensure("release")
 
 
 @pytest.fixture
@@ -45,12 +45,12 @@ def unfit(option, linux, work):
 def test_kbuild_names_the_option(option, unfit):
     build = ["make", "-C", sandbox.KERNEL_BUILD, f"M={sandbox.CHECKOUT}", "MO=/tmp/out", "modules"]
     read = {**unfit, sandbox.CHECKOUT: checkout.TOP}
-    done = call(*sandbox.command(root.ensure(), build, read=read))
+    done = call(*sandbox.command(root.kernel_build(), build, read=read))
     assert done.returncode != 0
     assert re.search(rf"\*\*\* .* {option}\. ", done.err), done.err
 
 
-def test_dkms_passes_the_kernel_over(unfit, linux, work, packages):
+def test_dkms_passes_the_kernel_over(unfit, linux, work):
     source = work / f"src/rust-rdma-{VERSION}"
     source.mkdir(parents=True)
     (source / "dkms.conf").write_bytes((checkout.TOP / "dkms.conf").read_bytes())
@@ -58,5 +58,5 @@ def test_dkms_passes_the_kernel_over(unfit, linux, work, packages):
     build = ["dkms", "build", f"rust-rdma/{VERSION}", "-k", linux.release]
     build.append(f"--kernelsourcedir={sandbox.KERNEL_BUILD}")
     read, write = {**unfit, "/usr/src": work / "src"}, {"/var/lib/dkms": work / "dkms"}
-    done = call(*sandbox.command(root.extended(packages), build, read=read, write=write))
+    done = call(*sandbox.command(root.layer(linux.root, ["dkms"]), build, read=read, write=write))
     assert done.returncode == EXCLUDED, done.out + done.err
