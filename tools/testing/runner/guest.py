@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from rdma_vm import cache, checkout, debian_kernel, kernels, modules, root, source
+from rdma_vm import cache, checkout, kernels, modules, root, source
 from rdma_vm.step import Step
 
 from . import host, results
@@ -88,6 +88,7 @@ def _subsuites(context: Context) -> list[Case]:
 class Guest:
     """One boot, which runs `groups` of tools/testing/guest/groups.
 
+    `kernel` names one that we build, on which KUnit then runs, in place of the default.
     `judge` names tests in tools/testing/tests/captures, to run on the capture of the link.
     `soak` asks the groups for their long runs, and holds them to their limits on the wall clock.
     `rig` boots with tools/testing/rig, whose guest may reboot and ask things of the host.
@@ -96,7 +97,7 @@ class Guest:
     name: str
     groups: str
     driver: str = "rust"
-    kernel: str = kernels.default()
+    kernel: str = ""
     peer: str | None = None
     append: str = ""
     options: tuple[str, ...] = ()
@@ -118,11 +119,11 @@ class Guest:
         }
         program = "tools/testing/rig" if self.rig else "scripts/rdma-vm"
         line = ["env", f"RDMA_VM_LOGS={context.directory}", program]
-        line += ["--kernel", self.kernel, "--timeout", str(self.timeout)]
+        line += ["--timeout", str(self.timeout)]
         emulated = ["--device", self.device, "--driver", self.driver]
         line += ["--device", "rxe"] if self.driver == "rxe" else emulated
-        kunit = "" if self.kernel == debian_kernel.NAME else "kunit.enable=1"
-        line += ["--append", f"{kunit} {self.append}", "--share", str(checkout.TOP)]
+        line += ["--kernel", self.kernel, "--append", "kunit.enable=1"] if self.kernel else []
+        line += ["--append", self.append, "--share", str(checkout.TOP)]
         line += [f"--package={name}" for name in _PACKAGES]
         line += self.options
         for name, value in env.items():
@@ -144,7 +145,7 @@ class Guest:
 
     def suite(self) -> Suite:
         """Returns the boot as a suite."""
-        return Suite(self.name, self._steps, self.kernel)
+        return Suite(self.name, self._steps, self.kernel or kernels.default())
 
 
 def canary(fault: str, report: str) -> Suite:
@@ -165,4 +166,4 @@ def reported(guest: Guest, report: str) -> Suite:
             return [results.failure("reported", f"{ended.output}\nrdma-vm never said: {report}")]
         return ended.explain([Case("reported", Status.PASSED)], _KERNEL_REPORT)
 
-    return Suite(guest.name, steps, guest.kernel)
+    return Suite(guest.name, steps, guest.suite().kernel)

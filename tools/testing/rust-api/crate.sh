@@ -10,8 +10,10 @@ modules=$top/build/modules-${kernel:?}
 export RUSTC_BOOTSTRAP=1 RUST_MODFILE=checks RDMA_BINDINGS=$modules/rust/bindings/generated.rs
 
 kbuild() {
+	local llvm
+	llvm=$(sed -n 's/^CONFIG_CC_IS_CLANG=y/1/p' /kbuild/.config)
 	mkdir -p "${out:?}"
-	make -s -C /kbuild M="$here" MO="$out" "$@"
+	make -s -C /kbuild M="$here" MO="$out" LLVM="$llvm" "$@"
 }
 
 # Needs the flags that `kbuild` has written.

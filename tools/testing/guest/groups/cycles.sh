@@ -29,12 +29,10 @@ slab_census() {
 
 # The smallest leak is one object in each cycle, and half of that fails.
 slab_stays_flat() {
-	local count filter=/sys/module/kunit/parameters/filter_glob
+	local count
 	count=$(sized 16 200)
 	grep -qw slab_debug=Z /proc/cmdline
 	unload_driver
-	# Each load would otherwise run the modules' KUnit suites.
-	printf none >$filter
 	cycle_times 3
 	slab_census >/tmp/slab-before
 	cycle_times "$count"
@@ -50,7 +48,6 @@ slab_stays_flat() {
 		}' /tmp/slab-{before,after} | tee /tmp/growth
 	[[ ! $SOAK ]] || figure "$(</tmp/growth)"
 	load_driver
-	printf '*' >$filter
 	works_again
 }
 

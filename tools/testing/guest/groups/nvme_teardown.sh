@@ -16,10 +16,6 @@ target_goes_under_load() {
 	await not has_connection
 }
 
-unbind_device() {
-	pci_function >"$DRIVER_PATH/unbind"
-}
-
 # tear_down USE_SRQ: removes the subsystem, and then the device.
 #
 # Closing a port that still listens takes nvmet_config_sem and a CM ID's handler_mutex in the
@@ -27,6 +23,7 @@ unbind_device() {
 # that in the stock modules. So a second subsystem holds the port open until the device has gone.
 tear_down() {
 	local links=$NVMET/ports/1/subsystems
+	locate_device
 	start_target "$(address here)" "$1"
 	mkdir "$NVMET/subsystems/other"
 	ln -s "$NVMET/subsystems/other" "$links"
@@ -38,7 +35,7 @@ tear_down() {
 	write_and_read_back 1
 	target_goes_under_load unbind_device
 	stop_target
-	pci_function >"$DRIVER_PATH/bind"
+	bind_device
 	works_again
 }
 
