@@ -23,6 +23,7 @@ _PACKAGES = cache.words(_TESTING / "guest/packages.list")
 _PROGRAMS = checkout.BUILD / "test-programs"
 # Each has a Makefile that builds into the directory O.
 _PROGRAM_SOURCES = (
+    "consumers",
     "efa",
     "stress",
     "verbs",
