@@ -3,7 +3,7 @@
 
 import dataclasses
 
-from . import efa, faults, host
+from . import consumers, efa, faults, host
 from .guest import Guest, canary, reported
 from .suite import Suite
 
@@ -79,6 +79,7 @@ _GUESTS = [
 SUITES = [
     *efa.QUICK,
     *faults.QUICK,
+    *consumers.SUITES,
     *(guest.suite() for guest in _GUESTS),
     Suite("rdma-vm", host.pytest_on_host("tools/rdma-vm/tests")),
     Suite("lint", host.tap("scripts/lint")),
