@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from rdma_vm import cache, checkout, kernels, modules, root, source
+from rdma_vm import built_kernel, cache, checkout, kernels, modules, root, source
 from rdma_vm.step import Step
 
 from . import host, results
@@ -89,7 +89,7 @@ def _subsuites(context: Context) -> list[Case]:
 class Guest:
     """One boot, which runs `groups` of tools/testing/guest/groups.
 
-    `kernel` names one that we build, on which KUnit then runs, in place of the default.
+    `kernel` names one in place of the default. KUnit then runs, if that has it.
     `judge` names tests in tools/testing/tests/captures, to run on the capture of the link.
     `soak` asks the groups for their long runs, and holds them to their limits on the wall clock.
     `rig` boots with tools/testing/rig, whose guest may reboot and ask things of the host.
@@ -123,7 +123,8 @@ class Guest:
         line += ["--timeout", str(self.timeout)]
         emulated = ["--device", self.device, "--driver", self.driver]
         line += ["--device", "rxe"] if self.driver == "rxe" else emulated
-        line += ["--kernel", self.kernel, "--append", "kunit.enable=1"] if self.kernel else []
+        line += ["--kernel", self.kernel] if self.kernel else []
+        line += ["--append", "kunit.enable=1"] if self.kernel in built_kernel.FLAVOURS else []
         line += ["--append", self.append, "--share", str(checkout.TOP)]
         line += [f"--package={name}" for name in _PACKAGES]
         line += self.options

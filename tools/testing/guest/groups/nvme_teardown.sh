@@ -2,18 +2,14 @@
 # shellcheck shell=bash
 # An NVMe target that goes away while its host writes.
 
-has_connection() {
-	[[ $(rdma resource show qp) == *"[rdma_cm]"* ]]
-}
-
 # target_goes_under_load COMMAND...: the writers end, and neither side keeps a QP.
 target_goes_under_load() {
-	has_connection
+	not has_no_connection
 	start_writers
 	"$@"
 	disconnect_host
 	wait
-	await not has_connection
+	await has_no_connection
 }
 
 # tear_down USE_SRQ: removes the subsystem, and then the device.

@@ -1,12 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0
 """A guest case must fail wherever in it a command fails."""
 
+import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 LIBRARY = Path(__file__).parents[2] / "guest/lib/cases.sh"
+
+
+def test_no_function_replaces_another():
+    text = "".join(file.read_text() for file in LIBRARY.parents[1].glob("*/*.sh"))
+    definitions = Counter(re.findall(r"^(\w+)\(\)", text, re.MULTILINE))
+    assert definitions["check"] == 1
+    assert [name for name, count in definitions.items() if count > 1] == []
 
 
 @pytest.mark.parametrize(
