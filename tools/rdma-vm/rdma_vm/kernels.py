@@ -10,14 +10,14 @@ from .kernel import Kernel
 NAMES = (debian_kernel.NAME, *built_kernel.FLAVOURS)
 
 
-def default(own_source: Path | None = None, added: Settings | None = None) -> str:
-    """Returns Debian's kernel's name, unless the user has asked for what takes a build."""
-    return "release" if source.chosen(own_source) or added else debian_kernel.NAME
+def default() -> str:
+    """Returns the name of Debian's kernel, unless the environment names a source to build."""
+    return "release" if source.chosen() else debian_kernel.NAME
 
 
 def ensure(name: str = "", own_source: Path | None = None, added: Settings | None = None) -> Kernel:
     """Returns the kernel `name`, or the default one, making it if need be."""
-    name = name or default(own_source, added)
+    name = name or default()
     if name == debian_kernel.NAME:
         return debian_kernel.ensure()
     return built_kernel.ensure(name, own_source, added)

@@ -91,6 +91,16 @@ class Options:
         return [path for path in paths if set(path.parents).isdisjoint(paths)]
 
     @property
+    def needs_built_kernel(self) -> bool:
+        """Whether Debian's will not do. It has no symbols for gdb."""
+        return bool(self.linux or self.kernel_config or self.gdb)
+
+    @property
+    def kernel_name(self) -> str:
+        """The kernel that was asked for, or else the first that will do."""
+        return self.kernel or ("release" if self.needs_built_kernel else kernels.default())
+
+    @property
     def kernel_settings(self) -> kconfig.Settings:
         """What the fragments set. The last to name an option wins."""
         return {name: value for each in self.kernel_config for name, value in each.items()}
@@ -279,8 +289,8 @@ def _conflict(options: Options) -> str | None:
         "--emu and --trace need an emulated device, which rxe is not": (
             (options.emu or options.trace) and not options.emulated
         ),
-        "Debian's kernel is not built here, so --linux and --kernel-config do not apply": (
-            options.kernel == "debian" and (options.linux or options.kernel_config)
+        "--gdb, --linux and --kernel-config need a kernel that is built here, not Debian's": (
+            options.kernel == "debian" and options.needs_built_kernel
         ),
         "rxe has no Rust driver": options.driver == "rust" and not options.emulated,
         f"at most {_MAX_SHARES} directories can be shared": len(options.shares) > _MAX_SHARES,

@@ -43,8 +43,7 @@ def _check_kernel_choice(options: Options) -> None:
     if _is_built(options) and (options.kernel == "debug" or options.kernel_config):
         option = "--kernel-config" if options.kernel_config else "--kernel"
         raise SetupError(f"{options.linux} is configured already, so {option} does not apply.")
-    name = options.kernel or kernels.default(options.linux, options.kernel_settings)
-    if name == debian_kernel.NAME and _wants_kunit(options):
+    if options.kernel_name == debian_kernel.NAME and _wants_kunit(options):
         raise SetupError(modules.NO_KUNIT)
 
 
@@ -67,7 +66,7 @@ def _kernel_and_modules(options: Options) -> tuple[Kernel, Modules]:
     if options.linux and _is_built(options):
         linux = own_kernel.adopt(options.linux, options)
     else:
-        linux = kernels.ensure(options.kernel, options.linux, options.kernel_settings)
+        linux = kernels.ensure(options.kernel_name, options.linux, options.kernel_settings)
     return linux, _modules(linux, options)
 
 

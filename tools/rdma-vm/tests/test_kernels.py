@@ -2,7 +2,7 @@
 """Choosing a kernel, and adding options to one."""
 
 import pytest
-from rdma_vm import kernels, root, source
+from rdma_vm import root, source
 from rdma_vm.options import parse
 from support import RDMA_VM, RXE, call
 
@@ -25,16 +25,18 @@ SETTINGS = {
 
 def test_default_is_debians_binary_kernel(monkeypatch):
     monkeypatch.delenv("RDMA_VM_LINUX", raising=False)
-    done = call(*RXE, "--", "uname", "-v")
+    done = call(*RXE, "--memory=256M", "--", "uname", "-v")
     version = root.installed(source.debian_root())[source.PACKAGE]
     assert f"Debian {version} " in done.out, done.err
 
 
 def test_what_takes_a_build_makes_release_the_default(tmp_path, monkeypatch):
     monkeypatch.delenv("RDMA_VM_LINUX", raising=False)
-    assert [kernels.default(tmp_path), kernels.default(added=SETTINGS)] == ["release"] * 2
+    (tmp_path / "fragment").write_text(FRAGMENT)
+    for option in ("--gdb", f"--linux={tmp_path}", f"--kernel-config={tmp_path}/fragment"):
+        assert parse([option]).kernel_name == "release"
     monkeypatch.setenv("RDMA_VM_LINUX", str(tmp_path))
-    assert kernels.default() == "release"
+    assert parse([]).kernel_name == "release"
 
 
 @pytest.mark.parametrize("word", ["kunit.enable=1", "quiet kunit.enable=Y", "kunit.enable"])
