@@ -77,11 +77,11 @@ _GUESTS = [
 ]
 
 SUITES = [
+    Suite("rdma-vm", host.pytest_on_host("tools/rdma-vm/tests")),
     *efa.QUICK,
     *faults.QUICK,
     *consumers.SUITES,
     *(guest.suite() for guest in _GUESTS),
-    Suite("rdma-vm", host.pytest_on_host("tools/rdma-vm/tests")),
     Suite("lint", host.tap("scripts/lint")),
     Suite("rust-api", host.tap("tools/testing/rust-api/run")),
     Suite("emulator", host.cargo),
