@@ -94,4 +94,7 @@ modules:
 # Under sudo a build would miss the user's compilers, and leave files that only root can remove.
 modules_install: $(if $(and $(SUDO_USER),$(wildcard build/modules/modules.order)),,modules)
 	$(MAKE) -C "$$KDIR" $(kbuild) modules_install
+# Kbuild skips this without a System.map, which Debian's headers lack.
+	[ -r "$$KDIR/System.map" ] || PATH="$$PATH:/usr/sbin" depmod -b "$${INSTALL_MOD_PATH:-/}" \
+		"$$(cat "$$KDIR/include/config/kernel.release")"
 	scripts/udev-rule install "$$INSTALL_MOD_PATH"

@@ -36,6 +36,7 @@ _PACKAGE_REMEDY = f"A package must be in the main component of {SUITE} or its ba
 _STATE = "/apt"
 _DOWNLOADS = "/packages"
 _CONFIG = f"""\
+APT::Get::Remove "false";
 APT::Install-Recommends "false";
 APT::Sandbox::User "root";
 Acquire::Languages "none";
@@ -95,7 +96,11 @@ class _Apt:
         self._step.run(
             self._command("apt-get", *argv),
             env=network.apt_environment(),
-            remedies={"Failed to fetch": MIRROR_REMEDY, "": otherwise},
+            remedies={
+                "Failed to fetch": MIRROR_REMEDY,
+                "remove is disabled": "A package must not conflict with one that is there.",
+                "": otherwise,
+            },
         )
 
     def use(self, *addresses: str, tested_only: bool = True) -> None:

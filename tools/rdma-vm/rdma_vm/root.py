@@ -108,7 +108,7 @@ def layer(parent: Path, packages: Iterable[str], title: str = "", remedy: str = 
 def guest(extra: Iterable[str] = ()) -> Path:
     """Returns the guests' root, with the packages `extra` in it."""
     tree = layer(base(), cache.words("guest.list"), "the guest's programs")
-    return layer(tree, (name for name in extra if name not in installed(tree)))
+    return layer(tree, set(extra) - installed(tree).keys())
 
 
 def build() -> Path:

@@ -151,6 +151,11 @@ def test_guests_get_no_tools_that_nothing_asked_for():
     assert lacking.isdisjoint(root.installed(root.guest()) | root.installed(source.debian_root()))
 
 
+def test_package_that_would_displace_one_of_ours_is_refused():
+    done = call(RDMA_VM, "--device=rxe", "--package=busybox", "--", "true")
+    assert (done.returncode, "must not conflict" in done.err) == (125, True), done.err
+
+
 def test_package_arrives_in_the_guest():
     done = call(RDMA_VM, "--device=rxe", "--package=jq", "--", "jq", "-n", "6 * 7")
     assert done.out == "42\n", done.err

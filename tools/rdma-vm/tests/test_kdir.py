@@ -64,6 +64,7 @@ def test_unfit_debian_machine_gives_one_message(tmp_path, setting, message):
 def test_make_modules_install_builds_with_plain_kbuild():
     script = """make -j2 modules_install KDIR=/kbuild INSTALL_MOD_PATH='/tmp/staged' >&2 &&
         modinfo -F name /tmp/staged/lib/modules/*/updates/*.ko* &&
+        grep -q ' vmw_pvrdma_rust$' /tmp/staged/lib/modules/*/modules.alias &&
         cmp scripts/75-rust-rdma.rules /tmp/staged/lib/udev/rules.d/75-rust-rdma.rules"""
     done = call(TOP / "scripts/in-root", "--kernel", "debian", "sh", "-c", script, cwd=TOP)
     assert done.returncode == 0, done.err
