@@ -9,7 +9,7 @@ from rdma_vm import VERSION, debian_kernel, root, sandbox
 from rdma_vm.checkout import TOP
 from support import RDMA_VM, call, make
 
-# Compiling on an emulated CPU takes most of an hour.
+# Compiling on an emulated CPU takes over an hour.
 HOURS = 3
 
 INSTALL = """
