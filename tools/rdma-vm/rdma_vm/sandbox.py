@@ -43,6 +43,8 @@ def command(
     command change `root` itself.
     """
     line = ["bwrap", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--die-with-parent"]
+    # Some packages' scripts see through fakeroot, and do nothing for another user than root.
+    line += ["--uid", "0", "--gid", "0"] if writable else []
     for path in map(root.joinpath, _WRITABLE if writable else _SYSTEM):
         line += ["--bind" if writable else "--ro-bind", str(path), f"/{path.name}"]
     for name in ("bin", "sbin", "lib", "lib64"):

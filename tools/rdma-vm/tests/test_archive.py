@@ -4,11 +4,15 @@
 import functools
 import hashlib
 import http.server
+import os
 import shutil
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
-from rdma_vm import archive, root, sandbox, source
+from rdma_vm import archive, cache, root, sandbox, source
+from rdma_vm.checkout import TOP
 from rdma_vm.errors import SetupError
 from support import RDMA_VM, call
 
@@ -149,6 +153,19 @@ def test_snapshot_archive_is_by_default_the_one_that_apt_knows(tmp_path, monkeyp
 def test_guests_get_no_tools_that_nothing_asked_for():
     lacking = {"clang", "python3-scapy", "python3-sphinx", "tshark"}
     assert lacking.isdisjoint(root.installed(root.guest()) | root.installed(source.debian_root()))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="every other test has shown it already")
+def test_ordinary_user_can_add_a_package_whose_script_wants_root():
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        top, base = Path(name), root.base().parent
+        assert call("cp", "-a", base, TOP / "tools/rdma-vm/rdma_vm", cache.CONFIG, top).err == ""
+        assert call("chown", "-R", "nobody", top).err == ""
+        script = "from rdma_vm.root import *; print(layer(base(), ['libdebuginfod-common']))"
+        env = {"HOME": top, "RDMA_VM_CACHE": top}
+        done = call("/usr/bin/python3", "-c", script, cwd=top, env=env, user="nobody")
+        assert done.returncode == 0, done.err
+        assert Path(done.out.strip(), "etc/profile.d/debuginfod.sh").is_file()
 
 
 def test_package_that_would_displace_one_of_ours_is_refused():

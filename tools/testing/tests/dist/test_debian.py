@@ -30,7 +30,7 @@ INSTALL = """
     udevadm test /sys/class/infiniband/* | grep -o ID_RDMA_ROCE=1
 
     apt-get purge --yes rust-rdma-dkms rust-rdma-tools >&2
-    find . /usr/lib/udev /usr/src /var/lib/dkms -name '*rust[-_]rdma*' -o -name '*_rust.ko*'
+    find . /usr/lib/udev /usr/src /var/lib/dkms -name '*rust[-_]rdma*' -o -path '*/dkms/*.ko*'
 """
 
 
