@@ -9,8 +9,8 @@ from rdma_vm import VERSION, debian_kernel, root, sandbox
 from rdma_vm.checkout import TOP
 from support import RDMA_VM, call, make
 
-# Compiling on an emulated CPU takes over an hour.
-HOURS = 3
+# Compiling on an emulated CPU takes about two hours.
+HOURS = 4
 
 INSTALL = """
     # From here on the guest has only the modules that Debian's packages hold.
