@@ -23,4 +23,4 @@ subdir-ccflags-y += -I$(src)/include -I$(src)/include/uapi
 rdma-hw := drivers/infiniband/hw
 include $(src)/rust/Makefile.rdma
 
-obj-$(CONFIG_RUST_RDMA_TEST_MODULES) += tools/testing/modules/
+obj-$(CONFIG_RUST_RDMA_TEST_MODULES) += tests/modules/

@@ -7,7 +7,7 @@ PREFIX ?= /usr/local
 export KDIR PREFIX DESTDIR PACKAGES SUITE CASE
 
 launch := tools/rdma-vm/launch
-suites := tools/testing/run $${SUITE:+"$$SUITE"} -k="$$CASE"
+suites := tests/run $${SUITE:+"$$SUITE"} -k="$$CASE"
 kbuild := M="$$(pwd -P)" MO="$$(pwd -P)/build/modules"
 
 .PHONY: help run test soak distcheck bench lint fmt docs rust-analyzer
@@ -51,11 +51,11 @@ fmt:
 
 ##   docs             Build the manual and the API's reference in build/docs
 docs:
-	@$(launch) docs
+	@$(launch) dev.docs
 
 ##   rust-analyzer    Write rust-project.json, which describes the kernel code to an editor
 rust-analyzer:
-	@$(launch) rust_analyzer
+	@$(launch) dev.rust_analyzer
 
 ##   clean            Remove build/, and keep the cache of kernels and tools
 clean:
@@ -65,23 +65,23 @@ clean:
 ## Using it elsewhere
 ##   install          Install rdma-vm and rdma-emu in PREFIX (/usr/local), under DESTDIR
 install:
-	@$(launch) install
+	@$(launch) dev.install
 
 ##   uninstall        Remove them again
 uninstall:
-	@$(launch) install --undo
+	@$(launch) dev.install --undo
 
 ##   dist             Archive the source of the last commit in build/
 dist:
-	@$(launch) dist
+	@$(launch) dev.dist
 
 ##   bundle           Archive rdma-vm with all it needs in build/; PACKAGES='A B' adds those
 bundle:
-	@$(launch) bundle
+	@$(launch) dev.bundle
 
 ##   deb              Build Debian packages of the drivers, for DKMS, and of the tools in build/deb
 deb:
-	@$(launch) deb
+	@$(launch) dev.deb
 
 ##   modules          Build the modules for the kernel in KDIR, with the host's compilers
 modules:

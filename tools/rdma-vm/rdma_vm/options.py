@@ -11,7 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import VERSION, kconfig, kernels
+from . import VERSION, kconfig
+from .provision import kernels
 
 DEVICES = ("pvrdma", "efa", "rxe")
 PEER_WAIT_SECONDS = 10

@@ -9,8 +9,8 @@ import re
 import time
 from pathlib import Path
 
-from rdma_vm import host, kernels, modules
 from rdma_vm.errors import SetupError
+from rdma_vm.provision import host, kernels, modules
 
 from .sides import Figures, Running
 

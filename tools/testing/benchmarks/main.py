@@ -7,8 +7,9 @@ import fnmatch
 import json
 import sys
 
-from rdma_vm.errors import SetupError
 from runner import guest
+
+from rdma_vm.errors import SetupError
 
 from . import host, plot, report, sides
 from .report import Result, Series

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rdma_vm import checkout, process
-from rdma_vm.errors import SetupError
 from runner.guest import Guest
 from runner.suite import Context
+
+from rdma_vm import process
+from rdma_vm.errors import SetupError
+from rdma_vm.provision import checkout
 
 OUTPUT = checkout.BUILD / "bench"
 
@@ -58,7 +60,7 @@ class Side:
 
 
 class Running:
-    """A guest that runs the functions in tools/testing/guest/groups/bench.sh."""
+    """A guest that runs the functions in tests/guest/groups/bench.sh."""
 
     def __init__(self, side: Side, child: process.Child, line: socket.socket) -> None:
         self._side, self._child, self._line = side, child, line

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests that Linux would never make. `tools/rdma-vm/tests/test_shares.py` has those it does.
+//! Requests that Linux would never make. `tests/launcher/test_shares.py` has those it does.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""This project's chores, which `rdma_vm` never imports."""

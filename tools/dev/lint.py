@@ -1,0 +1,183 @@
+# SPDX-License-Identifier: GPL-2.0
+"""scripts/lint: runs the linters, and prints their results as TAP."""
+
+import argparse
+import dataclasses
+import re
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rdma_vm.provision import cache, checkout, kernels, modules, network, root, sandbox, source
+from rdma_vm.provision.step import Step
+
+_SAMPLE = "samples/rdma_sample"
+_RUFF = "ruff==0.17.8"
+_WITHOUT_SPDX = re.compile(
+    r"(.*/)?(COPYING|README\.md|Cargo\.lock|\.git[^/]*)|.*\.(png|svg|json)"
+    r"|debian/(changelog|copyright|source/format)"
+)
+_SPDX_WITHIN_LINES = 3
+
+
+def _files() -> Iterator[Path]:
+    """Yields the checkout's files, relative to its top. It need not be a git repository."""
+    for top in sorted(checkout.TOP.iterdir()):
+        if top != checkout.BUILD and top.name != ".git":
+            yield from (file.relative_to(checkout.TOP) for file in cache.source_files(top))
+
+
+def _head(file: Path) -> list[str]:
+    with (checkout.TOP / file).open(errors="replace") as text:
+        return [text.readline() for _ in range(_SPDX_WITHIN_LINES)]
+
+
+def _written_in(suffixes: tuple[str, ...], interpreter: str = "") -> list[str]:
+    """Returns the files that have one of `suffixes`, or a #! line that `interpreter` matches."""
+    return [
+        str(file)
+        for file in _files()
+        if file.suffix in suffixes
+        or (interpreter and re.match(rf"#!.*\b({interpreter})\b", _head(file)[0]))
+    ]
+
+
+def _passes(line: list[str]) -> bool:
+    return subprocess.run(line, stdin=subprocess.DEVNULL, check=False).returncode == 0
+
+
+def _tool(*argv: str, read: dict[str, Path] | None = None) -> bool:
+    return _passes(checkout.command(root.tools(), argv, read=read))
+
+
+def _linux() -> dict[str, Path]:
+    return {sandbox.KERNEL_SOURCE: source.ensure().tree}
+
+
+def _rustfmt_kernel(*, fix: bool = False) -> bool:
+    files = [name for name in _written_in((".rs",)) if not name.startswith(checkout.EMULATOR)]
+    config = ("--config-path", f"{sandbox.KERNEL_SOURCE}/.rustfmt.toml")
+    return _tool("rustfmt", *config, *([] if fix else ["--check"]), *files, read=_linux())
+
+
+def _rustfmt_emulator(*, fix: bool = False) -> bool:
+    return _passes(checkout.cargo(root.tools(), "fmt", "--all", *([] if fix else ["--check"])))
+
+
+def _clippy_kernel() -> bool:
+    # That kernel has KUnit, so the tests are compiled too.
+    linux = dataclasses.replace(kernels.ensure("debug"), root=root.tools())
+    with cache.locked(output := checkout.BUILD / "clippy"):
+        strict = ("-s", "CLIPPY=1", "KRUSTFLAGS+=-Dwarnings", "KCFLAGS=-Werror")
+        if not _passes(modules.ours(linux, output, *strict)):
+            return False
+    modules.ensure(linux)
+    with cache.locked(output := checkout.BUILD / "clippy-sample"):
+        return _passes(modules.theirs(linux, checkout.TOP / _SAMPLE, output, *strict))
+
+
+def _clippy_emulator() -> bool:
+    options = ("--quiet", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings")
+    return _passes(checkout.cargo(root.tools(), "clippy", *options))
+
+
+def _checkpatch() -> bool:
+    script = f"{sandbox.KERNEL_SOURCE}/scripts/checkpatch.pl"
+    options = ("--no-tree", "--quiet", "--terse", "--no-summary", "--show-types", "--file")
+    return _tool(script, *options, *_written_in((".c", ".h")), read=_linux())
+
+
+def _shellcheck() -> bool:
+    scripts = _written_in((".sh",), "sh|bash")
+    options = ("shellcheck", "--external-sources", "--source-path=SCRIPTDIR")
+    # A file that is only sourced has no #! line, and is bash.
+    sourced = [name for name in scripts if not _head(Path(name))[0].startswith("#!")]
+    programs_pass = _tool(*options, *(name for name in scripts if name not in sourced))
+    return (not sourced or _tool(*options, "--shell=bash", *sourced)) and programs_pass
+
+
+def _install_ruff(path: Path) -> None:
+    pip = ["pip", "install", "--upgrade", "--only-binary=:all:", "--cert", network.CA_BUNDLE]
+    Step("installing ruff", path / "log").run(
+        sandbox.command(
+            root.tools(),
+            [*pip, "--target", sandbox.OUTPUT, _RUFF],
+            write={sandbox.OUTPUT: path},
+            network=True,
+        ),
+        env=network.pip_environment(),
+    )
+
+
+def _ruff(*, fix: bool = False) -> bool:
+    read = {"/ruff": cache.entry(_RUFF.replace("==", "-"), _install_ruff)}
+    files = _written_in((".py",), "python3")
+    steps = (("format",), ("check", "--fix")) if fix else (("format", "--diff"), ("check",))
+    results = [_tool("/ruff/bin/ruff", *step, "--quiet", *files, read=read) for step in steps]
+    return all(results)
+
+
+def _mypy() -> bool:
+    files = [name for name in _written_in((".py",), "python3") if "tests" not in Path(name).parts]
+    options = ("--strict", "--python-version=3.11", "--scripts-are-modules", "--no-error-summary")
+    return _tool("env", "MYPYPATH=tests", "mypy", *options, "--cache-dir=build/mypy", *files)
+
+
+def _spdx() -> bool:
+    unmarked = [
+        file
+        for file in _files()
+        # What a user leaves at the top, such as a capture, is not our source.
+        if (len(file.parts) > 1 or file.suffix in ("", ".toml"))
+        and not _WITHOUT_SPDX.fullmatch(str(file))
+        and not re.search(r"SPDX-License-Identifier: \(*GPL-2\.0", "".join(_head(file)))
+    ]
+    for file in unmarked:
+        print(f"{file}: no SPDX line that names GPL-2.0")
+    return not unmarked
+
+
+_LINTERS: dict[str, Callable[[], bool]] = {
+    "spdx": _spdx,
+    "rustfmt-kernel": _rustfmt_kernel,
+    "rustfmt-emulator": _rustfmt_emulator,
+    "clippy-kernel": _clippy_kernel,
+    "clippy-emulator": _clippy_emulator,
+    "checkpatch": _checkpatch,
+    "shellcheck": _shellcheck,
+    "ruff": _ruff,
+    "mypy": _mypy,
+}
+_FIXERS: dict[str, Callable[[], bool]] = {
+    "rustfmt-kernel": lambda: _rustfmt_kernel(fix=True),
+    "rustfmt-emulator": lambda: _rustfmt_emulator(fix=True),
+    "ruff": lambda: _ruff(fix=True),
+}
+
+
+def _named(wanted: str) -> list[str]:
+    if names := [name for name in _LINTERS if wanted in (name, name.partition("-")[0])]:
+        return names
+    raise argparse.ArgumentTypeError(f"no linter '{wanted}': choose from {', '.join(_LINTERS)}")
+
+
+def main(argv: list[str]) -> int:
+    """Returns 0 if every chosen linter is content."""
+    parser = argparse.ArgumentParser(prog="lint", description="Run the linters; by default all.")
+    parser.add_argument("--list", action="store_true", help="only print their names")
+    parser.add_argument("--fix", action="store_true", help="let the formatters rewrite files")
+    parser.add_argument("names", nargs="*", type=_named, metavar="NAME")
+    options = parser.parse_args(argv)
+    chosen = [name for names in options.names for name in names] or list(_LINTERS)
+    if options.list:
+        print("\n".join(chosen))
+        return 0
+
+    linters = _LINTERS | (_FIXERS if options.fix else {})
+    print(f"1..{len(chosen)}", flush=True)
+    failures = 0
+    for number, name in enumerate(chosen, 1):
+        passed = linters[name]()
+        failures += not passed
+        print(f"{'ok' if passed else 'not ok'} {number} {name}", flush=True)
+    return 1 if failures else 0

@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the guests of a run are made from."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from rdma_vm.errors import SetupError
+from rdma_vm.messages import say
+from rdma_vm.options import Options
+from rdma_vm.process import side_by_side
+
+from . import checkout, debian_kernel, kernels, modules, own_kernel, root
+from .kernel import Kernel
+from .modules import Modules
+
+# A bundle has this directory at its top, with the root, the kernel and the modules in it.
+PREBUILT = "prebuilt"
+_BUNDLED = ("", "release")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Everything that is built before a guest boots."""
+
+    root: Path
+    kernel: Kernel
+    modules: Modules
+    emulator: Path | None
+    share_server: Path | None
+
+
+def _wants_kunit(options: Options) -> bool:
+    words = " ".join(options.append).split()
+    return any(re.fullmatch("kunit[.]enable(=([1yt]|on).*)?", w, re.IGNORECASE) for w in words)
+
+
+def _is_built(options: Options) -> bool:
+    return bool(options.linux and own_kernel.is_configured(options.linux))
+
+
+def _check_kernel_choice(options: Options) -> None:
+    """Refuses at once what would otherwise fail, or do nothing, after minutes of work."""
+    if _is_built(options) and (options.kernel == "debug" or options.kernel_config):
+        option = "--kernel-config" if options.kernel_config else "--kernel"
+        raise SetupError(f"{options.linux} is configured already, so {option} does not apply.")
+    if options.kernel_name == debian_kernel.NAME and _wants_kunit(options):
+        raise SetupError(modules.NO_KUNIT)
+
+
+def _modules(linux: Kernel, options: Options) -> Modules:
+    needs_ours = options.emulated and options.driver == "rust"
+    if not (needs_ours or linux.has("RUST")):
+        return modules.with_own(linux, modules.stock(linux), options.module)
+    if options.module or (options.emulated and options.driver != "c"):
+        return modules.with_own(linux, modules.ensure(linux), options.module)
+    # The stock drivers are what ours is compared with, so they boot even when ours is broken.
+    if modules.directory(linux).exists():
+        try:
+            return modules.ensure(linux)
+        except SetupError:
+            say(f"going on without the Rust drivers; see {modules.directory(linux)}/log")
+    return modules.stock(linux)
+
+
+def _kernel_and_modules(options: Options) -> tuple[Kernel, Modules]:
+    if options.linux and _is_built(options):
+        linux = own_kernel.adopt(options.linux, options)
+    else:
+        linux = kernels.ensure(options.kernel_name, options.linux, options.kernel_settings)
+    return linux, _modules(linux, options)
+
+
+def _programs(options: Options) -> tuple[Path | None, Path | None]:
+    emulator = checkout.emulator() if options.emulated else None
+    return emulator, checkout.share_server() if options.share else None
+
+
+def _bundled(prebuilt: Path, options: Options) -> Parts:
+    tree, build = prebuilt / "root", prebuilt / "kernel"
+    if absent := sorted(options.package - root.installed(tree).keys()):
+        raise SetupError(f"this bundle lacks {absent[0]}. 'make bundle PACKAGES=...' adds it.")
+    if options.module or options.linux or options.kernel_config or options.kernel not in _BUNDLED:
+        raise SetupError(
+            "a bundle builds nothing, and has only the release kernel, so --module, --linux, "
+            "--kernel and --kernel-config do not apply."
+        )
+    ours = Modules(prebuilt / "modules/modules.tar", (prebuilt / "modules",))
+    linux = Kernel("release", tree, build, build)
+    return Parts(tree, linux, ours, checkout.emulator(), checkout.share_server())
+
+
+def ensure_parts(options: Options) -> Parts:
+    """Builds whatever the run needs that is missing or stale."""
+    if (prebuilt := checkout.TOP / PREBUILT).is_dir():
+        return _bundled(prebuilt, options)
+    _check_kernel_choice(options)
+    root.base()
+    tree, (linux, loadable), programs = side_by_side(
+        lambda: root.guest(options.package),
+        lambda: _kernel_and_modules(options),
+        lambda: _programs(options),
+    )
+    return Parts(tree, linux, loadable, *programs)
