@@ -32,7 +32,7 @@ static union ibv_gid parse_gid(const char *text)
 
 static void post_message(uint32_t length)
 {
-	fill(requester, contiguous(0, length), length);
+	fill_data(requester, contiguous(0, length), length);
 	post_send(requester, request_for(IBV_WR_SEND, 1, contiguous(0, length), 0));
 }
 

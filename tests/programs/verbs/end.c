@@ -178,7 +178,7 @@ void expect_data(struct end *end, struct layout layout, uint64_t seed)
 	CALL(end, OP_EXPECT, .pattern = { layout, seed });
 }
 
-void fill(struct end *end, struct layout layout, uint64_t seed)
+void fill_data(struct end *end, struct layout layout, uint64_t seed)
 {
 	CALL(end, OP_FILL, .pattern = { layout, seed });
 	expect_data(end, layout, seed);
@@ -254,7 +254,7 @@ void exchange(uint64_t id, unsigned int flags)
 	struct work work = request_for(IBV_WR_SEND, id, layout, 0);
 
 	work.flags |= flags;
-	fill(requester, layout, id);
+	fill_data(requester, layout, id);
 	post_recv(responder, id, layout);
 	post_send(requester, work);
 	expect_received(id, &work, 50);

@@ -54,7 +54,7 @@ void set_srq_limit(struct end *end, int limit);
 struct layout contiguous(uint32_t offset, uint32_t length);
 struct layout scattered(uint32_t offset, uint32_t length);
 
-void fill(struct end *end, struct layout layout, uint64_t seed);
+void fill_data(struct end *end, struct layout layout, uint64_t seed);
 void expect_data(struct end *end, struct layout layout, uint64_t seed);
 void store_word(struct end *end, uint32_t offset, uint64_t word);
 void expect_word(struct end *end, uint32_t offset, uint64_t word);

@@ -203,9 +203,9 @@ static void inline_send(struct variant v)
 	open_pair(IBV_QPT_RC, SMALL_MEMORY);
 	work = request_for(IBV_WR_SEND, 1, layout, 0);
 	work.flags |= IBV_SEND_INLINE;
-	fill(requester, layout, 1);
+	fill_data(requester, layout, 1);
 	post_send(requester, work);
-	fill(requester, layout, 2);
+	fill_data(requester, layout, 2);
 	post_recv(responder, 2, layout);
 	if (v.length && !requester->identity.is_rxe) {
 		expect_status(requester, SEND_QUEUE, 1, IBV_WC_LOC_QP_OP_ERR);
@@ -232,7 +232,7 @@ static void rnr_recovers(struct variant v)
 
 	open_pair(IBV_QPT_RC, SMALL_MEMORY);
 	work = request_for(IBV_WR_SEND, 1, scattered(5, 9000), 0);
-	fill(requester, work.layout, 1);
+	fill_data(requester, work.layout, 1);
 	post_send(requester, work);
 	expect_no_completion(requester, SEND_QUEUE);
 	post_recv(responder, 2, work.layout);

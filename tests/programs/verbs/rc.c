@@ -33,10 +33,10 @@ static struct work prepare(enum ibv_wr_opcode opcode, uint64_t id, uint32_t offs
 									  length);
 
 	if (opcode == IBV_WR_RDMA_READ) {
-		fill(responder, remote, id);
+		fill_data(responder, remote, id);
 		expect_data(requester, local, id);
 	} else {
-		fill(requester, local, id);
+		fill_data(requester, local, id);
 		expect_data(responder, remote, id);
 	}
 	/* A write's immediate must leave the receive buffer alone. */
@@ -74,7 +74,7 @@ static void short_message(struct variant v)
 
 	open_pair(IBV_QPT_RC, SMALL_MEMORY);
 	work = request_for(IBV_WR_SEND, 1, contiguous(LOCAL_AT, 101), 0);
-	fill(requester, work.layout, 1);
+	fill_data(requester, work.layout, 1);
 	post_recv(responder, 2, contiguous(REMOTE_AT, 9000));
 	post_send(requester, work);
 	expect_received(2, &work, 101);
@@ -121,7 +121,7 @@ static void fence(struct variant v)
 	read = request_for(IBV_WR_RDMA_READ, 2, contiguous(0, length), 0);
 	write = request_for(IBV_WR_RDMA_WRITE, 3, read.layout, length);
 	write.flags |= IBV_SEND_FENCE;
-	fill(responder, read.layout, 1);
+	fill_data(responder, read.layout, 1);
 
 	/* A send with no receiver holds the queue until both are on it. */
 	post_send(requester, held);

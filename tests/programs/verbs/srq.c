@@ -34,7 +34,7 @@ static void consume(int index, uint64_t seed)
 {
 	struct work work = request_for(IBV_WR_SEND, seed, scattered(77, LENGTH), 0);
 
-	fill(requester, work.layout, seed);
+	fill_data(requester, work.layout, seed);
 	post_send(requester, work);
 	expect_received(index, &work, LENGTH);
 	expect_sent(&work);

@@ -68,7 +68,7 @@ static void send_datagram(struct variant v, uint64_t id, uint32_t qkey)
 	struct work work = request_for(v.opcode, id, scattered(8191, v.length), 0);
 
 	work.qkey = qkey;
-	fill(requester, work.layout, id);
+	fill_data(requester, work.layout, id);
 	post_send(requester, work);
 	expect_sent(&work);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What all trials use. A check that does not hold ends the process with status 1. */
+/* What all programs use. A check that does not hold ends the process with status 1. */
 #ifndef BASE_H
 #define BASE_H
 

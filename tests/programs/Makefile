@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0
+# make O=DIR builds the test programs into DIR.
+
+ifndef O
+$(error O must name the directory to build into)
+endif
+
+CFLAGS := -O2 -g -std=gnu11 -D_GNU_SOURCE -pthread -Ilib
+CFLAGS += -Wall -Wextra -Wno-unused-parameter -Werror
+
+# The first use all of the library, and the second only its base.
+VERBS_USERS := $(addprefix $(O)/,verbs-test efa-test verbs-stress workload)
+CONSUMERS := $(addprefix $(O)/,disk-test rds-test 9p-relay)
+
+all: $(VERBS_USERS) $(CONSUMERS)
+.PHONY: all
+
+$(O)/verbs-test: $(wildcard verbs/*.[ch])
+$(O)/efa-test: $(wildcard efa/*.[ch])
+$(O)/verbs-stress: $(wildcard stress/*.[ch])
+$(O)/workload: $(wildcard workload/*.[ch])
+$(VERBS_USERS): $(wildcard lib/*.[ch])
+$(VERBS_USERS): LDLIBS := -lefa -libverbs
+
+$(CONSUMERS): $(O)/%: consumers/%.c lib/base.c lib/base.h
+$(O)/9p-relay: LDLIBS := -lrdmacm -libverbs
+
+# A guest may be running the old program, so the new one takes its place by a rename.
+$(VERBS_USERS) $(CONSUMERS): Makefile
+	mkdir -p $(O)
+	$(CC) $(CFLAGS) -o $@.$$$$ $(filter %.c,$^) $(LDLIBS) && mv $@.$$$$ $@
