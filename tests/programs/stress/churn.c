@@ -54,7 +54,7 @@ static void *work(void *number)
 	for (long round = 0; goes_on(round); round++, rounds++) {
 		struct device *device = random_next(&seed) % 4 ? shared : open_device();
 		struct pair pair = open_pair(device, (struct pair_options){
-			.type = random_next(&seed) % 2 ? device->type : IBV_QPT_UD,
+			.type = random_next(&seed) % 2 ? usual_type(device) : IBV_QPT_UD,
 			.srq = device->limits.max_srq && random_next(&seed) % 2,
 		});
 

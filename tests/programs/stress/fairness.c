@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
-#include "device.h"
+#include "pair.h"
 #include "trials.h"
 
 #define PROBES		100
@@ -34,7 +34,7 @@ static int64_t probe(struct pair *pair)
 static void post_transfers(struct pair *pair, enum ibv_wr_opcode opcode, int count,
 			   struct ibv_sge source, struct ibv_sge target)
 {
-	struct ibv_send_wr *bad, *list = CREATE(calloc(count, sizeof(*list)));
+	struct ibv_send_wr *list = CREATE(calloc(count, sizeof(*list)));
 	bool read = opcode == IBV_WR_RDMA_READ;
 	struct ibv_sge remote = read ? source : target;
 
@@ -50,7 +50,7 @@ static void post_transfers(struct pair *pair, enum ibv_wr_opcode opcode, int cou
 			.wr.rdma = { remote.addr, remote.lkey },
 		};
 	}
-	MUST(ibv_post_send(pair->sender, list, &bad));
+	submit_send(pair->sender, list);
 	free(list);
 }
 
@@ -67,8 +67,7 @@ void long_transfers(char **args)
 
 	for (size_t i = 0; i < ARRAY_SIZE(transfers); i++) {
 		struct pair hog = open_pair(device, (struct pair_options){ .depth = PROBES });
-		struct ibv_mr *mr = CREATE(ibv_reg_mr(hog.pd, memory, GIB,
-						      IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS));
+		struct ibv_mr *mr = CREATE(ibv_reg_mr(hog.pd, memory, GIB, FULL_ACCESS));
 		struct ibv_wc wc[PROBES];
 		int64_t took;
 		int done;
@@ -80,7 +79,7 @@ void long_transfers(char **args)
 		check(done < PROBES / 2, "%d probes took as long as %d transfers", PROBES, done);
 		/* The transfers were sound, and still under way. */
 		expect_status(device, hog.send_cq, IBV_WC_SUCCESS);
-		MUST(set_state(hog.sender, IBV_QPS_ERR));
+		MUST(try_set_state(hog.sender, IBV_QPS_ERR));
 		MUST(ibv_dereg_mr(mr));
 		close_pair(&hog);
 	}
@@ -118,8 +117,8 @@ static void deregister_during(struct device *device, enum ibv_wr_opcode opcode, 
 {
 	enum { BEFORE = 1, AFTER };
 	struct pair pair = open_pair(device, (struct pair_options){ .depth = BACKLOG });
-	struct ibv_mr *source = create_region(device, pair.pd, size);
-	struct ibv_mr *target = create_region(device, pair.pd, size);
+	struct ibv_mr *source = map_region(pair.pd, size, FULL_ACCESS);
+	struct ibv_mr *target = map_region(pair.pd, size, FULL_ACCESS);
 	atomic_uchar *written = target->addr;
 	int64_t began = now_us();
 	struct ibv_wc wc;
@@ -143,7 +142,7 @@ static void deregister_during(struct device *device, enum ibv_wr_opcode opcode, 
 	      "opcode %d ended with '%s'", opcode, ibv_wc_status_str(wc.status));
 
 	MUST(munmap(written, size));
-	destroy_region(source);
+	unmap_region(source);
 	close_pair(&pair);
 }
 

@@ -4,7 +4,6 @@
  * control, in which the rightful owner does the same and succeeds.
  */
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
 
 #include "provider.h"
@@ -131,21 +130,17 @@ void kernel_key(char **args)
 static void try_handles(struct device *device)
 {
 	struct ibv_qp *qp = owner.sender;
-	struct ibv_qp_init_attr init = {
-		.qp_type = IBV_QPT_RC,
-		.send_cq = owner.send_cq,
-		.recv_cq = owner.recv_cq,
-		.cap = { 1, 1, 1, 1, 0 },
-	};
+	struct ibv_qp_cap cap = { 1, 1, 1, 1, 0 };
 
 	qp->context = device->context;
 	owner.pd->context = device->context;
 	owner.mr->context = device->context;
 	owner.send_cq->context = device->context;
 	owner.recv_cq->context = device->context;
-	check(set_state(qp, IBV_QPS_ERR), "modified the owner's QP");
+	check(try_set_state(qp, IBV_QPS_ERR), "modified the owner's QP");
 	check(ibv_dereg_mr(owner.mr), "deregistered the owner's region");
-	check(!ibv_create_qp(owner.pd, &init), "created a QP on the owner's PD and CQs");
+	check(!try_extra_qp(&owner, IBV_QPT_RC, NULL, cap),
+	      "created a QP on the owner's PD and CQs");
 	check(ibv_destroy_qp(qp), "destroyed the owner's QP");
 }
 
@@ -157,8 +152,8 @@ static void try_connection(struct device *device)
 	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
 		struct pair pair = open_pair(device, (struct pair_options){});
 
-		MUST(set_state(pair.sender, IBV_QPS_RESET));
-		connect_qp(device, pair.sender, owner.receiver->qp_num, RNR_1_MS);
+		MUST(try_set_state(pair.sender, IBV_QPS_RESET));
+		connect_qp(pair.sender, owner.receiver, own_path(device, RNR_1_MS));
 		post_send(pair.sender, opcodes[i], span(pair.mr, 0, WORD), span(owner.mr, 0, WORD));
 		run_command(device);
 	}
@@ -195,11 +190,6 @@ static void ring_all(struct device *device)
 		ring_doorbell(page, PVRDMA_UAR_QP_OFFSET, PVRDMA_UAR_QP_SEND | handle);
 }
 
-static bool has_event(int wait_ms)
-{
-	return poll(&(struct pollfd){ .fd = owner.channel->fd, .events = POLLIN }, 1, wait_ms) > 0;
-}
-
 /* Posts a write, with the provider's doorbell going to plain memory. */
 static void post_silently(void)
 {
@@ -221,10 +211,11 @@ void foreign_doorbells(char **args)
 	post_send(owner.sender, IBV_WR_RDMA_WRITE, span(owner.mr, 0, WORD), span(owner.mr, 0, WORD));
 	expect_status(owner.device, owner.send_cq, IBV_WC_SUCCESS);
 	expect_status(owner.device, owner.send_cq, IBV_WC_SUCCESS);
-	check(!has_event(50), "the intruder armed the owner's CQ");
+	check(!is_readable(owner.channel->fd, 50), "the intruder armed the owner's CQ");
 
 	post_silently();
 	ring_all(owner.device);
-	check(has_event(PATIENCE_US / 1000), "the owner's own doorbells did nothing");
+	check(is_readable(owner.channel->fd, PATIENCE_US / 1000),
+	      "the owner's own doorbells did nothing");
 	expect_status(owner.device, owner.send_cq, IBV_WC_SUCCESS);
 }

@@ -56,25 +56,16 @@ static int destroy_srq(const struct pair *parents, void *srq)
 	return ibv_destroy_srq(srq);
 }
 
-static void *create_any_qp(const struct pair *parents, enum ibv_qp_type type, struct ibv_srq *srq)
-{
-	return ibv_create_qp(parents->pd, &(struct ibv_qp_init_attr){
-		.qp_type = type,
-		.send_cq = parents->send_cq,
-		.recv_cq = parents->recv_cq,
-		.srq = srq,
-		.cap = { 16, 16, 1, 1, 0 },
-	});
-}
+static const struct ibv_qp_cap small_queues = { 16, 16, 1, 1, 0 };
 
 static void *create_qp(const struct pair *parents)
 {
-	return create_any_qp(parents, parents->device->type, NULL);
+	return try_extra_qp(parents, usual_type(parents->device), NULL, small_queues);
 }
 
 static void *create_qp_on_srq(const struct pair *parents)
 {
-	return create_any_qp(parents, IBV_QPT_UD, parents->srq);
+	return try_extra_qp(parents, IBV_QPT_UD, parents->srq, small_queues);
 }
 
 static int destroy_qp(const struct pair *parents, void *qp)

@@ -3,7 +3,7 @@
 #ifndef KINDS_H
 #define KINDS_H
 
-#include "device.h"
+#include "pair.h"
 
 struct kind {
 	const char *name;

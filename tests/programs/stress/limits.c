@@ -31,12 +31,7 @@ static void finish(void)
 
 static bool try_qp(struct ibv_qp_cap cap)
 {
-	struct ibv_qp *qp = ibv_create_qp(parents.pd, &(struct ibv_qp_init_attr){
-		.qp_type = IBV_QPT_RC,
-		.send_cq = parents.send_cq,
-		.recv_cq = parents.recv_cq,
-		.cap = cap,
-	});
+	struct ibv_qp *qp = try_extra_qp(&parents, IBV_QPT_RC, NULL, cap);
 
 	return qp && !ibv_destroy_qp(qp);
 }
@@ -129,7 +124,7 @@ static bool try_attributes(struct ibv_qp_attr attr, int mask)
 	struct pair pair = open_pair(parents.device, (struct pair_options){});
 	int error;
 
-	MUST(set_state(pair.sender, IBV_QPS_SQD));
+	MUST(try_set_state(pair.sender, IBV_QPS_SQD));
 	error = ibv_modify_qp(pair.sender, &attr, mask);
 	close_pair(&pair);
 	return !error;
@@ -173,15 +168,15 @@ static struct ibv_mr *piece;
 
 static void reconnect(struct ibv_qp *qp, struct ibv_qp *peer)
 {
-	MUST(set_state(qp, IBV_QPS_RESET));
-	connect_qp(parents.device, qp, peer->qp_num, RNR_1_MS);
+	MUST(try_set_state(qp, IBV_QPS_RESET));
+	connect_qp(qp, peer, own_path(parents.device, RNR_1_MS));
 }
 
 /* A message that may be sent meets the bad remote key. One that is too long gets no further. */
 static bool try_message(uint64_t size)
 {
 	struct ibv_sge list[PIECES];
-	struct ibv_send_wr *bad, wr = {
+	struct ibv_send_wr wr = {
 		.opcode = IBV_WR_RDMA_WRITE,
 		.sg_list = list,
 		.num_sge = PIECES,
@@ -190,7 +185,7 @@ static bool try_message(uint64_t size)
 
 	for (int i = 0; i < PIECES; i++)
 		list[i] = span(piece, 0, size / PIECES + (i ? 0 : size % PIECES));
-	MUST(ibv_post_send(parents.sender, &wr, &bad));
+	submit_send(parents.sender, &wr);
 	check(next_completion(parents.device, parents.send_cq, &wc), "the device is lost");
 	check(wc.status == IBV_WC_REM_ACCESS_ERR || wc.status == IBV_WC_LOC_LEN_ERR,
 	      "a long message ended with '%s'", ibv_wc_status_str(wc.status));
@@ -226,7 +221,7 @@ void size_limits(char **args)
 	};
 
 	parents = open_pair(device, (struct pair_options){ .sges = PIECES });
-	piece = create_region(device, parents.pd, device->port.max_msg_sz / PIECES + PAGE);
+	piece = map_region(parents.pd, device->port.max_msg_sz / PIECES + PAGE, FULL_ACCESS);
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
 		uint64_t limit = sizes[i].limit;
 		int64_t began;

@@ -5,7 +5,7 @@
 
 #include <rdma/vmw_pvrdma-abi.h>
 
-#include "device.h"
+#include "pair.h"
 
 /* A queue's pages. All but a QP's receive queue begin with a page of indices. */
 struct ring {

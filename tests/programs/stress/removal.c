@@ -65,7 +65,7 @@ static void expect_calls_to_fail(struct pair *pair)
 	check(ibv_query_port(context, PORT, &port) == EIO, "querying the port did not give EIO");
 	check(ibv_query_qp(pair->sender, &attr, IBV_QP_STATE, &init) == EIO,
 	      "querying a QP did not give EIO");
-	check(set_state(pair->sender, IBV_QPS_ERR) == EIO, "modifying a QP did not give EIO");
+	check(try_set_state(pair->sender, IBV_QPS_ERR) == EIO, "modifying a QP did not give EIO");
 }
 
 /* Posting needs no kernel, so it goes on working, but to no effect. */
@@ -103,9 +103,9 @@ void traffic(char **args)
 	struct bulk bulk = {};
 	int64_t began;
 
-	if (device->type == IBV_QPT_RC) {
+	if (device->is_roce) {
 		bulk.pair = open_pair(device, (struct pair_options){ .depth = BULK_DEPTH });
-		bulk.mr = create_region(device, bulk.pair.pd, 2 * BULK_SIZE);
+		bulk.mr = map_region(bulk.pair.pd, 2 * BULK_SIZE, FULL_ACCESS);
 	}
 	for (uint64_t seed = 0;; seed++) {
 		if (bulk.mr)

@@ -2,7 +2,7 @@
 /* Thousands of queue pairs at once, and the largest region. */
 #include <inttypes.h>
 
-#include "device.h"
+#include "pair.h"
 #include "trials.h"
 
 #define ROUNDS		4
@@ -82,7 +82,7 @@ void many_qps(char **args)
 
 	check(crowd.count && crowd.count % 2 == 0, "QPs come in pairs");
 	crowd.qps = map_pages(crowd.count * sizeof(*crowd.qps));
-	crowd.mr = create_region(crowd.device, pd, 2 * crowd.count * MESSAGE);
+	crowd.mr = map_region(pd, 2 * crowd.count * MESSAGE, FULL_ACCESS);
 	crowd.cq = CREATE(ibv_create_cq(crowd.device->context, 2 * crowd.count, NULL, NULL, 0));
 	attr.send_cq = crowd.cq;
 	attr.recv_cq = crowd.cq;
@@ -93,7 +93,7 @@ void many_qps(char **args)
 	for (int n = 0; n < crowd.count; n++)
 		crowd.qps[n] = CREATE(ibv_create_qp(pd, &attr));
 	for (int n = 0; n < crowd.count; n++)
-		connect_qp(crowd.device, crowd.qps[n], crowd.qps[n ^ 1]->qp_num, RNR_328_MS);
+		connect_qp(crowd.qps[n], crowd.qps[n ^ 1], own_path(crowd.device, RNR_328_MS));
 	for (int round = 0; round < ROUNDS; round++) {
 		post_all_receives(&crowd);
 		post_all_sends(&crowd, round);

@@ -81,8 +81,8 @@ static bool one_round(uint64_t seed)
 
 	/* The kernel's calls must all still work. */
 	objected = state_of(pair.sender) != IBV_QPS_RTS || state_of(pair.receiver) != IBV_QPS_RTS;
-	MUST(set_state(pair.sender, IBV_QPS_ERR));
-	MUST(set_state(pair.receiver, IBV_QPS_ERR));
+	MUST(try_set_state(pair.sender, IBV_QPS_ERR));
+	MUST(try_set_state(pair.receiver, IBV_QPS_ERR));
 	check(!is_lost(device), "the driver gave the device up");
 	/* The provider trusts its CQs, so destroying is left to the kernel. */
 	close_device(device);
