@@ -19,8 +19,7 @@ $(O)/verbs-test: $(wildcard verbs/*.[ch])
 $(O)/efa-test: $(wildcard efa/*.[ch])
 $(O)/verbs-stress: $(wildcard stress/*.[ch])
 $(O)/workload: $(wildcard workload/*.[ch])
-$(VERBS_USERS): lib/base.c lib/base.h
-$(O)/verbs-stress: $(wildcard lib/*.[ch])
+$(VERBS_USERS): $(wildcard lib/*.[ch])
 $(VERBS_USERS): LDLIBS := -lefa -libverbs
 
 $(CONSUMERS): $(O)/%: consumers/%.c lib/base.c lib/base.h

@@ -1,53 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* EFA has no RC. Its SRD QPs stand in, each with the number of its partner as its context. */
-#include <err.h>
-#include <infiniband/efadv.h>
-#include <stdlib.h>
-
 #include "workload.h"
-
-#define QKEY	0x11223344
-
-static struct ibv_ah *self;
-
-struct ibv_qp *create_srd_qp(const struct ibv_qp_init_attr *wanted)
-{
-	struct efadv_qp_init_attr srd = { .driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD };
-	struct ibv_qp_init_attr_ex attr = {
-		.qp_type = IBV_QPT_DRIVER,
-		.send_cq = wanted->send_cq,
-		.recv_cq = wanted->recv_cq,
-		.cap = wanted->cap,
-		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-		.pd = pd,
-		.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_READ,
-	};
-
-	return CREATE(efadv_create_qp_ex(context, &attr, &srd, sizeof(srd)));
-}
-
-void connect_srd_qp(struct ibv_qp *qp, uint32_t to)
-{
-	struct ibv_qp_attr attr = { .port_num = PORT, .qkey = QKEY };
-	struct ibv_ah_attr address = { .is_global = 1, .grh.dgid = gid, .port_num = PORT };
-
-	self = self ?: CREATE(ibv_create_ah(pd, &address));
-	qp->qp_context = (void *)(uintptr_t)to;
-	attr.qp_state = IBV_QPS_INIT;
-	MUST(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-			   IBV_QP_QKEY));
-	attr.qp_state = IBV_QPS_RTR;
-	MUST(ibv_modify_qp(qp, &attr, IBV_QP_STATE));
-	attr.qp_state = IBV_QPS_RTS;
-	MUST(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN));
-}
-
-void address_srd_send(struct ibv_qp *qp, struct ibv_send_wr *wr)
-{
-	wr->wr.ud.ah = self;
-	wr->wr.ud.remote_qpn = (uintptr_t)qp->qp_context;
-	wr->wr.ud.remote_qkey = QKEY;
-}
 
 /* What ib_read_bw does and does not check: a mebibyte arrives whole, and no more than that. */
 void check_srd_read(void)

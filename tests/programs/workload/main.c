@@ -30,7 +30,7 @@ int main(int argc, char **argv)
 	for (const struct workload *each = workloads; each->name; each++) {
 		if (!(each->run ? argc == 2 : count > 0) || strcmp(argv[1], each->name))
 			continue;
-		open_device();
+		set_up();
 		if (each->run)
 			each->run();
 		else

@@ -4,7 +4,6 @@
  * device goes to sleep. Nothing polls on a timer, so one lost wakeup, on either
  * side, stops a sender for good.
  */
-#include <err.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,14 +49,8 @@ static uint64_t count(uint64_t *counter, int more)
 
 static void *count_events(void *channel)
 {
-	struct ibv_cq *notified;
-	void *unused;
-
-	for (;;) {
-		MUST(ibv_get_cq_event(channel, &notified, &unused));
-		ibv_ack_cq_events(notified, 1);
+	while (next_cq_event(channel, -1))
 		count(&events, 1);
-	}
 	return NULL;
 }
 

@@ -3,11 +3,8 @@
 #ifndef WORKLOAD_H
 #define WORKLOAD_H
 
-#include <infiniband/verbs.h>
+#include "rdma.h"
 
-#include "base.h"
-
-#define PORT			1
 /* Only a failing run waits this long. */
 #define PATIENCE_SECONDS	20
 
@@ -18,14 +15,16 @@ struct message {
 
 extern struct ibv_context *context;
 extern struct ibv_pd *pd;
-extern union ibv_gid gid;
+/* On EFA, where every request names its destination. */
+extern struct ibv_ah *self;
 
-void open_device(void);
+void set_up(void);
 double now(void);
 
 struct ibv_mr *register_memory(void *memory, size_t size);
 struct ibv_mr *create_messages(int count);
 
+/* An RC QP. On EFA, which has none, an SRD QP stands in. */
 struct ibv_qp *create_qp(struct ibv_cq *send_cq, struct ibv_cq *recv_cq, struct ibv_srq *srq,
 			 int depth);
 void connect_qps(struct ibv_qp *a, struct ibv_qp *b);
@@ -39,10 +38,6 @@ struct ibv_wc busy_wait(struct ibv_cq *cq);
 /* Checks the message that @wc completed, and returns its number. */
 uint64_t received_number(const struct ibv_wc *wc);
 void expect_number(const struct ibv_wc *wc, uint64_t number);
-
-struct ibv_qp *create_srd_qp(const struct ibv_qp_init_attr *wanted);
-void connect_srd_qp(struct ibv_qp *qp, uint32_t to);
-void address_srd_send(struct ibv_qp *qp, struct ibv_send_wr *wr);
 
 void check_srd_read(void);
 void time_round_trips(void);
