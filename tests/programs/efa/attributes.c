@@ -8,7 +8,7 @@ static int create_qp(struct ibv_qp_cap cap, uint8_t service_level)
 {
 	struct efadv_qp_init_attr efa = { .sl = service_level };
 	struct ibv_qp_init_attr_ex attributes = {
-		.qp_type = IBV_QPT_DRIVER,
+		.qp_type = QPT_SRD,
 		.send_cq = ibv_cq_ex_to_cq(a.cq),
 		.recv_cq = ibv_cq_ex_to_cq(a.cq),
 		.cap = cap,
@@ -16,7 +16,7 @@ static int create_qp(struct ibv_qp_cap cap, uint8_t service_level)
 		.pd = a.pd,
 	};
 
-	return efadv_create_qp_ex(a.context, &attributes, &efa, sizeof(efa)) ? 0 : errno;
+	return efadv_create_qp_ex(a.device->context, &attributes, &efa, sizeof(efa)) ? 0 : errno;
 }
 
 static void gives(const char *what, int error, int expected)
@@ -27,17 +27,17 @@ static void gives(const char *what, int error, int expected)
 static void queue_limits(int unused)
 {
 	struct efadv_device_attr efa;
-	struct ibv_device_attr most;
+	struct ibv_device_attr *most;
 	struct ibv_qp_cap cap;
 
 	open_end(&a, IBV_QPT_UD);
-	MUST(ibv_query_device(a.context, &most));
-	MUST(efadv_query_device(a.context, &efa, sizeof(efa)));
-	CREATE(try_cq(&a, most.max_cqe));
-	gives("a CQ too deep", try_cq(&a, most.max_cqe + 1) ? 0 : errno, EINVAL);
+	most = &a.device->limits;
+	MUST(efadv_query_device(a.device->context, &efa, sizeof(efa)));
+	CREATE(try_cq(&a, most->max_cqe));
+	gives("a CQ too deep", try_cq(&a, most->max_cqe + 1) ? 0 : errno, EINVAL);
 
-	cap = (struct ibv_qp_cap){ most.max_qp_wr, most.max_qp_wr, efa.max_sq_sge, efa.max_rq_sge,
-				   efa.inline_buf_size };
+	cap = (struct ibv_qp_cap){ most->max_qp_wr, most->max_qp_wr, efa.max_sq_sge,
+				   efa.max_rq_sge, efa.inline_buf_size };
 	gives("the largest QP", create_qp(cap, 15), 0);
 	gives("service level 16", create_qp(cap, 16), EINVAL);
 	cap.max_inline_data++;
@@ -70,7 +70,7 @@ static void send_flags(int unused)
 	static const int lacking[] = { IBV_SEND_FENCE, IBV_SEND_SOLICITED, IBV_SEND_IP_CSUM };
 	struct request write;
 
-	open_pair(&a, &b, IBV_QPT_DRIVER);
+	open_pair(&a, &b, QPT_SRD);
 	write = request_for(&a, IBV_WR_RDMA_WRITE, 0, 0, 8);
 	for (size_t i = 0; i < ARRAY_SIZE(lacking); i++) {
 		ibv_qp_to_qp_ex(a.qp)->wr_flags = lacking[i];
@@ -88,7 +88,7 @@ static void drain_event(int unused)
 	struct ibv_qp_attr drain = { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = true };
 	int mask = IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY;
 
-	open_end(&a, IBV_QPT_DRIVER);
+	open_end(&a, QPT_SRD);
 	gives("draining with an event", ibv_modify_qp(a.qp, &drain, mask), EOPNOTSUPP);
 	drain.en_sqd_async_notify = false;
 	gives("draining without one", ibv_modify_qp(a.qp, &drain, mask), 0);

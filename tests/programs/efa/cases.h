@@ -19,7 +19,7 @@ void exchange(int fd);
 /* Registers @size bytes from malloc(), or the most that the device offers, and copies in them. */
 void large_region(size_t size);
 /* Uses each verb once, and prints the first that fails, or "works". */
-void victim(void);
+void victim(struct ibv_device *device);
 /* Keeps the device busy, and expects it to go away after the first rendezvous(). */
 void await_removal(void);
 

@@ -40,7 +40,7 @@ static int send_command(void)
 {
 	command.header.length = sizeof(command.header) +
 				command.header.num_attrs * sizeof(struct ib_uverbs_attr);
-	return ioctl(a.context->cmd_fd, RDMA_VERBS_IOCTL, &command) ? errno : 0;
+	return ioctl(a.device->context->cmd_fd, RDMA_VERBS_IOCTL, &command) ? errno : 0;
 }
 
 static void begin_cq(uint32_t entry_size, uint8_t flags)
@@ -70,7 +70,8 @@ static long failed_commands(void)
 
 	/* The core keeps a counter's value for some milliseconds. */
 	usleep(30000);
-	snprintf(path, sizeof(path), "%s/hw_counters/cmds_err", device->ibdev_path);
+	snprintf(path, sizeof(path), "%s/hw_counters/cmds_err",
+		 a.pd->context->device->ibdev_path);
 	return sum_in_file(path, "");
 }
 
@@ -83,7 +84,7 @@ static void entry_sizes(int unused)
 
 	open_end(&a, IBV_QPT_UD);
 	before = failed_commands();
-	MUST(efadv_query_device(a.context, &offered, sizeof(offered)));
+	MUST(efadv_query_device(a.device->context, &offered, sizeof(offered)));
 	check(offered.device_caps & EFADV_DEVICE_ATTR_CAPS_CQ_WITH_SGID, "no source GIDs");
 	/* libibverbs keeps their number to itself. It is 1, or 2 in the other profile. */
 	begin_cq(32, 0);

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Completion channels, and what a completion says of its sender. */
-#include <poll.h>
-
 #include "cases.h"
 
 /* More than an event queue holds. */
@@ -12,13 +10,9 @@ static struct end a, b;
 
 static struct ibv_cq *next_event(struct end *end)
 {
-	struct pollfd channel = { .fd = end->channel->fd, .events = POLLIN };
-	struct ibv_cq *cq;
-	void *context;
+	struct ibv_cq *cq = next_cq_event(end->channel, PATIENCE_US / 1000);
 
-	check(poll(&channel, 1, PATIENCE_US / 1000) == 1, "no event came");
-	MUST(ibv_get_cq_event(end->channel, &cq, &context));
-	ibv_ack_cq_events(cq, 1);
+	check(cq, "no event came");
 	return cq;
 }
 
@@ -41,9 +35,9 @@ static void arming(int unused)
 	struct ibv_cq_ex *marker;
 	struct ibv_qp *qp;
 
-	open_pair(&a, &b, IBV_QPT_DRIVER);
+	open_pair(&a, &b, QPT_SRD);
 	marker = CREATE(try_cq(&a, 1));
-	qp = CREATE(try_qp(&a, marker, IBV_QPT_DRIVER));
+	qp = CREATE(try_qp(&a, marker, QPT_SRD));
 	MUST(try_start(qp, 0));
 	for (int round = 0; round < 4; round++) {
 		/* A completion that is there already counts too. */
@@ -68,12 +62,12 @@ static void many_cqs(int unused)
 {
 	static struct ibv_cq_ex *cqs[MANY_CQS];
 
-	open_pair(&a, &b, IBV_QPT_DRIVER);
+	open_pair(&a, &b, QPT_SRD);
 	for (int i = 0; i < MANY_CQS; i++) {
 		struct ibv_qp *qp;
 
 		cqs[i] = CREATE(try_cq(&a, 1));
-		qp = CREATE(try_qp(&a, cqs[i], IBV_QPT_DRIVER));
+		qp = CREATE(try_qp(&a, cqs[i], QPT_SRD));
 		MUST(try_start(qp, 0));
 		write_nothing(qp);
 		MUST(ibv_destroy_qp(qp));
@@ -86,12 +80,15 @@ static void many_cqs(int unused)
 
 static void every_vector(int unused)
 {
-	open_pair(&a, &b, IBV_QPT_DRIVER);
-	check(a.context->num_comp_vectors == sysconf(_SC_NPROCESSORS_ONLN),
-	      "%d vectors are not one for each CPU", a.context->num_comp_vectors);
-	for (a.vector = 0; a.vector < a.context->num_comp_vectors; a.vector++) {
+	int vectors;
+
+	open_pair(&a, &b, QPT_SRD);
+	vectors = a.device->context->num_comp_vectors;
+	check(vectors == sysconf(_SC_NPROCESSORS_ONLN),
+	      "%d vectors are not one for each CPU", vectors);
+	for (a.vector = 0; a.vector < vectors; a.vector++) {
 		struct ibv_cq_ex *cq = CREATE(try_cq(&a, 1));
-		struct ibv_qp *qp = CREATE(try_qp(&a, cq, IBV_QPT_DRIVER));
+		struct ibv_qp *qp = CREATE(try_qp(&a, cq, QPT_SRD));
 
 		MUST(try_start(qp, 0));
 		arm(cq);
@@ -104,7 +101,7 @@ static struct completion deliver(void)
 {
 	struct ibv_sge buffer = segment(&b, 0, PAGE);
 
-	post_receive(&b, 0, &buffer, 1);
+	submit_recv(b.qp, 0, &buffer, 1);
 	post(&a, request_for(&a, IBV_WR_SEND, 0, 0, 1));
 	expect(&a, EFA_OK);
 	return expect(&b, EFA_OK);
@@ -135,6 +132,6 @@ void completion_cases(void)
 	run_case("channel/arming", arming, 0);
 	run_case("channel/many-cqs", many_cqs, 0);
 	run_case("channel/every-vector", every_vector, 0);
-	run_case("source-gid/srd", source_gid, IBV_QPT_DRIVER);
+	run_case("source-gid/srd", source_gid, QPT_SRD);
 	run_case("source-gid/ud", source_gid, IBV_QPT_UD);
 }

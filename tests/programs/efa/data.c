@@ -32,7 +32,7 @@ static void segments(int type)
 	buffers[0] = segment(&b, 2 * PAGE, headroom + 10);
 	buffers[1] = segment(&b, PAGE - 7, 100);
 	buffers[2] = segment(&b, 0, 1000);
-	post_receive(&b, 0, buffers, 3);
+	submit_recv(b.qp, 0, buffers, 3);
 	request = request_for(&a, IBV_WR_SEND, PAGE - 1, 0, 60);
 	request.list[request.count++] = segment(&a, 5, 300);
 	post(&a, request);
@@ -56,7 +56,7 @@ static void inline_data(int type)
 
 	open_pair(&a, &b, type);
 	buffer = segment(&b, 0, PAGE);
-	post_receive(&b, 0, &buffer, 1);
+	submit_recv(b.qp, 0, &buffer, 1);
 	request = request_for(&a, IBV_WR_SEND_WITH_IMM, 0, 0, sizeof(text));
 	request.list[0].addr = (uintptr_t)text;
 	request.is_inline = true;
@@ -94,7 +94,7 @@ static void page_lists(int unused)
 {
 	static const size_t pages[] = { 1, 4, 5, 512, 513 };
 
-	open_pair(&a, &b, IBV_QPT_DRIVER);
+	open_pair(&a, &b, QPT_SRD);
 	fill(b.memory, MEMORY_SIZE, 2);
 	for (size_t i = 0; i < ARRAY_SIZE(pages); i++)
 		read_through(b.memory + 100, pages[i] * PAGE - 101, 7 * PAGE + 100);
@@ -107,7 +107,7 @@ static void huge_pages(int unused)
 			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
 
 	check(memory != MAP_FAILED, "there are not two huge pages: %m");
-	open_pair(&a, &b, IBV_QPT_DRIVER);
+	open_pair(&a, &b, QPT_SRD);
 	fill(memory, size, 3);
 	read_through(memory + offset, size - offset - 1, GIB + offset);
 	read_through(memory + offset, size - offset - 1, 8);
@@ -125,7 +125,7 @@ static void chained_page_list(int unused)
 		check(mmap(memory + offset, period, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
 			   fd, 0) != MAP_FAILED, "mmap: %m");
 	fill(memory, period, 4);
-	open_pair(&a, &b, IBV_QPT_DRIVER);
+	open_pair(&a, &b, QPT_SRD);
 	read_through(memory, size, 0);
 }
 
@@ -151,13 +151,11 @@ static void copy_half(uint8_t *memory, size_t size, uint8_t seed)
 
 void large_region(size_t size)
 {
-	struct ibv_device_attr limits;
 	uint8_t *memory;
 
-	open_end(&a, IBV_QPT_DRIVER);
+	open_end(&a, QPT_SRD);
 	meet(&a, a.card);
-	MUST(ibv_query_device(a.context, &limits));
-	size = size ?: limits.max_mr_size;
+	size = size ?: a.device->limits.max_mr_size;
 	memory = CREATE(malloc(size + PAGE));
 	copy_half(memory, size, 1);
 	/* From the last byte of a page. */
@@ -181,9 +179,9 @@ static void query_mr(int unused)
 void data_cases(void)
 {
 	run_case("data/exchange", two_processes, 0);
-	run_case("data/srd-segments", segments, IBV_QPT_DRIVER);
+	run_case("data/srd-segments", segments, QPT_SRD);
 	run_case("data/ud-segments", segments, IBV_QPT_UD);
-	run_case("data/srd-inline", inline_data, IBV_QPT_DRIVER);
+	run_case("data/srd-inline", inline_data, QPT_SRD);
 	run_case("data/ud-inline", inline_data, IBV_QPT_UD);
 	run_case("mr/page-lists", page_lists, 0);
 	run_case("mr/huge-pages", huge_pages, 0);

@@ -3,11 +3,6 @@
 
 #include "end.h"
 
-#define PORT		1
-#define ENDLESS_RETRIES	7
-
-struct ibv_device *device;
-
 struct ibv_cq_ex *try_cq(struct end *end, int depth)
 {
 	struct efadv_cq_init_attr efa = { .wc_flags = EFADV_WC_EX_WITH_SGID };
@@ -18,70 +13,53 @@ struct ibv_cq_ex *try_cq(struct end *end, int depth)
 		.wc_flags = IBV_WC_STANDARD_FLAGS,
 	};
 
-	return efadv_create_cq(end->context, &attributes, &efa, sizeof(efa));
+	return efadv_create_cq(end->device->context, &attributes, &efa, sizeof(efa));
 }
 
 struct ibv_qp *try_qp(struct end *end, struct ibv_cq_ex *cq, enum ibv_qp_type type)
 {
-	struct efadv_qp_init_attr efa = { .driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD };
 	struct ibv_qp_init_attr_ex attributes = {
 		.qp_type = type,
 		.send_cq = ibv_cq_ex_to_cq(cq),
 		.recv_cq = ibv_cq_ex_to_cq(cq),
 		.cap = { QUEUE_DEPTH, QUEUE_DEPTH, 2, 3, 32 },
 		.sq_sig_all = true,
-		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
 		.pd = end->pd,
 		.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM,
 	};
 
-	if (type == IBV_QPT_UD)
-		return ibv_create_qp_ex(end->context, &attributes);
-	attributes.send_ops_flags |= IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_RDMA_WRITE |
-				     IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
-	return efadv_create_qp_ex(end->context, &attributes, &efa, sizeof(efa));
+	if (type == QPT_SRD)
+		attributes.send_ops_flags |= IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_RDMA_WRITE |
+					     IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
+	return try_create_qp(attributes);
 }
 
 struct ibv_ah *try_ah(struct ibv_pd *pd, union ibv_gid gid)
 {
-	struct ibv_ah_attr attributes = { .is_global = true, .grh.dgid = gid, .port_num = PORT };
+	struct ibv_ah_attr address = address_of(gid, 0);
 
-	return ibv_create_ah(pd, &attributes);
+	return ibv_create_ah(pd, &address);
 }
 
 int try_start(struct ibv_qp *qp, int rnr_retry)
 {
-	struct ibv_qp_attr attributes = { .port_num = PORT, .qkey = QKEY, .rnr_retry = rnr_retry };
-	const int masks[] = {
-		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
-		[IBV_QPS_RTS] = IBV_QP_SQ_PSN | (qp->qp_type == IBV_QPT_UD ? 0 : IBV_QP_RNR_RETRY),
-	};
-	int error = 0;
-
-	while (!error && ++attributes.qp_state <= IBV_QPS_RTS)
-		error = ibv_modify_qp(qp, &attributes, IBV_QP_STATE | masks[attributes.qp_state]);
-	return error;
-}
-
-void set_state(struct ibv_qp *qp, enum ibv_qp_state state)
-{
-	MUST(ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE));
+	return try_start_qp(qp, (struct ibv_qp_attr){ .rnr_retry = rnr_retry });
 }
 
 void open_end(struct end *end, enum ibv_qp_type type)
 {
-	*end = (struct end){ .context = CREATE(ibv_open_device(device)) };
-	end->pd = CREATE(ibv_alloc_pd(end->context));
-	end->channel = CREATE(ibv_create_comp_channel(end->context));
+	*end = (struct end){ .device = open_device() };
+	end->pd = CREATE(ibv_alloc_pd(end->device->context));
+	end->channel = CREATE(ibv_create_comp_channel(end->device->context));
 	end->cq = CREATE(try_cq(end, 16 * QUEUE_DEPTH));
 	end->qp = CREATE(try_qp(end, end->cq, type));
-	MUST(try_start(end->qp, ENDLESS_RETRIES));
-	end->memory = map_pages(MEMORY_SIZE);
-	end->mr = CREATE(ibv_reg_mr(end->pd, end->memory, MEMORY_SIZE, ALL_ACCESS));
+	MUST(try_start(end->qp, RNR_ENDLESS));
+	end->mr = map_region(end->pd, MEMORY_SIZE, ALL_ACCESS);
+	end->memory = end->mr->addr;
 	end->card.address = (uintptr_t)end->memory;
 	end->card.qpn = end->qp->qp_num;
 	end->card.rkey = end->mr->rkey;
-	MUST(ibv_query_gid(end->context, PORT, 0, &end->card.gid));
+	end->card.gid = end->device->own_address.grh.dgid;
 }
 
 void meet(struct end *end, struct card peer)
@@ -100,7 +78,7 @@ void open_pair(struct end *a, struct end *b, enum ibv_qp_type type)
 
 struct ibv_sge segment(struct end *end, size_t offset, uint32_t length)
 {
-	return (struct ibv_sge){ end->card.address + offset, length, end->mr->lkey };
+	return span(end->mr, offset, length);
 }
 
 struct request request_for(struct end *end, enum ibv_wr_opcode opcode, size_t local,
@@ -159,13 +137,6 @@ int try_post(struct ibv_qp *plain, const struct request *requests, int count)
 void post(struct end *end, struct request request)
 {
 	MUST(try_post(end->qp, &request, 1));
-}
-
-void post_receive(struct end *end, uint64_t id, struct ibv_sge *list, int count)
-{
-	struct ibv_recv_wr request = { .wr_id = id, .sg_list = list, .num_sge = count }, *bad;
-
-	MUST(ibv_post_recv(end->qp, &request, &bad));
 }
 
 bool poll_once(struct ibv_cq_ex *cq, struct completion *completion)

@@ -5,14 +5,12 @@
 
 #include <infiniband/efadv.h>
 
-#include "base.h"
+#include "rdma.h"
 
-#define QKEY		0x1234
 #define QUEUE_DEPTH	256
 #define MEMORY_SIZE	(3 * MIB)
 #define ALL_ACCESS	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
 #define MTU		8192
-#define GRH_SIZE	40
 
 /* What EFA puts in a completion's vendor_err. */
 enum efa_status {
@@ -40,7 +38,7 @@ struct card {
 };
 
 struct end {
-	struct ibv_context *context;
+	struct device *device;
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
 	/* The completion vector of the CQs that try_cq() makes. */
@@ -82,8 +80,6 @@ struct completion {
 	union ibv_gid gid;
 };
 
-extern struct ibv_device *device;
-
 /* These return NULL or an errno, and leave the checking to the caller. */
 struct ibv_cq_ex *try_cq(struct end *end, int depth);
 struct ibv_qp *try_qp(struct end *end, struct ibv_cq_ex *cq, enum ibv_qp_type type);
@@ -92,19 +88,17 @@ int try_start(struct ibv_qp *qp, int rnr_retry);
 /* Rings one doorbell for all of the requests. */
 int try_post(struct ibv_qp *qp, const struct request *requests, int count);
 
-/* @type is IBV_QPT_UD, or IBV_QPT_DRIVER for SRD. */
+/* @type is IBV_QPT_UD or QPT_SRD. */
 void open_end(struct end *end, enum ibv_qp_type type);
 void meet(struct end *end, struct card peer);
 /* Opens two ends that have met. */
 void open_pair(struct end *a, struct end *b, enum ibv_qp_type type);
-void set_state(struct ibv_qp *qp, enum ibv_qp_state state);
 
 struct ibv_sge segment(struct end *end, size_t offset, uint32_t length);
 /* A request for the end's peer, with @local and @remote as offsets in their memories. */
 struct request request_for(struct end *end, enum ibv_wr_opcode opcode, size_t local,
 			   size_t remote, uint32_t length);
 void post(struct end *end, struct request request);
-void post_receive(struct end *end, uint64_t id, struct ibv_sge *list, int count);
 
 bool poll_once(struct ibv_cq_ex *cq, struct completion *completion);
 struct completion next_completion(struct end *end);

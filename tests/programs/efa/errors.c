@@ -31,7 +31,7 @@ static void still_works(void)
 	struct ibv_sge buffer = segment(&b, MIB, PAGE);
 
 	expect_nothing(&b);
-	post_receive(&b, 77, &buffer, 1);
+	submit_recv(b.qp, 77, &buffer, 1);
 	post(&a, plain(IBV_WR_SEND));
 	expect(&a, EFA_OK);
 	check(expect(&b, EFA_OK).id == 77, "another receive request was taken");
@@ -71,7 +71,7 @@ static void remote_keys(int opcode)
 	int right = opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
 	struct request request;
 
-	begin(IBV_QPT_DRIVER);
+	begin(QPT_SRD);
 	request = plain(opcode);
 	request.rkey = key_with(&b, ALL_ACCESS & ~right);
 	fails(request, EFA_REMOTE_BAD_ADDRESS);
@@ -102,7 +102,7 @@ static void wrong_qp(int type)
 	begin(type);
 	idle = CREATE(try_qp(&b, b.cq, type));
 	buffer = segment(&b, MIB, PAGE);
-	post_receive(&b, 0, &buffer, 1);
+	submit_recv(b.qp, 0, &buffer, 1);
 	request = plain(IBV_WR_SEND);
 	request.qkey++;
 	fails(request, status);
@@ -120,13 +120,13 @@ static void bad_receives(int unused)
 {
 	struct ibv_sge buffer;
 
-	begin(IBV_QPT_DRIVER);
+	begin(QPT_SRD);
 	buffer = segment(&b, 0, LENGTH - 1);
-	post_receive(&b, 0, &buffer, 1);
+	submit_recv(b.qp, 0, &buffer, 1);
 	fails(plain(IBV_WR_SEND), EFA_REMOTE_BAD_LENGTH);
 	expect(&b, EFA_BAD_LENGTH);
 	buffer = segment(&a, PAGE, LENGTH);
-	post_receive(&b, 0, &buffer, 1);
+	submit_recv(b.qp, 0, &buffer, 1);
 	fails(plain(IBV_WR_SEND), EFA_REMOTE_ABORT);
 	expect(&b, EFA_BAD_LKEY);
 	still_works();
@@ -134,8 +134,8 @@ static void bad_receives(int unused)
 
 static void not_ready(int opcode)
 {
-	begin(IBV_QPT_DRIVER);
-	set_state(a.qp, IBV_QPS_RESET);
+	begin(QPT_SRD);
+	MUST(try_set_state(a.qp, IBV_QPS_RESET));
 	MUST(try_start(a.qp, 2));
 	fails(plain(opcode), EFA_REMOTE_RNR);
 	still_works();
@@ -146,7 +146,7 @@ static void unreachable(int unused)
 	struct request request;
 	union ibv_gid gid;
 
-	begin(IBV_QPT_DRIVER);
+	begin(QPT_SRD);
 	gid = a.card.gid;
 	gid.raw[14]++;
 	request = plain(IBV_WR_SEND);
@@ -162,24 +162,24 @@ static void flush(int unused)
 	struct ibv_sge buffer;
 	int receives = 0;
 
-	begin(IBV_QPT_DRIVER);
+	begin(QPT_SRD);
 	buffer = segment(&a, 0, PAGE);
 	for (int i = 0; i < 3; i++) {
 		post(&a, plain(IBV_WR_SEND));
-		post_receive(&a, i, &buffer, 1);
+		submit_recv(a.qp, i, &buffer, 1);
 	}
-	set_state(a.qp, IBV_QPS_ERR);
+	MUST(try_set_state(a.qp, IBV_QPS_ERR));
 	for (int i = 0; i < 6; i++)
 		receives += expect(&a, EFA_FLUSHED).opcode == IBV_WC_RECV;
 	check(receives == 3, "%d receives were flushed", receives);
-	set_state(a.qp, IBV_QPS_RESET);
+	MUST(try_set_state(a.qp, IBV_QPS_RESET));
 	MUST(try_start(a.qp, 0));
 	still_works();
 }
 
 static void address_handle_goes(int unused)
 {
-	begin(IBV_QPT_DRIVER);
+	begin(QPT_SRD);
 	/* Nobody receives the send. The write shows that the device has begun it. */
 	post(&a, plain(IBV_WR_SEND));
 	post(&a, request_for(&a, IBV_WR_RDMA_WRITE, 0, 0, 0));
@@ -192,23 +192,21 @@ static void address_handle_goes(int unused)
 
 static void too_many_pds(int unused)
 {
-	struct ibv_device_attr limits;
 	int count = 1;
 
 	open_end(&a, IBV_QPT_UD);
-	MUST(ibv_query_device(a.context, &limits));
-	while (count <= limits.max_pd && ibv_alloc_pd(a.context))
+	while (count <= a.device->limits.max_pd && ibv_alloc_pd(a.device->context))
 		count++;
-	check(count == limits.max_pd && errno == ENOMEM, "after %d PDs: %m", count);
+	check(count == a.device->limits.max_pd && errno == ENOMEM, "after %d PDs: %m", count);
 }
 
 void error_cases(void)
 {
-	run_case("error/srd-local", local_mistakes, IBV_QPT_DRIVER);
+	run_case("error/srd-local", local_mistakes, QPT_SRD);
 	run_case("error/ud-local", local_mistakes, IBV_QPT_UD);
 	run_case("error/read-keys", remote_keys, IBV_WR_RDMA_READ);
 	run_case("error/write-keys", remote_keys, IBV_WR_RDMA_WRITE);
-	run_case("error/srd-wrong-qp", wrong_qp, IBV_QPT_DRIVER);
+	run_case("error/srd-wrong-qp", wrong_qp, QPT_SRD);
 	run_case("error/ud-wrong-qp", wrong_qp, IBV_QPT_UD);
 	run_case("error/bad-receives", bad_receives, 0);
 	run_case("error/send-not-ready", not_ready, IBV_WR_SEND);

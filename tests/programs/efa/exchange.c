@@ -53,7 +53,7 @@ static void transfer(enum ibv_wr_opcode opcode, uint32_t length)
 	post(&end, request);
 	/* Late, so that some messages find the receiver not ready. */
 	if (is_send || immediate) {
-		post_receive(&end, length, &buffer, 1);
+		submit_recv(end.qp, length, &buffer, 1);
 		awaited++;
 	}
 	while (awaited--) {
@@ -88,7 +88,7 @@ static bool burst(void)
 		for (int i = 0; i < QUEUE_DEPTH; i++) {
 			struct ibv_sge buffer = segment(&end, HALF + i * PAGE, PAGE);
 
-			post_receive(&end, i, &buffer, 1);
+			submit_recv(end.qp, i, &buffer, 1);
 			requests[i] = request_for(&end, IBV_WR_SEND_WITH_IMM, i + round, 0,
 						  PAGE - i);
 			requests[i].immediate = i;
@@ -126,7 +126,7 @@ static void stranger(bool forgets)
 		return;
 	}
 	MUST(ibv_destroy_ah(end.ah));
-	post_receive(&end, 0, &buffer, 1);
+	submit_recv(end.qp, 0, &buffer, 1);
 	keep_step();
 	got = expect(&end, EFA_OK);
 	check(!got.gid_error && !memcmp(&got.gid, &end.peer.gid, sizeof(got.gid)),
@@ -144,7 +144,7 @@ void exchange(int fd)
 	bool overtaken;
 
 	line = fd;
-	open_end(&end, IBV_QPT_DRIVER);
+	open_end(&end, QPT_SRD);
 	trade(&end.card, &peer, sizeof(peer));
 	meet(&end, peer);
 	theirs = map_pages(HALF);

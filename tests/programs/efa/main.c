@@ -48,6 +48,7 @@ static int run_cases(void)
 int main(int argc, char **argv)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_device *device = devices ? devices[0] : NULL;
 	size_t mib = 0;
 
 	setlinebuf(stdout);
@@ -58,9 +59,8 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	wanted = argv[argc - 1];
-	device = devices ? devices[0] : NULL;
 	if (!strcmp(wanted, "--victim")) {
-		victim();
+		victim(device);
 		return EXIT_SUCCESS;
 	}
 	check(device, "there is no RDMA device");

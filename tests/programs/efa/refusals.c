@@ -1,15 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The Rust driver, on a device that refuses to destroy what a process has given up. */
-#include <poll.h>
-
 #include "cases.h"
 
 static struct end a, b, bystander;
-
-static long pinned_kib(void)
-{
-	return sum_in_file("/proc/self/status", "VmPin:");
-}
 
 static void relent(void)
 {
@@ -18,8 +11,8 @@ static void relent(void)
 
 static void begin(const char *fault)
 {
-	open_pair(&a, &b, IBV_QPT_DRIVER);
-	open_end(&bystander, IBV_QPT_DRIVER);
+	open_pair(&a, &b, QPT_SRD);
+	open_end(&bystander, QPT_SRD);
 	meet(&bystander, bystander.card);
 	fill(b.memory, PAGE, 2);
 	atexit(relent);
@@ -37,7 +30,6 @@ static void only_b_is_out_of_reach(enum ibv_wr_opcode opcode)
 
 static void deregistration(int unused)
 {
-	struct pollfd events = { .events = POLLIN };
 	struct ibv_async_event event;
 	long before;
 
@@ -47,16 +39,13 @@ static void deregistration(int unused)
 	check(pinned_kib() == before, "pages that the device has were unpinned");
 	only_b_is_out_of_reach(IBV_WR_RDMA_WRITE);
 
-	events.fd = b.context->async_fd;
-	check(poll(&events, 1, 0) == 1, "the owner was not told");
-	MUST(ibv_get_async_event(b.context, &event));
+	check(next_async_event(b.device, 0, &event), "the owner was not told");
 	check(event.event_type == IBV_EVENT_QP_FATAL, "event %d", event.event_type);
-	ibv_ack_async_event(&event);
-	set_state(b.qp, IBV_QPS_RESET);
+	MUST(try_set_state(b.qp, IBV_QPS_RESET));
 	check(try_start(b.qp, 0) == EIO, "a QP can reach the region again");
 
 	relent();
-	MUST(ibv_close_device(CREATE(ibv_open_device(device))));
+	close_device(open_device());
 	check(pinned_kib() == before - (long)MEMORY_SIZE / 1024, "the pages are still pinned");
 }
 
@@ -66,7 +55,7 @@ static void queue_pair(int unused)
 
 	begin("rdma-fault add fail-command,on=destroy-qp");
 	buffer = segment(&b, 0, PAGE);
-	post_receive(&b, 0, &buffer, 1);
+	submit_recv(b.qp, 0, &buffer, 1);
 	MUST(ibv_destroy_qp(b.qp));
 	only_b_is_out_of_reach(IBV_WR_SEND);
 }

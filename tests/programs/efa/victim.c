@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Users of a device that lies, fails or goes away. */
-#include <poll.h>
-
 #include "cases.h"
 
 /* Once the CQ is gone, its pages read as zeros, which only in the first lap look empty. */
@@ -23,25 +21,28 @@ static void *made(const char *name, void *object)
 	return object;
 }
 
-void victim(void)
+/* Opens the device by hand, as open_device() would end at the first failure. */
+void victim(struct ibv_device *device)
 {
+	static struct device opened;
 	struct ibv_qp_init_attr creation;
 	struct ibv_qp_attr attributes;
 	struct ibv_cq *cq;
 	void *context;
 
 	step("find", device ? 0 : ENODEV);
-	a.context = made("open", ibv_open_device(device));
-	a.pd = made("alloc-pd", ibv_alloc_pd(a.context));
+	a.device = &opened;
+	opened.context = made("open", ibv_open_device(device));
+	a.pd = made("alloc-pd", ibv_alloc_pd(a.device->context));
 	a.memory = map_pages(8 * PAGE);
 	a.mr = made("reg-mr", ibv_reg_mr(a.pd, a.memory, 8 * PAGE, ALL_ACCESS));
-	a.channel = CREATE(ibv_create_comp_channel(a.context));
+	a.channel = CREATE(ibv_create_comp_channel(a.device->context));
 	made("create-cq", try_cq(&a, 1));
 	a.cq = made("create-cq", try_cq(&a, 8));
-	a.qp = made("create-qp", try_qp(&a, a.cq, IBV_QPT_DRIVER));
+	a.qp = made("create-qp", try_qp(&a, a.cq, QPT_SRD));
 	step("modify-qp", try_start(a.qp, 0));
 	step("query-qp", ibv_query_qp(a.qp, &attributes, IBV_QP_STATE, &creation));
-	step("query-gid", ibv_query_gid(a.context, 1, 0, &a.card.gid));
+	step("query-gid", ibv_query_gid(a.device->context, PORT, 0, &a.card.gid));
 	a.ah = made("create-ah", try_ah(a.pd, a.card.gid));
 
 	a.card.address = (uintptr_t)a.memory;
@@ -58,7 +59,7 @@ void victim(void)
 	step("destroy-ah", ibv_destroy_ah(a.ah));
 	step("dereg-mr", ibv_dereg_mr(a.mr));
 	step("dealloc-pd", ibv_dealloc_pd(a.pd));
-	made("afterwards", ibv_alloc_pd(a.context));
+	made("afterwards", ibv_alloc_pd(a.device->context));
 	puts("works");
 }
 
@@ -76,13 +77,12 @@ static void churn(void)
 
 void await_removal(void)
 {
-	struct pollfd events = { .events = POLLIN };
 	struct ibv_async_event event;
 	struct completion completion;
 	struct request read;
 	pid_t churner;
 
-	open_pair(&a, &b, IBV_QPT_DRIVER);
+	open_pair(&a, &b, QPT_SRD);
 	/* Nobody receives this, so the device keeps trying. */
 	post(&a, request_for(&a, IBV_WR_SEND, 0, 0, PAGE));
 	read = request_for(&a, IBV_WR_RDMA_READ, 0, 0, MEMORY_SIZE);
@@ -93,13 +93,12 @@ void await_removal(void)
 		churn();
 	rendezvous("ready");
 
-	events.fd = a.context->async_fd;
-	for (int i = 0; i < MAX_READS && !poll(&events, 1, 20); i++) {
+	for (int i = 0; i < MAX_READS && !is_readable(a.device->context->async_fd, 20); i++) {
 		try_post(a.qp, &read, 1);
 		ibv_req_notify_cq(ibv_cq_ex_to_cq(a.cq), false);
 		poll_once(a.cq, &completion);
 	}
-	MUST(ibv_get_async_event(a.context, &event));
+	check(next_async_event(a.device, -1, &event), "no event came");
 	check(event.event_type == IBV_EVENT_DEVICE_FATAL, "event %d", event.event_type);
 	expect_success_of(churner);
 	rendezvous("told");
@@ -107,6 +106,6 @@ void await_removal(void)
 	/* The doorbells and queues are still mapped, and lead nowhere. */
 	fill(a.memory, MEMORY_SIZE, 1);
 	try_post(a.qp, &read, 1);
-	check(!ibv_alloc_pd(a.context), "the device still takes commands");
+	check(!ibv_alloc_pd(a.device->context), "the device still takes commands");
 	check(holds(a.memory, MEMORY_SIZE, 1), "the device still writes");
 }

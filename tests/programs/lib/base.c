@@ -92,6 +92,11 @@ long sum_in_file(const char *path, const char *label)
 	return sum;
 }
 
+long pinned_kib(void)
+{
+	return sum_in_file("/proc/self/status", "VmPin:");
+}
+
 void rendezvous(const char *stage)
 {
 	puts(stage);

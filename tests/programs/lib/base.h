@@ -45,6 +45,7 @@ void *map_shared_pages(size_t size);
 
 /* Adds up the numbers that follow @label at the start of a line, blanks aside. */
 long sum_in_file(const char *path, const char *label);
+long pinned_kib(void);
 
 /* Tells the script that runs us how far we are, and waits for its answer. */
 void rendezvous(const char *stage);

@@ -67,11 +67,6 @@ static bool attempt_verb(void *data, long nth, bool *injected)
 	return object;
 }
 
-static long pinned_kib(void)
-{
-	return sum_in_file("/proc/self/status", "VmPin:");
-}
-
 void fail_verbs(char **args)
 {
 	struct verb verb = { .parents = open_parents(open_device()) };
