@@ -7,10 +7,19 @@
 
 #include "base.h"
 
+_Thread_local char failure_text[FAILURE_SIZE];
+jmp_buf *failure_exit;
+
+void give_up(void)
+{
+	if (failure_exit)
+		longjmp(*failure_exit, 1);
+	errx(EXIT_FAILURE, "%s", failure_text);
+}
+
 void *created(void *object, const char *call)
 {
-	if (!object)
-		err(EXIT_FAILURE, "%s", call);
+	check(object, "%s: %m", call);
 	return object;
 }
 

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What all programs use. A check that does not hold ends the process with status 1. */
+/* What all programs use: checks, time, seeded data, memory and processes. */
 #ifndef BASE_H
 #define BASE_H
 
 #include <err.h>
 #include <errno.h>
+#include <setjmp.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -20,9 +21,23 @@
 /* Only a failing trial waits this long. */
 #define PATIENCE_US		(100 * 1000000LL)
 
+#define FAILURE_SIZE		400
+
+extern _Thread_local char failure_text[FAILURE_SIZE];
+/* Set by a program that goes on after a failure. setjmp() then returns 1. */
+extern jmp_buf *failure_exit;
+
+/* Jumps to failure_exit. Without one, prints failure_text and ends the process with status 1. */
+_Noreturn void give_up(void);
+
+#define fail(...) do {						\
+	snprintf(failure_text, FAILURE_SIZE, __VA_ARGS__);	\
+	give_up();						\
+} while (0)
+
 #define check(condition, ...) do {				\
 	if (!(condition))					\
-		errx(EXIT_FAILURE, __VA_ARGS__);		\
+		fail(__VA_ARGS__);				\
 } while (0)
 
 void *created(void *object, const char *call);

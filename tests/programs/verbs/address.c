@@ -4,7 +4,6 @@
  * neighbours. tests/captures/test_addressing.py finds some messages by their length.
  */
 #include <arpa/inet.h>
-#include <string.h>
 
 #include "cases.h"
 
@@ -39,7 +38,7 @@ static void post_message(uint32_t length)
 /* Returns the network header, if the QP type has one. */
 static struct bytes deliver(enum ibv_qp_type type, uint32_t length)
 {
-	uint32_t header = type == IBV_QPT_UD ? HEADER_SIZE : 0;
+	uint32_t header = type == IBV_QPT_UD ? GRH_SIZE : 0;
 
 	post_recv(responder, 2, contiguous(DATA_AT - header, header + length));
 	post_message(length);
@@ -51,10 +50,10 @@ static struct bytes deliver(enum ibv_qp_type type, uint32_t length)
 
 static void marked(enum ibv_qp_type type, int index)
 {
-	struct path path = default_path();
+	struct ibv_qp_attr path = default_path();
 
-	path.flow_label = markings[index].flow_label;
-	path.traffic_class = markings[index].traffic_class;
+	path.ah_attr.grh.flow_label = markings[index].flow_label;
+	path.ah_attr.grh.traffic_class = markings[index].traffic_class;
 	create_pair((struct setup){ .type = type });
 	connect_pair(path);
 	deliver(type, MARKED_LENGTH + 4 * index);
@@ -92,12 +91,12 @@ static void unusable_gid(struct variant v)
 
 static struct request connection_to(const char *dgid, int sgid_index)
 {
-	struct path path;
+	struct ibv_qp_attr path;
 
 	create_pair((struct setup){ .type = IBV_QPT_UD });
 	path = route(requester, default_path());
-	path.dgid = parse_gid(dgid);
-	path.sgid_index = sgid_index;
+	path.ah_attr.grh.dgid = parse_gid(dgid);
+	path.ah_attr.grh.sgid_index = sgid_index;
 	return REQUEST(OP_CONNECT, .path = path);
 }
 

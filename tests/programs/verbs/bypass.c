@@ -6,13 +6,10 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <rdma/vmw_pvrdma-abi.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/times.h>
-#include <unistd.h>
 
 #include "bypass.h"
-#include "failure.h"
 
 #define NETDEV	"eth0"
 
@@ -120,7 +117,7 @@ struct bytes create_kernel_ah(struct ibv_pd *pd, const struct kernel_ah *wanted)
 		.length = sizeof(call),
 		.object_id = UVERBS_OBJECT_DEVICE,
 		.method_id = UVERBS_METHOD_INVOKE_WRITE,
-		.num_attrs = sizeof(attributes) / sizeof(*attributes),
+		.num_attrs = ARRAY_SIZE(attributes),
 		.driver_id = RDMA_DRIVER_VMW_PVRDMA,
 	} };
 	struct {

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "end.h"
 
@@ -9,6 +7,9 @@
 #define PATIENCE_MS	100000
 /* How long to watch for what must not happen. */
 #define QUIET_MS	30
+/* Any message of three packets crosses the wrap. */
+#define FIRST_PSN	0xfffffe
+#define RD_ATOMIC	4
 
 struct end *requester, *responder;
 
@@ -86,35 +87,34 @@ void create_pair(struct setup setup)
 	create_end(requester, setup);
 }
 
-struct path default_path(void)
+struct ibv_qp_attr default_path(void)
 {
-	return (struct path){
-		/* Any message of three packets crosses the wrap. */
-		.psn = 0xfffffe,
-		.mtu = __builtin_ctz(requester->identity.mtu / 128),
-		.access = REMOTE_ACCESS,
-		.timeout = 18,
-		.retry = 7,
-		.rnr_retry = 7,
-	};
-}
+	enum ibv_mtu mtu = __builtin_ctz(requester->identity.mtu / 128);
+	struct ibv_qp_attr path = path_to(address_of((union ibv_gid){}, 0), mtu);
 
-struct path route(struct end *end, struct path path)
-{
-	struct end *other = end == requester ? responder : requester;
-
-	path.dgid = other->identity.gid;
-	path.sgid_index = end->identity.gid_index;
-	path.qpn = other->qpn[end->qp];
+	path.sq_psn = FIRST_PSN;
+	path.rq_psn = FIRST_PSN;
+	path.max_rd_atomic = RD_ATOMIC;
+	path.max_dest_rd_atomic = RD_ATOMIC;
 	return path;
 }
 
-void connect_end(struct end *end, struct path path)
+struct ibv_qp_attr route(struct end *end, struct ibv_qp_attr path)
+{
+	struct end *other = end == requester ? responder : requester;
+
+	path.ah_attr.grh.dgid = other->identity.gid;
+	path.ah_attr.grh.sgid_index = end->identity.gid_index;
+	path.dest_qp_num = other->qpn[end->qp];
+	return path;
+}
+
+void connect_end(struct end *end, struct ibv_qp_attr path)
 {
 	CALL(end, OP_CONNECT, .path = route(end, path));
 }
 
-void connect_pair(struct path path)
+void connect_pair(struct ibv_qp_attr path)
 {
 	connect_end(responder, path);
 	connect_end(requester, path);

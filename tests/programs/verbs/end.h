@@ -3,12 +3,9 @@
 #ifndef END_H
 #define END_H
 
-#include "failure.h"
 #include "protocol.h"
 
-#define ARRAY_SIZE(array)	(sizeof(array) / sizeof(*(array)))
-#define HEADER_SIZE		40
-#define SMALL_MEMORY		(64 << 10)
+#define SMALL_MEMORY	(64 << 10)
 
 struct end {
 	const char *name;
@@ -37,11 +34,11 @@ void identify(struct end *end);
 
 /* Gives both ends new objects and memory; QP n is meant for the other's QP n. */
 void create_pair(struct setup setup);
-struct path default_path(void);
+struct ibv_qp_attr default_path(void);
 /* Returns @path, leading from @end to the other. */
-struct path route(struct end *end, struct path path);
-void connect_end(struct end *end, struct path path);
-void connect_pair(struct path path);
+struct ibv_qp_attr route(struct end *end, struct ibv_qp_attr path);
+void connect_end(struct end *end, struct ibv_qp_attr path);
+void connect_pair(struct ibv_qp_attr path);
 void open_pair(enum ibv_qp_type type, uint32_t memory);
 
 struct region register_region(struct end *end, struct registration registration);

@@ -128,9 +128,9 @@ static void local_length(struct variant v)
 
 static void disabled_on_qp(struct variant v)
 {
-	struct path path = default_path();
+	struct ibv_qp_attr path = default_path();
 
-	path.access &= ~right_for(v.opcode);
+	path.qp_access_flags &= ~right_for(v.opcode);
 	create_pair((struct setup){ .type = IBV_QPT_RC });
 	connect_pair(path);
 	expect_failure(small_request(v.opcode, 0), IBV_WC_REM_INV_REQ_ERR);
@@ -155,9 +155,9 @@ static void long_atomic(struct variant v)
 
 static void no_responder_resources(struct variant v)
 {
-	struct path path = default_path();
+	struct ibv_qp_attr path = default_path();
 
-	path.no_responder_resources = true;
+	path.max_dest_rd_atomic = 0;
 	create_pair((struct setup){ .type = IBV_QPT_RC });
 	connect_pair(path);
 	expect_failure(small_request(v.opcode, 0), IBV_WC_REM_INV_REQ_ERR);
@@ -166,14 +166,14 @@ static void no_responder_resources(struct variant v)
 /* Short messages fit the link all the same. */
 static void beyond_link(struct variant v)
 {
-	struct path path = default_path();
+	struct ibv_qp_attr path = default_path();
 
-	path.mtu = IBV_MTU_4096;
+	path.path_mtu = IBV_MTU_4096;
 	create_pair((struct setup){ .type = IBV_QPT_RC });
 	connect_pair(path);
 	exchange(7, 0);
 
-	path.retry = 0;
+	path.retry_cnt = 0;
 	create_pair((struct setup){ .type = IBV_QPT_RC });
 	connect_pair(path);
 	expect_failure(request_for(IBV_WR_RDMA_WRITE, 1, contiguous(0, 4096), 0),
@@ -218,7 +218,7 @@ static void inline_send(struct variant v)
 
 static void rnr_exceeded(struct variant v)
 {
-	struct path path = default_path();
+	struct ibv_qp_attr path = default_path();
 
 	path.rnr_retry = v.kind;
 	create_pair((struct setup){ .type = IBV_QPT_RC });
@@ -243,10 +243,10 @@ static void rnr_recovers(struct variant v)
 
 static void retry_exceeded(struct variant v)
 {
-	struct path path = default_path();
+	struct ibv_qp_attr path = default_path();
 
 	path.timeout = 10;
-	path.retry = 2;
+	path.retry_cnt = 2;
 	create_pair((struct setup){ .type = IBV_QPT_RC });
 	connect_end(requester, path);
 	expect_failure(small_request(IBV_WR_RDMA_WRITE, 0), IBV_WC_RETRY_EXC_ERR);

@@ -6,7 +6,6 @@
 #include <arpa/inet.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
-#include <string.h>
 
 #include "cases.h"
 
@@ -137,7 +136,7 @@ static void inject(enum ibv_qp_type type, enum flaw flaw, uint64_t payload)
 		.flags = flaw == MIGREQ ? MIGRATED : flaw == BAD_VERSION,
 		.pkey = htons(pkey_for(flaw)),
 		.qpn = htonl(flaw == UNKNOWN_QP ? 0xabcdef : responder->qpn[0]),
-		.psn = htonl(default_path().psn),
+		.psn = htonl(default_path().rq_psn),
 		.rest = { htonl(QKEY + (flaw == OTHER_QKEY)), htonl(requester->qpn[0]) },
 	};
 	struct ether_header ethernet = { .ether_type = htons(ETHERTYPE_IP) };
@@ -162,7 +161,7 @@ static void inject(enum ibv_qp_type type, enum flaw flaw, uint64_t payload)
 static void one_frame(struct variant v)
 {
 	const struct vector *vector = &vectors[v.kind];
-	uint32_t header = vector->type == IBV_QPT_UD ? HEADER_SIZE : 0;
+	uint32_t header = vector->type == IBV_QPT_UD ? GRH_SIZE : 0;
 	uint64_t before = 0;
 
 	create_pair((struct setup){ .type = vector->type });

@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Checks every byte that an RDMA device moves, and every status that it reports. */
-#include <err.h>
 #include <fnmatch.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdarg.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "cases.h"
 
@@ -24,9 +21,7 @@ static const char usage[] =
 enum mode { FORWARD, REVERSE, PVRDMA };
 enum outcome { PASSED, FAILED, SKIPPED };
 
-jmp_buf failure_exit;
-char failure_text[400];
-
+static jmp_buf case_exit;
 static char **patterns;
 static int ran, failed;
 
@@ -48,7 +43,7 @@ static bool selected(const char *name)
 void skip(const char *reason)
 {
 	snprintf(failure_text, sizeof(failure_text), "%s", reason);
-	longjmp(failure_exit, SKIPPED);
+	longjmp(case_exit, SKIPPED);
 }
 
 void run_case(void (*body)(struct variant), struct variant v, const char *format, ...)
@@ -63,7 +58,7 @@ void run_case(void (*body)(struct variant), struct variant v, const char *format
 		return;
 
 	ran++;
-	switch (setjmp(failure_exit)) {
+	switch (setjmp(case_exit)) {
 	case PASSED:
 		body(v);
 		verify_memory();
@@ -125,7 +120,8 @@ static int run_all(int gid_index, int remote, enum mode mode)
 
 	setlinebuf(stdout);
 	puts("TAP version 13");
-	if (setjmp(failure_exit)) {
+	failure_exit = &case_exit;
+	if (setjmp(case_exit)) {
 		printf("Bail out! %s\n", failure_text);
 		return EXIT_FAILURE;
 	}

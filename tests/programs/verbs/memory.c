@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <string.h>
 #include <sys/mman.h>
 
-#include "failure.h"
 #include "memory.h"
 
 /* Word @index of the stream @seed, by the SplitMix64 generator. */
@@ -35,11 +33,8 @@ static void noise(uint8_t *out, uint64_t seed, size_t position, size_t length)
 
 void memory_create(struct memory *memory, size_t size, uint64_t seed)
 {
-	uint8_t *both = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	uint8_t *both = map_pages(2 * size);
 
-	if (both == MAP_FAILED)
-		fail("mmap: %m");
 	*memory = (struct memory){ .actual = both, .expected = both + size, .size = size };
 	noise(memory->actual, seed, 0, size);
 	memcpy(memory->expected, memory->actual, size);

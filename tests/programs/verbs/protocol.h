@@ -6,22 +6,15 @@
 #ifndef PROTOCOL_H
 #define PROTOCOL_H
 
-#include <infiniband/verbs.h>
 #include <net/ethernet.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-#define PORT		1
+#include "rdma.h"
+
 #define MAX_SPANS	4
 #define MAX_QPS		2
 #define QUEUE_DEPTH	16
 #define INLINE_SIZE	16
 #define PEEK_SIZE	40
-#define QKEY		0x11223344
-
-#define REMOTE_ACCESS	(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | \
-			 IBV_ACCESS_REMOTE_ATOMIC)
-#define FULL_ACCESS	(IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)
 
 /* A scatter list, as offsets into an end's memory. */
 struct layout {
@@ -63,21 +56,6 @@ struct registration {
 	int access;
 	bool other_pd;
 	uint64_t iova;		/* 0: the virtual address */
-};
-
-struct path {
-	union ibv_gid dgid;
-	uint8_t sgid_index;
-	uint32_t qpn;
-	uint32_t psn;
-	enum ibv_mtu mtu;
-	int access;
-	uint32_t flow_label;
-	uint8_t traffic_class;
-	uint8_t timeout;
-	uint8_t retry;
-	uint8_t rnr_retry;
-	bool no_responder_resources;
 };
 
 struct work {
@@ -162,7 +140,7 @@ struct request {
 		int value;
 		struct setup setup;
 		struct registration registration;
-		struct path path;
+		struct ibv_qp_attr path;
 		struct work work;
 		struct pattern pattern;
 		struct bytes bytes;
@@ -174,7 +152,7 @@ struct request {
 };
 
 struct reply {
-	char error[160];	/* empty on success */
+	char error[256];	/* empty on success */
 	bool found;		/* a completion or an event came in time */
 	union {
 		int value;

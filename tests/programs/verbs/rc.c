@@ -60,9 +60,9 @@ static void transfer(struct variant v)
 
 static void one_message(struct variant v)
 {
-	struct path path = default_path();
+	struct ibv_qp_attr path = default_path();
 
-	path.mtu = v.mtu ?: path.mtu;
+	path.path_mtu = v.mtu ?: path.path_mtu;
 	create_pair((struct setup){ .type = IBV_QPT_RC, .memory = v.length + SMALL_MEMORY });
 	connect_pair(path);
 	transfer(v);

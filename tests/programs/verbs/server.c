@@ -1,21 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One end: turns requests into libibverbs calls on the first device. */
-#include <errno.h>
-#include <poll.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
-
 #include "bypass.h"
-#include "failure.h"
 #include "memory.h"
 
 #define MAX_MRS		4
-#define RD_ATOMIC	4
-#define RNR_DELAY_1MS	13
 
-static struct ibv_context *context;
+static struct device *device;
 static int sgid_index;
 
 /* What one case owns. */
@@ -31,43 +21,18 @@ static struct objects {
 	struct ibv_mr *mr[MAX_MRS];
 } own;
 
-static void *created(void *object, const char *call)
-{
-	if (!object)
-		fail("%.40s: %m", call);
-	return object;
-}
-
-static void succeeded(int error, const char *call)
-{
-	if (error)
-		fail("%.40s: %s", call, strerror(error > 0 ? error : errno));
-}
-
-#define CREATE(call)	created(call, #call)
-#define MUST(call)	succeeded(call, #call)
-
 static void identify(struct identity *identity)
 {
 	struct ibv_gid_entry entry;
-	struct ibv_port_attr port;
 
-	if (!context) {
-		struct ibv_device **devices = CREATE(ibv_get_device_list(NULL));
-
-		if (!devices[0])
-			fail("there is no RDMA device");
-		context = CREATE(ibv_open_device(devices[0]));
-		ibv_free_device_list(devices);
-	}
-	MUST(ibv_query_port(context, PORT, &port));
-	MUST(ibv_query_gid_ex(context, PORT, sgid_index, &entry, 0));
+	device = device ?: open_device();
+	MUST(ibv_query_gid_ex(device->context, PORT, sgid_index, &entry, 0));
 	identity->gid = entry.gid;
 	identity->roce_v1 = entry.gid_type == IBV_GID_TYPE_ROCE_V1;
 	read_mac(identity->mac);
 	identity->gid_index = sgid_index;
-	identity->mtu = 128 << port.active_mtu;
-	identity->is_rxe = !strncmp(ibv_get_device_name(context->device), "rxe", 3);
+	identity->mtu = 128 << device->port.active_mtu;
+	identity->is_rxe = !strncmp(ibv_get_device_name(device->context->device), "rxe", 3);
 }
 
 static void teardown(void)
@@ -100,6 +65,7 @@ static void teardown(void)
 static void setup(const struct setup *setup, uint32_t *qpn)
 {
 	struct ibv_srq_init_attr srq = { .attr = { QUEUE_DEPTH, setup->sges } };
+	struct ibv_context *context = device->context;
 
 	teardown();
 	memory_create(&own.memory, setup->memory, setup->guard_seed);
@@ -112,7 +78,8 @@ static void setup(const struct setup *setup, uint32_t *qpn)
 	if (setup->srq)
 		own.srq = CREATE(ibv_create_srq(own.pd[0], &srq));
 	for (int i = 0; i < setup->qps; i++) {
-		struct ibv_qp_init_attr attr = {
+		struct ibv_qp_init_attr_ex attr = {
+			.pd = own.pd[0],
 			.qp_type = setup->type,
 			.send_cq = own.cq[SEND_QUEUE],
 			.recv_cq = own.cq[RECV_QUEUE],
@@ -126,7 +93,7 @@ static void setup(const struct setup *setup, uint32_t *qpn)
 			},
 		};
 
-		own.qp[i] = CREATE(ibv_create_qp(own.pd[0], &attr));
+		own.qp[i] = CREATE(try_create_qp(attr));
 		qpn[i] = own.qp[i]->qp_num;
 	}
 }
@@ -142,7 +109,7 @@ static struct region register_region(const struct registration *wanted)
 		if (++i == MAX_MRS)
 			fail("too many regions");
 	if (!own.pd[wanted->other_pd])
-		own.pd[wanted->other_pd] = CREATE(ibv_alloc_pd(context));
+		own.pd[wanted->other_pd] = CREATE(ibv_alloc_pd(device->context));
 	own.mr[i] = CREATE(ibv_reg_mr_iova2(own.pd[wanted->other_pd], start, wanted->span.length,
 					    iova, wanted->access));
 	return (struct region){
@@ -153,66 +120,13 @@ static struct region register_region(const struct registration *wanted)
 	};
 }
 
-static void advance(struct ibv_qp *qp, struct ibv_qp_attr *attr, enum ibv_qp_state state, int mask)
+static void connect_to(int index, struct ibv_qp_attr path)
 {
-	attr->qp_state = state;
-	MUST(ibv_modify_qp(qp, attr, IBV_QP_STATE | mask));
-}
-
-static void connect_qp(int index, const struct path *path)
-{
-	struct ibv_qp *qp = own.qp[index];
-	struct ibv_qp_attr attr = {
-		.port_num = PORT,
-		.qkey = QKEY,
-		.qp_access_flags = path->access,
-		.path_mtu = path->mtu,
-		.dest_qp_num = path->qpn,
-		.rq_psn = path->psn,
-		.sq_psn = path->psn,
-		.max_rd_atomic = RD_ATOMIC,
-		.max_dest_rd_atomic = path->no_responder_resources ? 0 : RD_ATOMIC,
-		.min_rnr_timer = RNR_DELAY_1MS,
-		.timeout = path->timeout,
-		.retry_cnt = path->retry,
-		.rnr_retry = path->rnr_retry,
-		.ah_attr = {
-			.is_global = 1,
-			.port_num = PORT,
-			.grh = {
-				.dgid = path->dgid,
-				.sgid_index = path->sgid_index,
-				.hop_limit = 64,
-				.flow_label = path->flow_label,
-				.traffic_class = path->traffic_class,
-			},
-		},
-	};
-	int init = IBV_QP_PKEY_INDEX | IBV_QP_PORT, rtr = 0, rts = IBV_QP_SQ_PSN;
-
-	if (qp->qp_type == IBV_QPT_UD) {
-		init |= IBV_QP_QKEY;
-		own.ah[index] = CREATE(ibv_create_ah(own.pd[0], &attr.ah_attr));
-		own.remote_qpn[index] = path->qpn;
-	} else {
-		init |= IBV_QP_ACCESS_FLAGS;
-		rtr |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-		       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-		rts |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-		       IBV_QP_MAX_QP_RD_ATOMIC;
+	if (own.qp[index]->qp_type == IBV_QPT_UD) {
+		own.ah[index] = CREATE(ibv_create_ah(own.pd[0], &path.ah_attr));
+		own.remote_qpn[index] = path.dest_qp_num;
 	}
-	advance(qp, &attr, IBV_QPS_INIT, init);
-	advance(qp, &attr, IBV_QPS_RTR, rtr);
-	advance(qp, &attr, IBV_QPS_RTS, rts);
-}
-
-static enum ibv_qp_state query_state(struct ibv_qp *qp)
-{
-	struct ibv_qp_init_attr init;
-	struct ibv_qp_attr attr;
-
-	MUST(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init));
-	return attr.qp_state;
+	MUST(try_start_qp(own.qp[index], path));
 }
 
 static int gather(const struct work *work, struct ibv_sge *sge)
@@ -229,7 +143,7 @@ static int gather(const struct work *work, struct ibv_sge *sge)
 static void post_send(int index, const struct work *work)
 {
 	struct ibv_sge sge[MAX_SPANS];
-	struct ibv_send_wr *bad, wr = {
+	struct ibv_send_wr wr = {
 		.wr_id = work->id,
 		.sg_list = sge,
 		.num_sge = gather(work, sge),
@@ -252,65 +166,36 @@ static void post_send(int index, const struct work *work)
 		wr.wr.rdma.remote_addr = work->remote_addr;
 		wr.wr.rdma.rkey = work->rkey;
 	}
-	MUST(ibv_post_send(own.qp[index], &wr, &bad));
+	submit_send(own.qp[index], &wr);
 }
 
 static void post_recv(int index, const struct work *work)
 {
 	struct ibv_sge sge[MAX_SPANS];
-	struct ibv_recv_wr *bad, wr = {
-		.wr_id = work->id,
-		.sg_list = sge,
-		.num_sge = gather(work, sge),
-	};
 
-	if (own.srq)
-		MUST(ibv_post_srq_recv(own.srq, &wr, &bad));
-	else
-		MUST(ibv_post_recv(own.qp[index], &wr, &bad));
-}
-
-static int64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	submit_recv(own.qp[index], work->id, sge, gather(work, sge));
 }
 
 static bool poll_one(struct ibv_cq *cq, int wait_ms, struct ibv_wc *wc)
 {
-	int64_t deadline = now_ms() + wait_ms;
+	int64_t deadline = now_us() + wait_ms * 1000LL;
 
 	for (;;) {
-		bool last = now_ms() >= deadline;
-		int count = ibv_poll_cq(cq, 1, wc);
+		bool last = now_us() >= deadline, found = poll_cq(cq, wc);
 
-		if (count < 0)
-			fail("ibv_poll_cq failed");
-		if (count || last)
-			return count;
+		if (found || last)
+			return found;
 		/* Soft-RoCE needs this CPU to make progress. */
 		usleep(1000);
 	}
 }
 
-static bool readable(int fd, int wait_ms)
-{
-	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, wait_ms) > 0;
-}
-
 static bool cq_event(int wait_ms, int *queue)
 {
-	struct ibv_cq *cq;
-	void *unused;
+	struct ibv_cq *cq = next_cq_event(own.channel, wait_ms);
 
-	if (!readable(own.channel->fd, wait_ms))
-		return false;
-	MUST(ibv_get_cq_event(own.channel, &cq, &unused));
-	ibv_ack_cq_events(cq, 1);
 	*queue = cq == own.cq[SEND_QUEUE] ? SEND_QUEUE : RECV_QUEUE;
-	return true;
+	return cq;
 }
 
 /* Passes over events of other types: devices differ in which ones they add. */
@@ -319,10 +204,8 @@ static bool async_event(int wait_ms, int index, enum ibv_event_type type)
 	struct ibv_async_event event;
 
 	do {
-		if (!readable(context->async_fd, wait_ms))
+		if (!next_async_event(device, wait_ms, &event))
 			return false;
-		MUST(ibv_get_async_event(context, &event));
-		ibv_ack_async_event(&event);
 	} while (event.event_type != type);
 
 	if (type == IBV_EVENT_SRQ_LIMIT_REACHED ? event.element.srq != own.srq :
@@ -381,13 +264,13 @@ static void handle(const struct request *request, struct reply *reply)
 		own.mr[request->value] = NULL;
 		break;
 	case OP_CONNECT:
-		connect_qp(request->qp, &request->path);
+		connect_to(request->qp, request->path);
 		break;
 	case OP_SET_STATE:
-		advance(own.qp[request->qp], &(struct ibv_qp_attr){}, request->value, 0);
+		MUST(try_set_state(own.qp[request->qp], request->value));
 		break;
 	case OP_GET_STATE:
-		reply->value = query_state(own.qp[request->qp]);
+		reply->value = state_of(own.qp[request->qp]);
 		break;
 	case OP_SRQ_LIMIT:
 		MUST(ibv_modify_srq(own.srq, &(struct ibv_srq_attr){ .srq_limit = request->value },
@@ -415,7 +298,7 @@ static void handle(const struct request *request, struct reply *reply)
 		inject_frame(&request->frame);
 		break;
 	case OP_COUNTER:
-		reply->count = read_counter(context, request->counter);
+		reply->count = read_counter(device->context, request->counter);
 		break;
 	case OP_TAMPER:
 		tamper_with_ah(own.ah[request->qp], request->tampering);
@@ -430,8 +313,11 @@ static void handle(const struct request *request, struct reply *reply)
 
 static void answer(const struct request *request, struct reply *reply)
 {
+	static jmp_buf request_exit;
+
 	memset(reply, 0, sizeof(*reply));
-	if (setjmp(failure_exit))
+	failure_exit = &request_exit;
+	if (setjmp(request_exit))
 		memcpy(reply->error, failure_text, sizeof(reply->error) - 1);
 	else
 		handle(request, reply);

@@ -2,7 +2,6 @@
 /* Datagrams, and the network header that comes before each. */
 #include <arpa/inet.h>
 #include <netinet/ip.h>
-#include <string.h>
 
 #include "cases.h"
 
@@ -35,14 +34,14 @@ static void check_ipv4_header(const uint8_t *bytes)
 static void check_header(const struct ibv_wc *wc)
 {
 	bool ipv4 = IN6_IS_ADDR_V4MAPPED((struct in6_addr *)responder->identity.gid.raw);
-	struct bytes header = accept_bytes(responder, (struct span){ HEADER_AT, HEADER_SIZE });
+	struct bytes header = accept_bytes(responder, (struct span){ HEADER_AT, GRH_SIZE });
 	struct ibv_grh grh;
 
 	/* UCX looks for the header's type here, where mlx5 puts it. */
 	if (!responder->identity.is_rxe)
 		check_equal("sl", wc->sl, responder->identity.roce_v1 ? 0 : 1 + ipv4);
 	if (!responder->identity.roce_v1 && ipv4) {
-		check_ipv4_header(header.data + HEADER_SIZE - sizeof(struct iphdr));
+		check_ipv4_header(header.data + GRH_SIZE - sizeof(struct iphdr));
 		return;
 	}
 	memcpy(&grh, header.data, sizeof(grh));
@@ -56,7 +55,7 @@ static void post_datagram_buffer(uint32_t length)
 	post_recv(responder, 1, (struct layout){
 		.count = length ? 3 : 1,
 		.span = {
-			{ HEADER_AT, HEADER_SIZE },
+			{ HEADER_AT, GRH_SIZE },
 			{ DATA_AT, (length + 1) / 2 },
 			{ DATA_AT + (length + 1) / 2, length / 2 },
 		},
@@ -76,7 +75,7 @@ static void send_datagram(struct variant v, uint64_t id, uint32_t qkey)
 static void expect_datagram(struct variant v, uint64_t id)
 {
 	struct work work = request_for(v.opcode, id, contiguous(0, 0), 0);
-	struct ibv_wc wc = expect_received(1, &work, HEADER_SIZE + v.length);
+	struct ibv_wc wc = expect_received(1, &work, GRH_SIZE + v.length);
 
 	check_equal("the GRH flag", wc.wc_flags & IBV_WC_GRH, IBV_WC_GRH);
 	check_equal("src_qp", wc.src_qp, requester->qpn[0]);
