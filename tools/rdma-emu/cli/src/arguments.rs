@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
-use rdma_emu_port::Uplink;
+use rdma_emu_port::{Port, Recording, Uplink};
 use rdma_emu_pvrdma::{Features, Options, Profile, abi};
 use rdma_emu_srd::wire::MAX_PAYLOAD;
 use rdma_emu_transport::Mtu;
@@ -39,6 +39,42 @@ pub(crate) enum Device {
     Pvrdma(PvrdmaArguments),
     /// Amazon's Elastic Fabric Adapter, which shares a NIC's link
     Efa(EfaArguments),
+    /// No device, and only the NIC's link, for a guest with Soft-RoCE
+    None(Link),
+}
+
+/// The port behind the guest's NIC.
+#[derive(Args)]
+#[command(display_name = "rdma-emu", next_line_help = true, after_help = MANUAL)]
+pub(crate) struct Link {
+    /// Unix socket to create for the NIC's "-netdev stream"
+    #[arg(long, value_name = "PATH")]
+    pub(crate) nic: Option<PathBuf>,
+
+    /// The network: listen:PATH or connect:PATH for a Unix socket, or tap:NAME. Without one the
+    /// device reaches only itself; repeatable
+    #[arg(long, value_name = "KIND:NAME")]
+    uplink: Vec<Uplink>,
+
+    /// Capture the frames to and from the uplinks
+    #[arg(long, value_name = "FILE")]
+    pcap: Option<PathBuf>,
+
+    /// Add the frames to the uplinks to a capture that several emulators share
+    #[arg(long, value_name = "FILE", conflicts_with = "pcap")]
+    pcap_sent: Option<PathBuf>,
+
+    /// Unix socket to create for changing faults and cutting the link while running
+    #[arg(long, value_name = "PATH")]
+    pub(crate) control: Option<PathBuf>,
+}
+
+impl Link {
+    pub(crate) fn open(&self) -> std::io::Result<Port> {
+        let both = self.pcap.as_deref().map(Recording::Both);
+        let recording = both.or(self.pcap_sent.as_deref().map(Recording::Sent));
+        Port::open(self.nic.as_deref(), &self.uplink, recording)
+    }
 }
 
 /// What every device takes.
@@ -53,26 +89,12 @@ pub(crate) struct Common {
     #[arg(long, value_parser = parse_unicast)]
     pub(crate) mac: Mac,
 
-    /// Unix socket to create for the NIC's "-netdev stream"
-    #[arg(long, value_name = "PATH")]
-    pub(crate) nic: Option<PathBuf>,
-
-    /// The network: listen:PATH or connect:PATH for a Unix socket, or tap:NAME. Without one the
-    /// device reaches only itself
-    #[arg(long, value_name = "KIND:NAME")]
-    pub(crate) uplink: Option<Uplink>,
-
-    /// Capture the frames to and from the uplink
-    #[arg(long, value_name = "FILE")]
-    pub(crate) pcap: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) link: Link,
 
     /// Inject a fault, as in "loss,chance=0.01"; repeatable
     #[arg(long, value_name = "RULE")]
     pub(crate) fault: Vec<String>,
-
-    /// Unix socket to create for changing faults while running
-    #[arg(long, value_name = "PATH")]
-    pub(crate) control: Option<PathBuf>,
 
     /// Log commands, WQEs, CQEs, and why anything was refused
     #[arg(long)]

@@ -7,6 +7,7 @@
 //! lets the device do without some.
 
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
@@ -14,15 +15,14 @@ use anyhow::{Context, Result};
 use rdma_emu_faults::Faults;
 use rdma_emu_faults::wire::{Impairment, LINK_DOWN};
 use rdma_emu_pci::{Server, Slot};
-use rdma_emu_port::{Port, Watch};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rdma_emu_port::Port;
 
 use crate::adapter::{Adapter, Wire};
 use crate::arguments::Common;
-use crate::control::Control;
+use crate::control::{Control, LinkState};
 use crate::patience::Patience;
 use crate::termination::Termination;
+use crate::waiting::wait;
 
 /// A turn that comes this long after the port was last read begins by reading it. No backlog of
 /// requests then starves the port, and no timer expires with its answer already there.
@@ -31,6 +31,7 @@ const RECEIVE_INTERVAL: Duration = Duration::from_millis(1);
 struct Machine<A> {
     slot: Slot<A>,
     port: Port,
+    link: Arc<LinkState>,
     faults: Faults,
     impairment: Impairment,
     patience: Patience,
@@ -40,14 +41,6 @@ struct Machine<A> {
     /// When the next turn is due at the latest.
     deadline: Option<Instant>,
     failure: Option<std::io::Error>,
-}
-
-/// Which files have something to say.
-struct Ready {
-    termination: bool,
-    qemu: bool,
-    control: bool,
-    port: bool,
 }
 
 impl<A: Adapter> Machine<A> {
@@ -63,6 +56,7 @@ impl<A: Adapter> Machine<A> {
             };
             let taken = function.receive(bus, &mut wire, now, frame);
             if taken {
+                self.link.count_packet();
                 self.patience.reward_frame(now);
             }
             taken
@@ -70,7 +64,8 @@ impl<A: Adapter> Machine<A> {
     }
 
     fn take_turn(&mut self, now: Instant) {
-        self.port.set_cut(self.faults.holds(&LINK_DOWN));
+        self.port
+            .set_cut(self.link.is_cut() || self.faults.holds(&LINK_DOWN));
         if now >= self.next_receive {
             self.receive(now);
         }
@@ -120,41 +115,6 @@ impl<A: Adapter> Machine<A> {
         Some(Duration::ZERO)
     }
 
-    fn wait(
-        &mut self,
-        termination: &Termination,
-        qemu: &Server,
-        control: Option<&Control>,
-    ) -> Result<Ready> {
-        let timeout = self.time_to_spare();
-        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        let requests = [
-            Some(termination.as_fd()),
-            Some(qemu.as_fd()),
-            control.map(Control::as_fd),
-        ];
-        let readable = |file| PollFd::from_borrowed_fd(file, PollFlags::IN);
-        let mut files = Vec::from_iter(requests.into_iter().flatten().map(readable));
-        let port = files.len();
-        for Watch { file, read, write } in self.port.watches() {
-            let mut flags = PollFlags::empty();
-            flags.set(PollFlags::IN, read);
-            flags.set(PollFlags::OUT, write);
-            files.push(PollFd::from_borrowed_fd(file, flags));
-        }
-        match poll(&mut files, timeout.as_ref()) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error).context("cannot wait for events"),
-        }
-        let any = |files: &[PollFd<'_>]| files.iter().any(|file| !file.revents().is_empty());
-        Ok(Ready {
-            termination: any(&files[..1]),
-            qemu: any(&files[1..2]),
-            control: any(&files[2..port]),
-            port: any(&files[port..]),
-        })
-    }
-
     fn work(
         &mut self,
         termination: &Termination,
@@ -166,17 +126,24 @@ impl<A: Adapter> Machine<A> {
             if let Some(error) = self.failure.take() {
                 return Err(error.into());
             }
-            let ready = self.wait(termination, &qemu, control.as_ref())?;
-            if ready.termination {
+            let timeout = self.time_to_spare();
+            let control = control.as_ref();
+            let sources = [
+                Some(termination.as_fd()),
+                Some(qemu.as_fd()),
+                control.map(AsFd::as_fd),
+            ];
+            let ([ending, requested, asked], port_is_ready) = wait(sources, &self.port, timeout)?;
+            if ending {
                 return Ok(());
             }
-            if ready.port {
+            if port_is_ready {
                 self.receive(Instant::now());
             }
-            if let Some(control) = control.as_ref().filter(|_| ready.control) {
+            if let Some(control) = control.filter(|_| asked) {
                 control.answer(|| self.obey(&mut |_| {}));
             }
-            if ready.qemu {
+            if requested {
                 let served = qemu.serve(|action| self.obey(action));
                 if !served.context("cannot serve QEMU")? {
                     self.take_turn(Instant::now());
@@ -199,12 +166,14 @@ pub(crate) fn run<A: Adapter>(
     common: &Common,
     termination: &Termination,
 ) -> Result<()> {
-    let listen = |path| Control::listen(path, faults.clone());
-    let control = common.control.as_deref().map(listen).transpose()?;
+    let link = Arc::<LinkState>::default();
+    let listen = |path| Control::listen(path, faults.clone(), link.clone());
+    let control = common.link.control.as_deref().map(listen).transpose()?;
     let (listener, _socket_file) = rdma_emu_port::listen(&common.socket)?;
     let mut machine = Machine {
         slot: Slot::new(device, faults.clone()),
         port,
+        link,
         impairment: Impairment::new(faults.clone()),
         faults,
         patience: Patience::new(available_parallelism().map_or(1, usize::from)),

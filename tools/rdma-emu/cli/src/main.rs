@@ -4,11 +4,13 @@
 
 mod adapter;
 mod arguments;
+mod bare;
 mod control;
 mod machine;
 mod patience;
 mod qemu;
 mod termination;
+mod waiting;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -18,7 +20,6 @@ use clap::Parser;
 use log::LevelFilter;
 use rdma_emu_efa::Efa;
 use rdma_emu_faults::{Faults, Kind};
-use rdma_emu_port::Port;
 use rdma_emu_pvrdma::Pvrdma;
 
 use adapter::Adapter;
@@ -62,11 +63,7 @@ fn emulate<A: Adapter>(
     }
     start_log(common.trace);
     let termination = Termination::catch().context("cannot catch signals")?;
-    let port = Port::open(
-        common.nic.as_deref(),
-        common.uplink.as_ref(),
-        common.pcap.as_deref(),
-    )?;
+    let port = common.link.open()?;
     machine::run(create(faults.clone())?, port, faults, common, &termination)?;
     Ok(termination.finish()?)
 }
@@ -82,6 +79,12 @@ fn run(device: Device) -> Result<()> {
         Device::Efa(device) => emulate(&device.common, &rdma_emu_efa::FAULT_KINDS, |faults| {
             Efa::new(device.options(), faults).context("cannot create the send queues' memory")
         }),
+        Device::None(link) => {
+            start_log(false);
+            let termination = Termination::catch().context("cannot catch signals")?;
+            bare::run(link.open()?, link.control.as_deref(), &termination)?;
+            Ok(termination.finish()?)
+        }
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) fn arguments(common: &Common) -> Result<String> {
         "-machine".to_owned(),
         "q35,memory-backend=ram".to_owned(),
     ];
-    let netdev = match &common.nic {
+    let netdev = match &common.link.nic {
         Some(path) => json!({
             "type": "stream",
             "id": "rdma-nic",

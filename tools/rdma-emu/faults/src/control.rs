@@ -11,7 +11,8 @@ use crate::{Faults, RuleError};
 
 const MAX_LINE: usize = 4096;
 
-fn obey(faults: &Faults, words: &[&str]) -> Result<String, String> {
+/// Carries out a request about rules, and returns the lines of its reply.
+pub fn obey(faults: &Faults, words: &[&str]) -> Result<String, String> {
     let done = |result: Result<(), RuleError>| match result {
         Ok(()) => Ok(String::new()),
         Err(error) => Err(error.to_string()),
@@ -21,16 +22,15 @@ fn obey(faults: &Faults, words: &[&str]) -> Result<String, String> {
         ["add", rules @ ..] if !rules.is_empty() => done(faults.add(rules)),
         ["clear", names @ ..] => done(faults.clear(names)),
         ["show"] => Ok(faults.counts().into_iter().map(line).collect()),
-        _ => Err("expected add RULE..., clear [FAULT...] or show".into()),
+        _ => Err("expected add RULE..., clear [FAULT...], show, cut, mend or received".into()),
     }
 }
 
-/// Serves requests until `input` ends. `apply` runs before each reply, so that the device can act.
+/// Serves requests until `input` ends. `answer` gets the words of each.
 pub fn serve(
-    faults: &Faults,
     mut input: impl BufRead,
     mut output: impl Write,
-    mut apply: impl FnMut(),
+    mut answer: impl FnMut(&[&str]) -> Result<String, String>,
 ) -> io::Result<()> {
     loop {
         let mut line = Vec::new();
@@ -47,9 +47,7 @@ pub fn serve(
         } else if words.is_empty() || text.starts_with('#') {
             text.trim_start().to_owned()
         } else {
-            let outcome = obey(faults, &words);
-            apply();
-            outcome.map_or_else(|why| format!("error: {why}\n"), |lines| lines + "ok\n")
+            answer(&words).map_or_else(|why| format!("error: {why}\n"), |lines| lines + "ok\n")
         };
         output.write_all(reply.as_bytes())?;
     }

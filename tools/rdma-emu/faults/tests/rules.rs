@@ -114,8 +114,12 @@ fn requests_get_one_reply_each() {
         "\n# 7\nadd blip loss\nshow\n{long}\nadd\nclear blob\nclear blip\nshow\nclear\nshow\nadd lie"
     );
     let mut output = Vec::new();
-    let apply = || drop(faults.fire_on(&BLIP, "a"));
-    control::serve(&faults, input.as_bytes(), &mut output, apply).unwrap();
+    let answer = |words: &[&str]| {
+        let reply = control::obey(&faults, words);
+        faults.fire_on(&BLIP, "a");
+        reply
+    };
+    control::serve(input.as_bytes(), &mut output, answer).unwrap();
     let output = String::from_utf8(output).unwrap();
     let starts = output.lines().map(|line| &line[..line.len().min(6)]);
     assert_eq!(

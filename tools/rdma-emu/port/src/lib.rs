@@ -3,18 +3,19 @@
 //! An Ethernet port on the wire behind a guest's NIC.
 //!
 //! ```text
-//! guest's NIC <---> port <---> uplink: another port, a QEMU or a TAP
+//! guest's NIC <---> port <---> uplinks: other ports, QEMUs or TAPs
 //!                    ^
 //!                    v
 //!               RDMA device
 //! ```
 //!
-//! What the NIC and the device send goes to the uplink. What comes from the uplink is offered to
+//! What the NIC and the device send goes to the uplinks. What comes from an uplink is offered to
 //! the device first, and otherwise goes to the NIC. No call ever blocks on a peer.
 
 mod capture;
 mod endpoint;
 mod listener;
+mod mesh;
 mod stream;
 mod tap;
 
@@ -25,8 +26,10 @@ use std::str::FromStr;
 use std::time::Instant;
 
 use capture::Capture;
+pub use capture::Recording;
 use endpoint::Endpoint;
 pub use listener::{SocketFile, listen};
+use mesh::Mesh;
 
 /// Where the port's far side is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,7 +65,7 @@ pub struct Watch<'a> {
 /// The port. Each of its parts is optional: frames for an absent one are dropped.
 pub struct Port {
     nic: Endpoint,
-    uplink: Endpoint,
+    mesh: Mesh,
     capture: Option<Capture>,
     cut: bool,
 }
@@ -73,20 +76,20 @@ fn context(action: String) -> impl FnOnce(io::Error) -> io::Error {
 }
 
 impl Port {
-    /// Opens a port that accepts QEMU's NIC on the socket `nic`, and records the uplink's frames
-    /// in the pcap file `capture`.
+    /// Opens a port that accepts QEMU's NIC on the socket `nic`.
     pub fn open(
         nic: Option<&Path>,
-        uplink: Option<&Uplink>,
-        capture: Option<&Path>,
+        uplinks: &[Uplink],
+        capture: Option<Recording<'_>>,
     ) -> io::Result<Self> {
-        let uplink = Endpoint::open("uplink", uplink)?;
+        let uplinks = uplinks.iter().map(|it| Endpoint::open("uplink", Some(it)));
+        let mesh = Mesh::new(uplinks.collect::<Result<_, _>>()?);
         let nic = Endpoint::open("NIC", nic.map(|path| Uplink::Listen(path.into())).as_ref())?;
         // Last, so that a mistake in the other options does not cost an earlier capture.
-        let capture = capture.map(Capture::create).transpose()?;
+        let capture = capture.map(Capture::open).transpose()?;
         Ok(Self {
             nic,
-            uplink,
+            mesh,
             capture,
             cut: false,
         })
@@ -105,13 +108,13 @@ impl Port {
         if let Some(capture) = &mut self.capture {
             capture.record(frame);
         }
-        self.uplink.send(frame)
+        self.mesh.send(frame)
     }
 
     /// Tells whether senders should wait for the uplink. A peer that has stopped reading does not
     /// hold them for long: soon they may go on, and what does not fit is dropped.
     pub fn is_congested(&self) -> bool {
-        self.uplink.is_congested()
+        self.mesh.is_congested()
     }
 
     /// Connects what can be connected, and takes in a bounded number of frames.
@@ -119,25 +122,31 @@ impl Port {
     /// `offer` sees each frame from the uplink, and returns whether the device takes it.
     pub fn receive(&mut self, now: Instant, mut offer: impl FnMut(&mut Self, &[u8]) -> bool) {
         self.nic.connect(now);
-        self.uplink.connect(now);
-        if !self.uplink.is_congested() {
+        for uplink in &mut self.mesh.uplinks {
+            uplink.connect(now);
+        }
+        if !self.mesh.is_congested() {
             let batch = self.nic.read();
             for frame in batch.frames() {
                 self.send(frame);
             }
             self.nic.recycle(batch);
         }
-        if !self.nic.is_congested() {
-            let (batch, cut) = (self.uplink.read(), self.cut);
+        if self.nic.is_congested() {
+            return;
+        }
+        for uplink in 0..self.mesh.uplinks.len() {
+            let (batch, cut) = (self.mesh.uplinks[uplink].read(), self.cut);
             for frame in batch.frames().filter(|_| !cut) {
-                if let Some(capture) = &mut self.capture {
+                self.mesh.learn(frame, uplink);
+                if let Some(capture) = self.capture.as_mut().filter(|it| it.takes_received) {
                     capture.record(frame);
                 }
                 if !offer(self, frame) {
                     self.nic.send(frame);
                 }
             }
-            self.uplink.recycle(batch);
+            self.mesh.uplinks[uplink].recycle(batch);
         }
     }
 
@@ -146,23 +155,24 @@ impl Port {
         // First, so that whatever a peer has seen is in the file.
         let captured = self.capture.as_mut().map_or(Ok(()), Capture::flush);
         self.nic.flush(now);
-        self.uplink.flush(now);
+        for uplink in &mut self.mesh.uplinks {
+            uplink.flush(now);
+        }
         captured
     }
 
     /// Returns the files whose readiness calls for [`Self::receive`] and [`Self::flush`].
     pub fn watches(&self) -> impl Iterator<Item = Watch<'_>> {
-        let nic = self.nic.watch(!self.uplink.is_congested());
-        nic.into_iter()
-            .chain(self.uplink.watch(!self.nic.is_congested()))
+        let nic = self.nic.watch(!self.mesh.is_congested());
+        let uplinks = self.mesh.uplinks.iter();
+        uplinks
+            .filter_map(|uplink| uplink.watch(!self.nic.is_congested()))
+            .chain(nic)
     }
 
     /// Returns when those two must be called even if no file is ready.
     pub fn deadline(&self) -> Option<Instant> {
-        self.nic
-            .deadline()
-            .into_iter()
-            .chain(self.uplink.deadline())
-            .min()
+        let endpoints = self.mesh.uplinks.iter().chain([&self.nic]);
+        endpoints.filter_map(Endpoint::deadline).min()
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use pcap_file::pcap::PcapReader;
-use rdma_emu_port::{Port, Uplink};
+use rdma_emu_port::{Port, Recording, Uplink};
 use tempfile::TempDir;
 
 struct Rig {
@@ -23,7 +23,8 @@ impl Rig {
     fn new(uplink: fn(std::path::PathBuf) -> Uplink) -> Self {
         let directory = TempDir::new().unwrap();
         let [nic, link, capture] = ["nic", "link", "pcap"].map(|name| directory.path().join(name));
-        let port = Port::open(Some(&nic), Some(&uplink(link)), Some(&capture)).unwrap();
+        let port =
+            Port::open(Some(&nic), &[uplink(link)], Some(Recording::Both(&capture))).unwrap();
         Self {
             port,
             now: Instant::now(),
@@ -63,6 +64,15 @@ fn arrived(mut stream: &UnixStream) -> Vec<u8> {
     bytes
 }
 
+fn captured(pcap: &Path) -> Vec<String> {
+    let mut reader = PcapReader::new(std::fs::File::open(pcap).unwrap()).unwrap();
+    let mut frames = Vec::new();
+    while let Some(packet) = reader.next_packet() {
+        frames.push(String::from_utf8(packet.unwrap().data().to_vec()).unwrap());
+    }
+    frames
+}
+
 #[test]
 fn frames_find_their_way_and_the_uplinks_are_captured() {
     let mut rig = Rig::new(Uplink::Listen);
@@ -78,12 +88,48 @@ fn frames_find_their_way_and_the_uplinks_are_captured() {
     assert_eq!(arrived(&nic), framed(&[b"arp", b""]));
     assert_eq!(rig.taken, [b"response"]);
 
-    let file = std::fs::File::open(rig.directory.path().join("pcap")).unwrap();
-    let (mut reader, mut captured) = (PcapReader::new(file).unwrap(), Vec::new());
-    while let Some(packet) = reader.next_packet() {
-        captured.push(String::from_utf8(packet.unwrap().data().to_vec()).unwrap());
+    let frames = captured(&rig.directory.path().join("pcap"));
+    assert_eq!(frames, ["request", "raw", "arp", "", "response"]);
+}
+
+#[test]
+fn three_ports_are_one_ethernet_and_share_a_capture() {
+    let directory = TempDir::new().unwrap();
+    let [ab, ac, bc, pcap] = ["ab", "ac", "bc", "pcap"].map(|name| directory.path().join(name));
+    let mut ports = [
+        [Uplink::Listen(ab.clone()), Uplink::Listen(ac.clone())],
+        [Uplink::Connect(ab), Uplink::Listen(bc.clone())],
+        [Uplink::Connect(ac), Uplink::Connect(bc)],
+    ]
+    .map(|uplinks| Port::open(None, &uplinks, Some(Recording::Sent(&pcap))).unwrap());
+    let hearers = |ports: &mut [Port; 3]| {
+        let mut heard = Vec::new();
+        for index in [0, 1, 2].repeat(3) {
+            ports[index].receive(Instant::now(), |_, _| {
+                heard.push(index);
+                true
+            });
+            ports[index].flush(Instant::now()).unwrap();
+        }
+        heard.sort();
+        heard
+    };
+    assert_eq!(hearers(&mut ports), []);
+
+    // A frame begins with its destination and its source. That of a group has an odd first byte.
+    let traffic: [(usize, &str, &[usize]); 6] = [
+        (0, "dddddd222222 unknown", &[1, 2]),
+        (2, "222222dddddd answer", &[0]),
+        (0, "dddddd222222 known", &[2]),
+        (1, "222222dddddd moved", &[0]),
+        (1, "dddddd111111 from a group", &[0, 2]),
+        (2, "111111dddddd to that group", &[0, 1]),
+    ];
+    for (sender, frame, expected) in traffic {
+        assert!(ports[sender].send(frame.as_bytes()));
+        assert_eq!(hearers(&mut ports), expected, "{frame}");
     }
-    assert_eq!(captured, ["request", "raw", "arp", "", "response"]);
+    assert_eq!(captured(&pcap), traffic.map(|(_, frame, _)| frame));
 }
 
 #[test]
@@ -163,7 +209,7 @@ fn sockets_replace_no_file_and_are_removed() {
         port, directory, ..
     } = Rig::new(Uplink::Listen);
     let capture = directory.path().join("pcap");
-    let error = Port::open(Some(&capture), None, None)
+    let error = Port::open(Some(&capture), &[], None)
         .err()
         .unwrap()
         .to_string();
@@ -179,7 +225,7 @@ fn sockets_replace_no_file_and_are_removed() {
 
 #[test]
 fn a_full_disk_is_an_error_with_its_cause() {
-    let error = Port::open(None, None, Some(Path::new("/dev/full")))
+    let error = Port::open(None, &[], Some(Recording::Both(Path::new("/dev/full"))))
         .err()
         .unwrap()
         .to_string();

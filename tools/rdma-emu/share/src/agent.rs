@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The serial port to the guest's agent, whose side is `rdma_vm/guest/locks.py`.
+//! The serial port to the guest's agent, whose side is `agent/src/locks.rs`.
 //!
 //! A question is the line `NUMBER WORD THREAD`, and its answer `NUMBER 0` or `NUMBER 1`.
 
