@@ -7,11 +7,12 @@ PREFIX ?= /usr/local
 export KDIR PREFIX DESTDIR PACKAGES SUITE CASE
 
 launch := tools/rdma-vm/launch
-suites := tests/run $${SUITE:+"$$SUITE"} -k="$$CASE"
+pytest := scripts/pytest --quiet --suite="$$SUITE" --case="$$CASE"
+side_by_side := --numprocesses=logical --dist=loadgroup -rfEs
 kbuild := M="$$(pwd -P)" MO="$$(pwd -P)/build/modules"
 
-.PHONY: help run test soak distcheck bench lint fmt docs rust-analyzer
-.PHONY: install uninstall dist bundle deb modules modules_install clean
+.PHONY: help run check test soak distcheck bench lint fmt docs rust-analyzer
+.PHONY: install uninstall dist wheel bundle deb modules modules_install clean
 
 help:
 	@sed -n 's/^## \{0,1\}//p' Makefile
@@ -21,23 +22,27 @@ help:
 run:
 	@scripts/rdma-vm --driver none --share . --timeout 300 -- tools/rdma-vm/demo </dev/null
 
-##   test             Run the linters and the tests; SUITE=rust CASE=rc/send picks some
+##   check            Run the linters and the quick tests; takes SUITE and CASE
+check:
+	@$(pytest) --tier=check $(side_by_side)
+
+##   test             Run the linters and all tests; SUITE=rust CASE=rc/send picks some
 test:
 	@[ -n "$$SUITE" ] || scripts/setup
-	@$(suites)
+	@$(pytest) --tier=test $(side_by_side)
 
 ##   soak             Run the long tests, and those with time limits; takes SUITE and CASE
 soak:
 	@[ -n "$$SUITE" ] || scripts/setup
-	@$(suites) --soak
+	@$(pytest) --tier=soak -rfEsP
 
 ##   distcheck        Test installing, the bundle, DKMS and grafting; takes SUITE and CASE
 distcheck:
-	@$(suites) --dist
+	@$(pytest) --tier=dist $(side_by_side)
 
 ##   bench            Measure the drivers and devices beside their peers
 bench:
-	@tools/testing/bench
+	@tests/bench
 
 ##
 ## Developing
@@ -74,6 +79,10 @@ uninstall:
 ##   dist             Archive the source of the last commit in build/
 dist:
 	@$(launch) dev.dist
+
+##   wheel            Build the Python package rdma_vm, with its pytest plugin, in build/
+wheel:
+	@$(launch) dev.wheel
 
 ##   bundle           Archive rdma-vm with all it needs in build/; PACKAGES='A B' adds those
 bundle:

@@ -1,29 +1,35 @@
 # SPDX-License-Identifier: GPL-2.0
-"""--package, with Open MPI between two guests."""
+"""Open MPI on several guests, by the command in the manual."""
 
 import re
+import textwrap
 
 import pytest
-from support import RDMA_VM, call
+from support import call
 
 from rdma_vm.provision.checkout import TOP
+
+NO_RDMA = "no RoCE or EFA packet passed"
+
+
+def run_job(*replacements):
+    manual = (TOP / "Documentation/clusters.rst").read_text()
+    line = textwrap.dedent(re.search(r"(?m)^    rdma-vm .*openmpi.*\n(.+\n)+", manual)[0])
+    for old, new in (("rdma-vm", "scripts/rdma-vm --timeout 600"), *replacements):
+        assert old in line
+        line = line.replace(old, new)
+    done = call("sh", "-c", line, cwd=TOP)
+    assert done.returncode == 0, done.err
+    return sorted(re.findall(r"rank (\d) on (\w+): 0 wrong words", done.out)), done.err
 
 
 @pytest.mark.parametrize(("device", "provider"), [("pvrdma", "verbs"), ("efa", "efa")])
 def test_job_runs_over_rdma(device, provider):
-    options = [f"--package={name}" for name in ("dropbear-bin", "libopenmpi-dev", "openmpi-bin")]
-    options += [f"--device={device}", f"--peer={device}", "--share=.", "--timeout=600"]
-    options += ["--peer-run=samples/mpi/run peer"]
-    script = f"samples/mpi/run {provider} && rdma statistic show"
-    done = call(RDMA_VM, *options, "--", "sh", "-c", script, cwd=TOP)
-    assert done.returncode == 0, done.err
-    for rank in (0, 1):
-        assert f"rank {rank} on guest{rank + 1}: 0 wrong words" in done.out
-    assert int(re.search(r"\btx_bytes (\d+)", done.out)[1]) > 1 << 20
+    ranks, said = run_job(("--guests", f"--device {device} --guests"), ("verbs", provider))
+    assert ranks == [(str(rank), f"guest{rank + 1}") for rank in range(4)]
+    assert NO_RDMA not in said
 
 
-def test_unknown_package_is_named():
-    done = call(RDMA_VM, "--package", "no-such-package", "--", "true")
-    assert done.returncode == 125
-    assert "no-such-package" in done.err
-    assert "must be in the main component" in done.err
+def test_job_over_tcp_is_told_so():
+    ranks, said = run_job(("--guests 4", "--guests 2"), ("pml cm", "pml ob1 --mca btl tcp,self"))
+    assert (len(ranks), NO_RDMA in said) == (2, True)

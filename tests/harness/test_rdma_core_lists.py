@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from run_listed import read_list
-from runner.guest import unpack_rdma_core
+from suite.programs import unpack_rdma_core
 
 LISTS = Path(__file__).parents[1] / "rdma-core"
 # For each device: the lists of cases that must pass, that of the others, and foreign vendors.

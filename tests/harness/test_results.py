@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The runner must never take a broken run for a good one."""
+"""A broken run must never be taken for a good one."""
 
 import io
 import sys
 
 import pytest
-from runner import results
-from runner.suite import Ended
+from suite import results
+from suite.results import Ended
 
 sys.path.append("/linux/tools/testing/kunit")
 import kunit_parser

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import http.server
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -174,6 +175,15 @@ def test_ordinary_user_can_add_a_package_whose_script_wants_root():
 def test_package_that_would_displace_one_of_ours_is_refused():
     done = call(RDMA_VM, "--device=rxe", "--package=busybox", "--", "true")
     assert (done.returncode, "must not conflict" in done.err) == (125, True), done.err
+
+
+def test_misspelt_package_is_refused_before_any_work(tmp_path):
+    (tmp_path / root.base().parent.name).symlink_to(root.base().parent)
+    done = call(RDMA_VM, "--package=cmaek", "--", "true", env={"RDMA_VM_CACHE": tmp_path})
+    assert done.returncode == 125
+    assert re.search(r"no package 'cmaek'\. Did you mean .*\bcmake\b", done.err)
+    assert "must be in the main component" in done.err
+    assert len(list(tmp_path.glob("root-*"))) == 1
 
 
 def test_package_arrives_in_the_guest():

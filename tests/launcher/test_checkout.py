@@ -8,7 +8,8 @@ import tarfile
 import pytest
 from support import call, named_log
 
-from rdma_vm.provision.checkout import TOP
+from rdma_vm.provision import programs
+from rdma_vm.provision.checkout import TOP, installed_build
 
 MODULE = """\
 // SPDX-License-Identifier: GPL-2.0
@@ -43,7 +44,11 @@ def checkout(tmp_path):
     (top / "drivers").mkdir()
     (top / "drivers/sample.rs").write_text(MODULE)
     (top / "Kbuild").write_text("obj-m := drivers/sample.o\n")
-    return top
+    # With these it counts as installed, and does not build them again.
+    for name in programs.NAMES:
+        (top / name).symlink_to(programs.ensure() / name)
+    yield top
+    shutil.rmtree(installed_build(top), ignore_errors=True)
 
 
 def test_edit_is_built_and_a_broken_one_is_never_booted(checkout):
@@ -53,7 +58,7 @@ def test_edit_is_built_and_a_broken_one_is_never_booted(checkout):
 
     for edition in ("first edition", "second edition"):
         assert build(MODULE.replace("first edition", edition)).returncode == 0
-        with tarfile.open(checkout / "build/modules-debian/modules.tar") as packed:
+        with tarfile.open(installed_build(checkout) / "modules-debian/modules.tar") as packed:
             assert edition.encode() in packed.extractfile("updates/sample.ko").read()
 
     broken = build(MODULE + "nonsense")

@@ -12,7 +12,17 @@ import subprocess
 import termios
 
 import pytest
-from support import PATIENCE, RDMA_VM, RXE, call, children, is_running, named_log, wait_until
+from support import (
+    INTERRUPTIBLE,
+    PATIENCE,
+    RDMA_VM,
+    RXE,
+    call,
+    children,
+    is_running,
+    named_log,
+    wait_until,
+)
 
 from rdma_vm.provision.checkout import TOP
 from rdma_vm.vm import workspace
@@ -201,6 +211,14 @@ def test_guest_that_stops_early_gives_125():
     assert "the guest stopped early" in done.err
 
 
+def test_agent_that_makes_no_sense_ends_the_run():
+    steal = """import ctypes, os
+port = next(int(fd.name) for fd in os.scandir("/proc/1/fd") if "vport" in os.readlink(fd))
+os.write(ctypes.CDLL(None).syscall(438, os.pidfd_open(1), port, 0), b"x" * 99)  # pidfd_getfd"""
+    done = call(*RXE, "--", "python3", "-c", steal)
+    assert (done.returncode, "its agent made no sense" in done.err) == (125, True), done.err
+
+
 def test_emulator_explains_an_option_that_it_refuses():
     done = call(RDMA_VM, "--driver", "c", "--emu", "--no-such-option", "--", "true")
     assert done.returncode == 125
@@ -239,7 +257,7 @@ def test_driver_none_leaves_the_device_to_the_command():
 @contextlib.contextmanager
 def running(script="echo up; sleep 10000", driver="c"):
     """Yields rdma-vm once `script` has said "up", and its children."""
-    argv = [RDMA_VM, "--driver", driver, "--share", TOP, "--", "sh", "-c", script]
+    argv = [*INTERRUPTIBLE, RDMA_VM, "--driver", driver, "--share", TOP, "--", "sh", "-c", script]
     with subprocess.Popen(
         argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as vm:
@@ -252,7 +270,9 @@ def running(script="echo up; sleep 10000", driver="c"):
             vm.kill()
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=lambda n: n.name)
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda n: n.name
+)
 def test_signal_leaves_no_process(number):
     with running() as (vm, started):
         vm.send_signal(number)

@@ -4,8 +4,8 @@
 import pytest
 from support import RDMA_VM, RXE, call
 
-from rdma_vm.options import parse
-from rdma_vm.provision import root, source
+from rdma_vm.arguments import parse
+from rdma_vm.provision import kernels, root, source
 
 FRAGMENT = """\
 # A comment
@@ -35,9 +35,9 @@ def test_what_takes_a_build_makes_release_the_default(tmp_path, monkeypatch):
     monkeypatch.delenv("RDMA_VM_LINUX", raising=False)
     (tmp_path / "fragment").write_text(FRAGMENT)
     for option in ("--gdb", f"--linux={tmp_path}", f"--kernel-config={tmp_path}/fragment"):
-        assert parse([option]).kernel_name == "release"
+        assert kernels.chosen(parse([option])) == "release"
     monkeypatch.setenv("RDMA_VM_LINUX", str(tmp_path))
-    assert parse([]).kernel_name == "release"
+    assert kernels.chosen(parse([])) == "release"
 
 
 @pytest.mark.parametrize("word", ["kunit.enable=1", "quiet kunit.enable=Y", "kunit.enable"])

@@ -12,7 +12,7 @@ import pytest
 from support import call, make
 
 from rdma_vm import VERSION
-from rdma_vm.provision import checkout, source
+from rdma_vm.provision import programs, source
 from rdma_vm.provision.checkout import BUILD, TOP
 
 
@@ -23,17 +23,17 @@ def test_help_is_the_default_and_names_every_target():
 
 def test_single_case_can_be_run(tmp_path):
     shutil.copy(TOP / "Makefile", tmp_path)
-    (runner := tmp_path / "tests/run").parent.mkdir(parents=True)
+    (runner := tmp_path / "scripts/pytest").parent.mkdir(parents=True)
     runner.write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     runner.chmod(0o755)
     done = make("test", "SUITE=wire-*", "CASE=it's; `id`", cwd=tmp_path)
-    assert done.out.splitlines() == ["wire-*", "-k=it's; `id`"]
+    assert {"--suite=wire-*", "--case=it's; `id`"} < set(done.out.splitlines())
 
 
 def test_docs_have_the_manual_the_reference_and_every_option():
     assert "writing-a-driver.html" in Path(make("docs").out.strip()).read_text()
     assert "Provider" in (BUILD / "docs/api/rdma/device/index.html").read_text()
-    emulator = checkout.emulator()
+    emulator = programs.ensure() / programs.EMULATOR
     helps = {
         "rdma-vm": call(TOP / "scripts/rdma-vm", "--help").out,
         "rdma-emu": "".join(call(emulator, device, "--help").out for device in ("pvrdma", "efa")),

@@ -3,7 +3,7 @@
 
 import pytest
 
-from rdma_vm.options import parse
+from rdma_vm.arguments import parse
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,11 @@ from rdma_vm.options import parse
         (["--peer", "rxe", "--peer-wait", "0"], "needs --peer-run"),
         (["--peer-wait", "-1"], "not a number of seconds from 0"),
         (["--peer", "rxe", "--tap", "lo"], "exclude each other"),
+        (["--guests", "17"], "not a number from 1 to 16"),
+        (["--guests", "2", "--tap", "lo"], "exclude each other"),
+        (["--root", "/no/such/place"], "does not exist"),
+        (["--root", "/", "--package", "jq"], "not to that of --root"),
+        (["--logs", "/etc/passwd"], "not a directory"),
         (["--node", "2"], "needs --tap"),
         (["--kernel", "debian", "--linux", "/"], "need a kernel that is built here"),
         (["--kernel", "debian", "--gdb"], "need a kernel that is built here"),
@@ -72,12 +77,21 @@ def test_second_value_is_refused(option, capsys):
 def test_values_may_look_like_options():
     options = parse(["--emu", "--mtu 1024", "--emu", "--trace", "--", "--cpus", "--", "2"])
     assert options.emu == ["--mtu", "1024", "--trace"]
-    assert (options.trace, options.cpus, options.command) == (False, 1, ["--cpus", "--", "2"])
+    assert (options.trace, options.cpus, options.command) == (False, None, ["--cpus", "--", "2"])
 
 
 @pytest.mark.parametrize(("size", "mebibytes"), [("256", 256), ("512m", 512), ("1GiB", 1024)])
 def test_sizes(size, mebibytes):
     assert parse(["--memory", size]).memory == mebibytes
+
+
+@pytest.mark.parametrize(
+    ("cores", "argv", "cpus"),
+    [(1, [], 2), (3, [], 3), (64, [], 4), (12, ["--guests=4"], 3), (64, ["--cpus=1"], 1)],
+)
+def test_cpus_follow_the_hosts(monkeypatch, cores, argv, cpus):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores))
+    assert parse(argv).cpus_each == cpus
 
 
 def test_shares_are_unique_with_parents_first(tmp_path):

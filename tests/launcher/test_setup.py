@@ -4,11 +4,14 @@
 import os
 import shutil
 import signal
+import subprocess
 import tarfile
+import tempfile
 import tomllib
+from pathlib import Path
 
 import pytest
-from support import call, is_running, wait_until
+from support import INTERRUPTIBLE, call, is_running, wait_until
 
 from rdma_vm import process
 from rdma_vm.errors import SetupError
@@ -77,6 +80,27 @@ def test_interrupted_work_is_resumed_and_finished_work_is_kept(tmp_path):
     for version in ("one", "one", "two", "two"):
         cache.refresh(tmp_path, fill, version)
     assert seen == [False, True, True]
+
+
+def test_ctrl_c_leaves_no_process_and_no_half_made_layer():
+    base = root.base().parent
+    # Hard links need the cache on the disk of the root.
+    with tempfile.TemporaryDirectory(dir=base.parent) as name:
+        (Path(name) / base.name).symlink_to(base)
+
+        def half_made():
+            return [tree for tree in Path(name).glob("root-*/tree") if base.name not in tree.parts]
+
+        env = {**os.environ, "RDMA_VM_CACHE": name}
+        with subprocess.Popen(
+            [*INTERRUPTIBLE, SETUP, "root"], env=env, start_new_session=True
+        ) as setup:
+            wait_until(lambda: len(half_made()) == 2)
+            os.killpg(setup.pid, signal.SIGINT)
+        assert (setup.returncode, half_made()) == (-signal.SIGINT, [])
+        wait_until(
+            lambda: call("sh", "-c", 'grep -qs "$0" /proc/*/cmdline', f"{name}/[r]").returncode
+        )
 
 
 def test_jobs_run_side_by_side(tmp_path):

@@ -12,9 +12,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, RXE, call, wait_until
+from support import PATIENCE, RXE, wait_until
 
-from rdma_vm.provision.checkout import TOP
+from rdma_vm import Cluster
 
 ADDRESSES = {"guest": "192.0.2.1", "peer": "192.0.2.2"}
 MACHINES = ("host", *ADDRESSES)
@@ -303,18 +303,17 @@ def test_links_lead_to_the_guests_own_files(on, file, tmp_path):
 def test_reboot_frees_locks_and_keeps_the_shares(tmp_path):
     (tmp_path / "outer/inner").mkdir(parents=True)
     (tmp_path / "other").mkdir()
-    script = """
-        exec 5>>inner/lock
-        flock -n 5
-        echo booted >>../other/boots
-        [ "$(wc -l <../other/boots)" = 1 ] || exit 0
-        flock inner/lock true &
-        until grep -q '^73 ' /proc/$!/syscall; do sleep 0.1; done
-        echo host: expect-reboot >&2; read -r _
-        echo b >/proc/sysrq-trigger
-    """
-    options = ("--share=.", "--share=inner", "--share=../other", "--iommu", "--driver=c")
-    argv = (TOP / "tests/rig", *options, "--timeout=600", "--", "sh", "-ec", script)
-    done = call(*argv, cwd=tmp_path / "outer")
-    assert done.returncode == 0, done.err
+    shares = [tmp_path / name for name in ("outer", "outer/inner", "other")]
+    with Cluster(share=shares, iommu=True, driver="c", timeout=PATIENCE) as (guest,):
+        script = """
+            exec 5>>outer/inner/lock
+            flock -n 5 || exit
+            echo booted >>other/boots
+            flock outer/inner/lock true &
+            until grep -q '^73 ' /proc/$!/syscall; do sleep 0.1; done
+            echo waiting; wait
+        """
+        guest.start(script, cwd=tmp_path).wait_for_output("waiting")
+        guest.reboot(reset=True)
+        guest.start(script, cwd=tmp_path).wait_for_output("waiting")
     assert (tmp_path / "other/boots").read_text() == "booted\n" * 2

@@ -43,6 +43,19 @@ def test_peer_serves_the_command_and_the_link_is_captured(tmp_path, device, peer
     assert {frame[6:12].hex(":") for frame in roce} == {"52:54:00:00:00:01", "52:54:00:00:00:02"}
 
 
+def test_capture_has_the_traffic_that_the_first_guest_never_sees(tmp_path):
+    (capture := tmp_path / "all.pcap").write_text("an earlier one")
+    script = """ssh guest3 rping -s -C 3 &
+        until ssh guest3 rdma resource show cm_id | grep -q LISTEN; do :; done
+        ssh guest2 rping -c -a guest3 -C 3"""
+    options = ("--guests=3", "--cpus=1", "--pcap", capture, "--logs", tmp_path, "--timeout=600")
+    done = call(RDMA_VM, *options, "--", "sh", "-c", script)
+    assert (done.returncode, "no RoCE" in done.err) == (0, False), done.err
+    roce = [f for f in frames(capture) if f[12:14] == b"\x08\x00" and f[36:38] == ROCE_PORT]
+    assert {(frame[11], frame[5]) for frame in roce} == {(2, 3), (3, 2)}
+    assert (tmp_path / "guest3-console.log").is_file()
+
+
 # It fails two seconds after its client has gone.
 LATE_FAILURE = "busybox nc -l -p 7 -e true; sleep 2; echo wrong sum; exit 3"
 CLIENT = "until busybox nc 192.0.2.2 7; do sleep 0.1; done"

@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 from rdma_vm import VERSION
+from rdma_vm.arguments import package_name
 from rdma_vm.errors import SetupError
-from rdma_vm.options import package_name
 from rdma_vm.provision import cache, checkout, kbuild, kernels, modules, root, sandbox
 from rdma_vm.provision.parts import PREBUILT
 from rdma_vm.provision.step import Step, need_space

@@ -6,6 +6,7 @@ import os
 import signal
 from pathlib import Path
 
+from rdma_vm.options import KERNELS
 from rdma_vm.provision import checkout, kernels, root, sandbox, source
 
 
@@ -19,7 +20,7 @@ def main(argv: list[str]) -> int:
         "--linux", action="store_true", help=f"show the kernel's source at {sandbox.KERNEL_SOURCE}"
     )
     parser.add_argument(
-        "--kernel", choices=kernels.NAMES, help=f"and this build of it at {sandbox.KERNEL_BUILD}"
+        "--kernel", choices=KERNELS, help=f"and this build of it at {sandbox.KERNEL_BUILD}"
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND [ARG...]")
     options = parser.parse_args(argv)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rdma_vm.errors import SetupError
 from rdma_vm.messages import say
-from rdma_vm.provision import cache, checkout, modules
+from rdma_vm.provision import cache, checkout, modules, programs
 
 from . import docs
 
@@ -64,8 +64,7 @@ def _build() -> None:
     owner = (checkout.BUILD if checkout.BUILD.exists() else checkout.TOP).stat().st_uid
     user = next((user for user in pwd.getpwall() if user.pw_uid == owner), None)
     if os.geteuid() != 0 or owner == 0 or not user:
-        checkout.emulator()
-        checkout.share_server()
+        programs.ensure()
         docs.man_pages()
         return
     built = subprocess.run(
@@ -80,16 +79,13 @@ def _build() -> None:
         raise SetupError(f"the build failed. It ran as {user.pw_name}, who owns the checkout.")
 
 
-def into(prefix: Path, programs: Path | None = None) -> None:
+def into(prefix: Path, built: Path | None = None) -> None:
     """Installs in `prefix`, in place of any earlier copy. The result can be moved as a whole.
 
-    A packager has built the man pages, and the programs in the directory `programs`.
+    A packager has built the man pages, and the programs in the directory `built`.
     """
     upgrading = _is_installed(prefix)
-    emulator, share_server = checkout.BUILT_EMULATOR, checkout.BUILT_SHARE_SERVER
-    if programs:
-        emulator, share_server = programs / emulator.name, programs / share_server.name
-    else:
+    if not built:
         _build()
     os.umask(0o022)
     if upgrading:
@@ -103,8 +99,9 @@ def into(prefix: Path, programs: Path | None = None) -> None:
         _copy(file, prefix / _MANUAL / file.name)
     for name in _PROGRAMS:
         _copy(docs.MAN_PAGES / f"{name}.1", prefix / _PAGES / f"{name}.1")
-    _copy(emulator, prefix / "bin/rdma-emu")
-    _copy(share_server, prefix / HOME / share_server.name)
+    for name in programs.NAMES:
+        place = "bin" if name == programs.EMULATOR else HOME
+        _copy((built or programs.BUILT) / name, prefix / place / name)
     (prefix / "bin/rdma-vm").unlink(missing_ok=True)
     (prefix / "bin/rdma-vm").symlink_to(f"../{HOME}/scripts/rdma-vm")
 

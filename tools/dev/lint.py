@@ -17,6 +17,7 @@ _WITHOUT_SPDX = re.compile(
     r"(.*/)?(COPYING|README\.md|Cargo\.lock|\.git[^/]*)|.*\.(png|svg|json)"
     r"|debian/(changelog|copyright|source/format)"
 )
+_TEST = re.compile(r"^tests/(test_|(conftest|support)\.py|(captures|dist|harness|launcher)/)")
 _SPDX_WITHIN_LINES = 3
 
 
@@ -118,9 +119,9 @@ def _ruff(*, fix: bool = False) -> bool:
 
 
 def _mypy() -> bool:
-    files = [name for name in _written_in((".py",), "python3") if "tests" not in Path(name).parts]
+    files = [name for name in _written_in((".py",), "python3") if not _TEST.search(name)]
     options = ("--strict", "--python-version=3.11", "--scripts-are-modules", "--no-error-summary")
-    return _tool("env", "MYPYPATH=tests", "mypy", *options, "--cache-dir=build/mypy", *files)
+    return _tool("mypy", *options, "--cache-dir=build/mypy", *files)
 
 
 def _spdx() -> bool:

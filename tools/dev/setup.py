@@ -5,8 +5,11 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 
+from rdma_vm.options import KERNELS
 from rdma_vm.process import side_by_side
-from rdma_vm.provision import checkout, kernels, modules, root
+from rdma_vm.provision import kernels, modules, programs, root
+
+from . import host_pytest
 
 
 def _modules(name: str) -> None:
@@ -15,10 +18,10 @@ def _modules(name: str) -> None:
 
 _PARTS: dict[str, Callable[[], object]] = {
     "root": lambda: side_by_side(root.guest, root.build),
-    "tools": root.tools,
-    "emulator": lambda: (checkout.emulator(), checkout.share_server()),
-    **{name: partial(kernels.ensure, name) for name in kernels.NAMES},
-    **{f"{name}-modules": partial(_modules, name) for name in kernels.NAMES},
+    "tools": lambda: side_by_side(root.tools, host_pytest.libraries),
+    "emulator": programs.ensure,
+    **{name: partial(kernels.ensure, name) for name in KERNELS},
+    **{f"{name}-modules": partial(_modules, name) for name in KERNELS},
 }
 
 

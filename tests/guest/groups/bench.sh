@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# What tools/testing/bench runs in its guests. A measurement prints "= NAME VALUE" for each figure.
+# What tests/bench runs in its guests. A measurement prints "= NAME VALUE" for each figure.
 
-# Has no cases. Runs each line of its input, and ends the answer with the status.
+# Has no cases. Runs each line of its input, and answers with its output and status.
 group_bench_server() {
 	local words
 	while read -ra words; do
 		cases_run=$((cases_run + 1))
 		with_status "${words[@]}"
+		echo "end of answer $cases_run"
 	done
 }
 

@@ -179,7 +179,7 @@ group_random_lies() {
 	rmmod rdma_victim
 }
 
-# Records what happens, and judges nothing. The runner boots again after a crash or a hang, and
+# Records what happens, and judges nothing. The host boots again after a crash or a hang, and
 # this goes on with the first fault that has not been tried.
 observe() {
 	local rules outcome fired said

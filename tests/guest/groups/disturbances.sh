@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash disable=SC2154
-# Taking away the device, its driver, its NIC, its user, its emulator or the guest, under traffic.
+# Taking away the device, its driver, its NIC, its user or its emulator, under traffic.
 
 # The most that the kernel's part of a disturbance may take.
 RECOVERY_SECONDS=15
@@ -94,11 +94,13 @@ notice_death() {
 	prints "$function: device failed" dmesg
 }
 
-kill_emulator() {
+# The host kills it.
+outlive_emulator() {
 	locate_device
 	start_traffic
 	traffic_is_running
-	equal "$(ask_host kill-emulator)" -9
+	echo "waiting for its death"
+	read -r
 	within "$RECOVERY_SECONDS" "noticing that the emulator was killed" notice_death
 	trial_says stopped
 	trial_says lost
@@ -107,53 +109,4 @@ kill_emulator() {
 	trial_passes
 	not bind_device
 	unload_driver
-}
-
-# For the rig, and last in its boot.
-group_emulator_killed() {
-	check disturbance/emulator kill_emulator
-}
-
-# An orderly reboot tells the drivers, and a reset does not.
-reboot_by() {
-	start_traffic
-	echo "$(ask_host expect-reboot) $(ask_host milliseconds) $(emulator_said "$LEFT_AT_RESET")" \
-		>"$RESULTS/before-$1"
-	traffic_is_running
-	if [[ $1 == reboot ]]; then busybox reboot -f; else echo b >/proc/sysrq-trigger; fi
-	sleep "$PATIENCE"
-}
-
-# Leaves what it prints, and its status, for a case of the last boot.
-judge_return() {
-	local pid began resets took
-	read -r pid began resets <"$RESULTS/before-$1"
-	took=$(($(ask_host milliseconds) - began))
-	equal "$(ask_host emulator-pid)" "$pid"
-	equal "$(emulator_said "$LEFT_AT_RESET")" $((resets + 1))
-	moves_data
-	verified_rping here here 4
-	[[ $SOAK ]] || return 0
-	figure "$1, until the port is active again: $took ms"
-	((took <= RECOVERY_SECONDS * 1000))
-}
-
-came_back() {
-	prints '^status 0$' cat "$RESULTS/after-$1"
-}
-
-# For the rig, and first in its boot, as the groups start again in each.
-group_reboot() {
-	local way
-	for way in reboot reset; do
-		[[ disturbance/$way == *"$ONLY"* ]] || continue
-		if [[ ! -e $RESULTS/before-$way ]]; then
-			strictly reboot_by $way
-			echo "Bail out! The guest did not $way"
-			exit 1
-		fi
-		[[ -e $RESULTS/after-$way ]] || with_status judge_return $way >"$RESULTS/after-$way"
-	done
-	check disturbance/reboot came_back reboot
-	check disturbance/reset came_back reset
 }

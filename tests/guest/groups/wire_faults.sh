@@ -27,7 +27,7 @@ outage() {
 	await port_is ACTIVE
 }
 
-# The runner has set the rules with --emu, for both emulators.
+# The suite has set the rules with --emu, for both emulators.
 damaged_between_guests() {
 	intact peer "${LARGE_TRANSFERS[@]}" rc/pipeline atomic/add
 	all_fired

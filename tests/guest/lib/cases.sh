@@ -55,7 +55,7 @@ kunit() {
 	dmesg | sed "1,/$mark/d" >"$RESULTS/${name//\//,}.ktap"
 }
 
-# A measurement, which the runner shows under the suite's result.
+# A measurement, which a soak run shows.
 figure() {
 	echo "$*" >>"$RESULTS/figures"
 }

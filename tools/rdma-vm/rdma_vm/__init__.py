@@ -1,4 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Builds the toolchain, kernels and modules, and boots guests with them."""
+"""Guests with emulated RDMA devices, for tests. Start with `Cluster`."""
 
-VERSION = "0.1.0"
+from .errors import GuestError, HangError, SetupError
+from .version import VERSION
+from .vm.cluster import Cluster
+from .vm.command import Process
+from .vm.guest import Guest
+
+__all__ = ["VERSION", "Cluster", "Guest", "GuestError", "HangError", "Process", "SetupError"]

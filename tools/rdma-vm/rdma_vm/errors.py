@@ -12,6 +12,17 @@ class OutputError(SetupError):
     """Our standard output or error takes no more, though it has a reader."""
 
 
+class GuestError(Exception):
+    """A guest failed, or its kernel reported a problem. Each of `args` describes one problem."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+
+class HangError(GuestError):
+    """A guest took too long to boot or to power off, and nothing else was amiss."""
+
+
 def disk_full(path: Path | str) -> SetupError:
     """Returns the error for a file system that has no room left."""
     return SetupError(

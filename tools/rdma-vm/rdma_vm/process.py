@@ -9,6 +9,7 @@ import selectors
 import signal
 import subprocess
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -41,7 +42,7 @@ def child(
     parent = os.getpid()
 
     def die_with_parent() -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        _LIBC.signal(signal.SIGINT, None)
         _die_with(parent, stop)
 
     # In a session of its own it misses the terminal's signals, so we choose the order of teardown.
@@ -54,7 +55,7 @@ def child(
         cwd=cwd,
         pass_fds=fds,
         start_new_session=True,
-        preexec_fn=die_with_parent,  # noqa: PLW1509 (no other thread runs yet)
+        preexec_fn=die_with_parent,  # noqa: PLW1509 (it takes no lock)
     ) as process:
         try:
             yield process
@@ -63,13 +64,24 @@ def child(
                 os.killpg(process.pid, stop)
 
 
+def _stop_job(_number: int, _frame: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise SystemExit
+
+
 def _fork(job: Callable[[], Any]) -> tuple[int, int]:
     """Returns a process that runs `job`, and a pipe that gives its result or its exception."""
     parent, (reader, writer) = os.getpid(), os.pipe()
-    if pid := os.fork():
+    # Python warns if other threads run, but a job uses nothing of theirs.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        pid = os.fork()
+    if pid:
         os.close(writer)
         return pid, reader
     try:
+        # An exception lets the job remove what it has half made.
+        signal.signal(signal.SIGTERM, _stop_job)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         _die_with(parent, signal.SIGTERM)
         try:
             outcome = job()

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from rdma_vm.errors import SetupError, disk_full
+from rdma_vm.errors import GuestError, SetupError, disk_full
 from rdma_vm.messages import say
 
 FAILED = 125
@@ -42,7 +42,7 @@ def run(main: Callable[[list[str]], int]) -> NoReturn:
             signal.signal(number, _unwind)
     try:
         sys.exit(main(sys.argv[1:]))
-    except SetupError as error:
+    except (GuestError, SetupError) as error:
         say(str(error))
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)

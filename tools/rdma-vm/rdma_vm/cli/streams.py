@@ -2,7 +2,6 @@
 """The caller's standard streams, lent to the command."""
 
 import contextlib
-import fcntl
 import os
 import select
 import signal
@@ -11,13 +10,12 @@ import tty
 from collections.abc import Iterator
 
 from rdma_vm.errors import OutputError
-from rdma_vm.guest import protocol
+from rdma_vm.vm import protocol
 
-_WINSIZE_BYTES = 8
 _DISABLED = b"\0"
 
 
-def on_terminal() -> bool:
+def _on_terminal() -> bool:
     """Tells whether all three streams are a terminal that we are in the foreground of."""
     try:
         return all(os.tcgetpgrp(fd) == os.getpgrp() for fd in range(3))
@@ -25,14 +23,22 @@ def on_terminal() -> bool:
         return False
 
 
-def terminal_size() -> bytes:
-    """Returns the terminal's `struct winsize`."""
-    return fcntl.ioctl(0, termios.TIOCGWINSZ, bytes(_WINSIZE_BYTES))
+def terminal_size() -> tuple[int, int]:
+    """Returns the terminal's rows and columns."""
+    return termios.tcgetwinsize(0)
 
 
 @contextlib.contextmanager
-def raw_terminal(*, pass_interrupt: bool) -> Iterator[None]:
-    """Leaves line editing and echo to the guest. The quit key always ends the run."""
+def lent(*, pass_interrupt: bool) -> Iterator[tuple[int, int] | None]:
+    """Yields the size of the terminal, if the streams are one.
+
+    Line editing and echo are then left to the guest. The quit key always ends the run.
+    """
+    # Reading a terminal that we are in the background of then fails, and does not stop us.
+    signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+    if not _on_terminal():
+        yield None
+        return
     saved = termios.tcgetattr(0)
     try:
         tty.setraw(0, termios.TCSANOW)
@@ -42,16 +48,16 @@ def raw_terminal(*, pass_interrupt: bool) -> Iterator[None]:
         if pass_interrupt:
             mode[tty.CC][termios.VINTR] = _DISABLED
         termios.tcsetattr(0, termios.TCSANOW, mode)
-        yield
+        yield terminal_size()
     finally:
         with contextlib.suppress(termios.error):
             termios.tcsetattr(0, termios.TCSADRAIN, saved)
 
 
 def read_input() -> bytes:
-    """Returns some input. A terminal that we are in the background of has none."""
-    signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+    """Returns some input, or none at its end."""
     try:
+        select.select([0], [], [])
         return os.read(0, protocol.CHUNK)
     except OSError:
         return b""

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Installs packages from Debian's archive, in the versions that we are tested with."""
 
+import difflib
 import os
 import re
 import shlex
@@ -12,7 +13,7 @@ from pathlib import Path
 from rdma_vm.errors import SetupError
 from rdma_vm.messages import say
 
-from . import cache, network, sandbox
+from . import cache, checkout, network, sandbox
 from .step import Step
 
 SUITE = "trixie"
@@ -60,7 +61,7 @@ _ENVIRONMENT = {
 
 def tested_versions() -> dict[str, str]:
     """Maps the names of source packages to their versions, and "snapshot" to its time."""
-    words = cache.words("versions")
+    words = checkout.words("versions")
     return dict(zip(words[::2], words[1::2], strict=True))
 
 
@@ -123,6 +124,10 @@ class _Apt:
 
         return [" ".join(pair) for pair in self._versions.items() if not offers(*pair)]
 
+    def names(self) -> str:
+        """Returns a line for each package, real or virtual, of the archives in use."""
+        return self._ask("apt-cache", "--all-names", "pkgnames")
+
     def snapshot(self) -> str:
         """Returns the address of the archive as it was when it had the tested versions."""
         if chosen := os.environ.get("RDMA_VM_SNAPSHOT"):
@@ -166,8 +171,32 @@ def _download(apt: _Apt, names: Sequence[str], remedy: str) -> None:
 
 def install(tree: Path, names: Sequence[str], step: Step, remedy: str = "") -> None:
     """Adds the packages `names` to the root `tree`. `remedy` is for one that cannot be had."""
-    shutil.rmtree(state := tree.with_name("apt"), ignore_errors=True)
-    apt = _Apt(tree, state, step)
-    _download(apt, names, remedy or _PACKAGE_REMEDY)
-    apt.install(names)
+    with cache.whole_or_nothing(tree.with_name("apt")) as state:
+        apt = _Apt(tree, state, step)
+        _download(apt, names, remedy or _PACKAGE_REMEDY)
+        apt.install(names)
     shutil.rmtree(state)
+
+
+def check_names(tree: Path, names: set[str]) -> None:
+    """Refuses a name that the archive lacks. Its index is read again only for an unknown one."""
+    index = cache.directory() / "package-names" / "index"
+
+    def known() -> list[str]:
+        return index.read_text().split() if index.exists() else []
+
+    if not names or names.issubset(known()):
+        return
+    with cache.locked(index.parent), cache.whole_or_nothing(index.with_name("apt")) as state:
+        apt = _Apt(tree, state, Step("reading the names of packages", index.with_name("log")))
+        apt.use(network.mirror())
+        (state / index.name).write_text(apt.names())
+        (state / index.name).replace(index)
+        # The snapshot archive may have what the mirror has dropped.
+        unknown = sorted(names.difference(known()))
+        refused = unknown and not apt.dropped()
+        shutil.rmtree(state)
+    if refused:
+        alike = difflib.get_close_matches(unknown[0], known(), cutoff=0.8)
+        hint = f" Did you mean {' or '.join(alike)}?" if alike else ""
+        raise SetupError(f"there is no package '{unknown[0]}'.{hint} {_PACKAGE_REMEDY}")

@@ -9,7 +9,7 @@ from rdma_vm import kconfig
 from rdma_vm.errors import SetupError
 from rdma_vm.kconfig import Settings
 
-from . import cache, root, sandbox, source
+from . import cache, checkout, root, sandbox, source
 from .kernel import GRAFT, Kernel
 from .step import Step, need_space
 
@@ -42,7 +42,7 @@ _GRAFTED = {
 def _own_settings(flavour: Flavour, tree: Path) -> Settings:
     settings: Settings = {}
     for name in flavour.fragments:
-        settings |= kconfig.read(cache.CONFIG / name)
+        settings |= kconfig.read(checkout.CONFIG / name)
     return settings | (_GRAFTED if (tree / GRAFT / "Kconfig").exists() else {})
 
 
@@ -52,7 +52,9 @@ def _check_configuration(kernel: Kernel, wanted: Settings, added: Settings) -> N
     binding = {name: value for name, value in wanted.items() if value != "n"} | added
     lost = [f"{name}={value}" for name, value in binding.items() if got.get(name, "n") != value]
     if lost:
-        where = "the fragment of --kernel-config" if added else f"the fragments in {cache.CONFIG}"
+        where = (
+            "the fragment of --kernel-config" if added else f"the fragments in {checkout.CONFIG}"
+        )
         raise SetupError(
             f"the kernel's configuration dropped {', '.join(lost)}. Mend {where}: an option may "
             "have another name, lack one that it depends on, or be selected by another."

@@ -5,13 +5,12 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from rdma_vm.errors import SetupError
 from rdma_vm.messages import say
-
-CONFIG = Path(__file__).resolve().parents[2] / "config"
 
 
 def directory() -> Path:
@@ -22,12 +21,6 @@ def directory() -> Path:
     if base.parts[0] == "~":
         raise SetupError("this user has no home. Name a directory for logs in RDMA_VM_CACHE.")
     return base.resolve() / "rust-rdma"
-
-
-def words(name: str | Path) -> list[str]:
-    """Returns the words of a file, without its comments. A relative `name` is in CONFIG."""
-    lines = (CONFIG / name).read_text().splitlines()
-    return [word for line in lines for word in line.partition("#")[0].split()]
 
 
 def key(*inputs: str) -> str:
@@ -70,6 +63,18 @@ def locked(path: Path, *, quietly: bool = False) -> Iterator[None]:
                 say(f"waiting for another step or run to finish with {path}")
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+@contextlib.contextmanager
+def whole_or_nothing(path: Path) -> Iterator[Path]:
+    """Yields `path` as an empty directory, and removes it again unless the block succeeds."""
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir()
+    try:
+        yield path
+    except BaseException:
+        shutil.rmtree(path, ignore_errors=True)
+        raise
 
 
 def _holds(stamp: Path, version: str) -> bool:

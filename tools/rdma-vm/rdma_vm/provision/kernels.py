@@ -4,16 +4,20 @@
 from pathlib import Path
 
 from rdma_vm.kconfig import Settings
+from rdma_vm.options import Options
 
 from . import built_kernel, debian_kernel, source
 from .kernel import Kernel
-
-NAMES = (debian_kernel.NAME, *built_kernel.FLAVOURS)
 
 
 def default() -> str:
     """Returns the name of Debian's kernel, unless the environment names a source to build."""
     return "release" if source.chosen() else debian_kernel.NAME
+
+
+def chosen(options: Options) -> str:
+    """Returns the name of the kernel that was asked for, or else the first that will do."""
+    return options.kernel or ("release" if options.needs_built_kernel else default())
 
 
 def ensure(name: str = "", own_source: Path | None = None, added: Settings | None = None) -> Kernel:

@@ -7,7 +7,7 @@ from pathlib import Path
 from rdma_vm.errors import SetupError
 from rdma_vm.options import Options
 
-from . import cache, root
+from . import cache, checkout, root
 from .kernel import Kernel
 
 # The guest needs these before it can reach a module.
@@ -31,7 +31,7 @@ def adopt(build: Path, options: Options) -> Kernel:
     """Returns the kernel in `build`, if a guest can boot it and do what `options` ask."""
     source = (build / "source").resolve() if (build / "source").is_dir() else build
     kernel = Kernel(f"own-{cache.key(str(build))}", root.guest(), source, build, by_user=True)
-    asked = {"INTEL_IOMMU": options.iommu, "SMP": options.cpus > 1}
+    asked = {"INTEL_IOMMU": options.iommu, "SMP": (options.cpus or 1) > 1}
     built_in = [*_BUILT_IN, *(name for name in asked if asked[name])]
     missing = [f"CONFIG_{name}=y" for name in built_in if not kernel.has(name, "y")]
     asked = {"VIRTIO_BLK": bool(options.disk), "VIRTIO_FS": bool(options.share)}
@@ -40,7 +40,7 @@ def adopt(build: Path, options: Options) -> Kernel:
     if missing:
         raise SetupError(
             f"the kernel in {build} lacks {', '.join(missing)}. Enable them, or merge "
-            f"{cache.CONFIG / 'guest.config'} into its configuration, and build it again."
+            f"{checkout.CONFIG / 'guest.config'} into its configuration, and build it again."
         )
     for file in (kernel.image, build / "modules.order"):
         if not file.is_file():

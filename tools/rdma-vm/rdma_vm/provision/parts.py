@@ -10,7 +10,7 @@ from rdma_vm.messages import say
 from rdma_vm.options import Options
 from rdma_vm.process import side_by_side
 
-from . import checkout, debian_kernel, kernels, modules, own_kernel, root
+from . import checkout, debian_kernel, kernels, modules, own_kernel, own_root, programs, root
 from .kernel import Kernel
 from .modules import Modules
 
@@ -23,11 +23,18 @@ _BUNDLED = ("", "release")
 class Parts:
     """Everything that is built before a guest boots."""
 
+    # Our root, with QEMU and the tools that set a guest up, and the root that the guests see.
+    system: Path
     root: Path
     kernel: Kernel
     modules: Modules
-    emulator: Path | None
-    share_server: Path | None
+    # The directory of ours.
+    programs: Path
+
+    @property
+    def shell(self) -> str:
+        """What runs a line of text in a guest."""
+        return "bash" if own_root.has_program(self.root, "bash") else "/bin/sh"
 
 
 def _wants_kunit(options: Options) -> bool:
@@ -44,7 +51,7 @@ def _check_kernel_choice(options: Options) -> None:
     if _is_built(options) and (options.kernel == "debug" or options.kernel_config):
         option = "--kernel-config" if options.kernel_config else "--kernel"
         raise SetupError(f"{options.linux} is configured already, so {option} does not apply.")
-    if options.kernel_name == debian_kernel.NAME and _wants_kunit(options):
+    if kernels.chosen(options) == debian_kernel.NAME and _wants_kunit(options):
         raise SetupError(modules.NO_KUNIT)
 
 
@@ -67,13 +74,8 @@ def _kernel_and_modules(options: Options) -> tuple[Kernel, Modules]:
     if options.linux and _is_built(options):
         linux = own_kernel.adopt(options.linux, options)
     else:
-        linux = kernels.ensure(options.kernel_name, options.linux, options.kernel_settings)
+        linux = kernels.ensure(kernels.chosen(options), options.linux, options.kernel_settings)
     return linux, _modules(linux, options)
-
-
-def _programs(options: Options) -> tuple[Path | None, Path | None]:
-    emulator = checkout.emulator() if options.emulated else None
-    return emulator, checkout.share_server() if options.share else None
 
 
 def _bundled(prebuilt: Path, options: Options) -> Parts:
@@ -86,8 +88,10 @@ def _bundled(prebuilt: Path, options: Options) -> Parts:
             "--kernel and --kernel-config do not apply."
         )
     ours = Modules(prebuilt / "modules/modules.tar", (prebuilt / "modules",))
-    linux = Kernel("release", tree, build, build)
-    return Parts(tree, linux, ours, checkout.emulator(), checkout.share_server())
+    if options.root and not options.root.is_dir():
+        raise SetupError("a bundle unpacks nothing, so --root must name a directory.")
+    own = options.root and own_root.ensure(options.root)
+    return Parts(tree, own or tree, Kernel("release", tree, build, build), ours, programs.ensure())
 
 
 def ensure_parts(options: Options) -> Parts:
@@ -95,10 +99,10 @@ def ensure_parts(options: Options) -> Parts:
     if (prebuilt := checkout.TOP / PREBUILT).is_dir():
         return _bundled(prebuilt, options)
     _check_kernel_choice(options)
-    root.base()
-    tree, (linux, loadable), programs = side_by_side(
-        lambda: root.guest(options.package),
-        lambda: _kernel_and_modules(options),
-        lambda: _programs(options),
+    # What the user may have got wrong comes before the long steps.
+    own = options.root and own_root.ensure(options.root)
+    root.check_names(options.package)
+    tree, (linux, loadable), built = side_by_side(
+        lambda: root.guest(options.package), lambda: _kernel_and_modules(options), programs.ensure
     )
-    return Parts(tree, linux, loadable, *programs)
+    return Parts(tree, own or tree, linux, loadable, built)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from rdma_vm.errors import SetupError
 
-from . import archive, cache, host, network
+from . import archive, cache, checkout, host, network
 from .step import Step, need_space
 
 # Layers are installed by fakeroot, and may be fetched over TLS.
@@ -47,10 +47,7 @@ def _scratch() -> Path:
 
 def _bootstrap(path: Path) -> None:
     host.require_bootstrap()
-    tree = path / "tree"
-    shutil.rmtree(tree, ignore_errors=True)
     need_space(path, _GIBIBYTES)
-    tree.mkdir()
     (path / "preferences").write_text(archive.PREFER_BACKPORTS)
     bootstrap = [
         "mmdebstrap",
@@ -66,12 +63,13 @@ def _bootstrap(path: Path) -> None:
         "-",
         *archive.sources(network.mirror()),
     ]
-    Step("bootstrapping Debian", path / "log").run(
-        ["bash", "-o", "pipefail", "-c", _UNPACK, "bash", *bootstrap],
-        env={**network.apt_environment(), "TMPDIR": str(_scratch())},
-        stop=signal.SIGTERM,
-        remedies=dict.fromkeys(("Failed to fetch", "apt-get update"), archive.MIRROR_REMEDY),
-    )
+    with cache.whole_or_nothing(path / "tree") as tree:
+        Step("bootstrapping Debian", path / "log").run(
+            ["bash", "-o", "pipefail", "-c", _UNPACK, "bash", *bootstrap],
+            env={**network.apt_environment(), "TMPDIR": str(_scratch())},
+            stop=signal.SIGTERM,
+            remedies=dict.fromkeys(("Failed to fetch", "apt-get update"), archive.MIRROR_REMEDY),
+        )
     # Packages ask this script before they start a service.
     (policy := tree / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
     policy.chmod(0o755)
@@ -92,44 +90,48 @@ def layer(parent: Path, packages: Iterable[str], title: str = "", remedy: str = 
         return parent
 
     def fill(path: Path) -> None:
-        shutil.rmtree(tree := path / "tree", ignore_errors=True)
         need_space(path, _GIBIBYTES)
-        tree.mkdir()
         step = Step(f"installing {title or ', '.join(names)}", path / "log")
-        # dpkg replaces files whole, so those in /usr can be shared. Others are edited in place.
-        step.run(["cp", "--archive", "--link", str(parent / "usr"), "tree"])
         others = (str(entry) for entry in parent.iterdir() if entry.name != "usr")
-        step.run(["cp", "--archive", *others, "tree"])
-        archive.install(tree, names, step, remedy)
+        with cache.whole_or_nothing(path / "tree") as tree:
+            # dpkg replaces files whole, so those in /usr can be shared. Others are edited in place.
+            step.run(["cp", "--archive", "--link", str(parent / "usr"), "tree"])
+            step.run(["cp", "--archive", *others, "tree"])
+            archive.install(tree, names, step, remedy)
 
-    key = cache.key(parent.parent.name, *cache.words("versions"), *names)
+    key = cache.key(parent.parent.name, *checkout.words("versions"), *names)
     return cache.entry(f"root-{key}", fill) / "tree"
+
+
+def check_names(packages: Iterable[str]) -> None:
+    """Refuses `packages` if Debian has no package of one's name."""
+    archive.check_names(base(), set(packages))
 
 
 def guest(extra: Iterable[str] = ()) -> Path:
     """Returns the guests' root, with the packages `extra` in it."""
-    tree = layer(base(), cache.words("guest.list"), "the guest's programs")
+    tree = layer(base(), checkout.words("guest.list"), "the guest's programs")
     return layer(tree, set(extra) - installed(tree).keys())
 
 
 def build() -> Path:
     """Returns the root that builds modules and the emulator."""
-    return layer(base(), cache.words("build.list"), "the compilers")
+    return layer(base(), checkout.words("build.list"), "the compilers")
 
 
 def kernel_build() -> Path:
     """Returns the root that also builds whole kernels."""
-    return layer(build(), cache.words("kernel.list"), "the tools that build a kernel")
+    return layer(build(), checkout.words("kernel.list"), "the tools that build a kernel")
 
 
 def llvm() -> Path:
     """Returns the root that also builds them with LLVM."""
-    return layer(kernel_build(), cache.words("llvm.list"), "LLVM")
+    return layer(kernel_build(), checkout.words("llvm.list"), "LLVM")
 
 
 def tools() -> Path:
     """Returns the root that also has the linters, and what tests on the host take."""
-    return layer(llvm(), cache.words("tools.list"), "the linters and the tests' tools")
+    return layer(llvm(), checkout.words("tools.list"), "the linters and the tests' tools")
 
 
 def installed(tree: Path) -> dict[str, str]:

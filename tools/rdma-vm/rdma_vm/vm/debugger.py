@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rdma_vm.messages import say
-from rdma_vm.provision import cache, checkout, kbuild
+from rdma_vm.provision import checkout, kbuild
 from rdma_vm.provision.parts import Parts
 
 SOCKET = "gdb.socket"
@@ -23,5 +23,5 @@ def invite(directory: Path, parts: Parts, module_sources: Sequence[Path]) -> Non
         links |= {file.name.replace("-", "_"): file for file in kbuild.built(build)}
     for name, target in links.items():
         (directory / name).symlink_to(target)
-    shutil.copy(cache.CONFIG / "gdbinit", directory)
+    shutil.copy(checkout.CONFIG / "gdbinit", directory)
     say(f"waiting for: {shlex.join(['gdb', '-cd', str(directory), '-x', 'gdbinit'])}")

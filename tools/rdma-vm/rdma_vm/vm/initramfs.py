@@ -1,25 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The initramfs, which tells one guest what to be and what to run."""
+"""The initramfs, which tells one guest what to be."""
 
 import os
 import shlex
 import stat
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from rdma_vm.options import Options
+from rdma_vm.provision import programs
+from rdma_vm.provision.parts import Parts
+
+from . import account, qemu
+from .role import Role, roles
+
+# Where guest/init leaves these files.
+JOB = "/run/rdma-vm"
 
 _GUEST = Path(__file__).resolve().parents[1] / "guest"
-
-
-@dataclass(frozen=True)
-class Job:
-    """A command for a guest."""
-
-    argv: list[str]
-    env: list[str]
-    cwd: Path
+_SCRIPTS = ("borrow", "rdma-counters", "rdma-fault")
 
 
 def _record(inode: int, name: str, mode: int, data: bytes = b"") -> bytes:
@@ -29,37 +27,49 @@ def _record(inode: int, name: str, mode: int, data: bytes = b"") -> bytes:
     return b"".join(part + bytes(-len(part) % 4) for part in (header, data))
 
 
-def _strings(strings: Iterable[str | Path]) -> bytes:
-    return b"".join(os.fsencode(string) + b"\0" for string in strings)
+def _settings(parts: Parts, options: Options, role: Role) -> str:
+    """Returns the script that guest/init reads."""
+    basics = ["configfs", "vmxnet3", "ib_uverbs", "rdma_ucm"]
+    basics += ["ib_umad"] if parts.kernel.has("INFINIBAND_USER_MAD") else []
+    basics += ["virtio_blk"] if options.disk else []
+    variables = {
+        "device": role.device,
+        "driver": options.driver_for(role.device),
+        "node": str(role.node),
+        "nodes": " ".join(str(each.node) for each in roles(options)),
+        "own_modules": " ".join(parts.modules.own),
+        "basic_modules": " ".join(basics),
+        "own_root": "yes" * bool(options.root),
+        "late_cpus": "yes" * qemu.holds_cpus_back(parts.kernel, options),
+        "ssh": "yes" * (options.guests > 1),
+        "user": ":".join(map(str, account.ids(options)[:2])),
+    }
+    shares = [["share", str(i), str(path)] for i, path in enumerate(options.served)]
+    shares += [["also_at", str(it.path), str(at)] for it in options.shares for at in it.aliases]
+    lines = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+    return "\n".join([*lines, "mount_shares() { :", *map(shlex.join, shares), "}", ""])
 
 
-def _script(settings: Mapping[str, str], options: Options) -> bytes:
-    lines = [f"{name}={shlex.quote(value)}" for name, value in settings.items()]
-    lines += [shlex.join(["share", str(i), str(path)]) for i, path in enumerate(options.served)]
-    lines += [
-        shlex.join(["also_at", str(share.path), str(alias)])
-        for share in options.shares
-        for alias in share.aliases
-    ]
-    return os.fsencode("\n".join(lines) + "\n")
+def _login(parts: Parts, options: Options) -> str:
+    """Returns the script that gives a session of SSH the variables of any other command."""
+    settings = account.environment(options) | options.variables
+    env = ["env", "--", *(f"{name}={value}" for name, value in settings.items())]
+    script = f'"${{SSH_ORIGINAL_COMMAND:-exec {parts.shell}}}"'
+    return f"#!{JOB}/busybox sh\nexec {shlex.join(env)} {parts.shell} -c {script}\n"
 
 
-def build(
-    root: Path, modules: Path, settings: Mapping[str, str], options: Options, job: Job
-) -> bytes:
-    """Returns the archive. `settings` are the variables that guest/init reads."""
+def build(parts: Parts, options: Options, role: Role) -> bytes:
+    """Returns the archive."""
     files = {
         "init": (_GUEST / "init").read_bytes(),
-        "busybox": (root / "usr/bin/busybox").read_bytes(),
-        "modules.tar": modules.read_bytes(),
-        "job/rdma-fault": (_GUEST / "rdma-fault").read_bytes(),
-        "job/settings": _script(settings, options),
-        "job/argv": _strings(job.argv),
-        "job/env": _strings(job.env),
-        "job/cwd": _strings([job.cwd]),
-        **{f"job/guest/{file.name}": file.read_bytes() for file in _GUEST.glob("*.py")},
+        "busybox": (parts.system / "usr/bin/busybox").read_bytes(),
+        "modules.tar": parts.modules.archive.read_bytes(),
+        "job/agent": (parts.programs / programs.AGENT).read_bytes(),
+        "job/settings": os.fsencode(_settings(parts, options, role)),
+        "job/login": os.fsencode(_login(parts, options)),
+        **{f"job/{name}": (_GUEST / name).read_bytes() for name in _SCRIPTS},
     }
-    members = [(name, stat.S_IFDIR | 0o755, b"") for name in ("job", "job/guest")]
+    members = [("job", stat.S_IFDIR | 0o755, b"")]
     members += [(name, stat.S_IFREG | 0o755, data) for name, data in files.items()]
     members += [("TRAILER!!!", 0, b"")]
     return b"".join(_record(inode, *member) for inode, member in enumerate(members, 1))

@@ -1,50 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0
-"""One guest as the host sees it: its programs, their logs and the line to the agent."""
+"""The programs on the host that make up one guest."""
 
 import contextlib
+import json
 import os
-import re
+import signal
 import socket
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from rdma_vm import process
-from rdma_vm.errors import SetupError
-from rdma_vm.guest import protocol
+from rdma_vm.errors import GuestError, SetupError
 from rdma_vm.options import Options
-from rdma_vm.provision import step
-from rdma_vm.provision.kernel import Kernel
+from rdma_vm.provision import programs, step
 from rdma_vm.provision.parts import Parts
 
-from . import debugger, initramfs, qemu, workspace
+from . import backlog, debugger, initramfs, qemu, workspace
+from .role import Role, link_arguments
 
 _LIBRARIES = "usr/lib/x86_64-linux-gnu"
-_POLL_SECONDS = 0.01
-_LISTEN_SECONDS = 60
+_POLL_SECONDS = 0.005
+# Only a program that hangs takes this long to answer.
+_ANSWER_SECONDS = 60
 _EXIT_SECONDS = 10
 _SYSRQ_SECONDS = 10
 _SERIAL_BREAK = b"\x01b"
+_SYSRQ_REPLIES = {b"w": b"Show Blocked State", b"t": b"Show State", b"o": b"Power Off"}
 _LINES_QUOTED = 10
-
-
-@dataclass(frozen=True)
-class Role:
-    """What sets one guest of a run apart."""
-
-    name: str
-    device: str
-    node: int
-    job: initramfs.Job
-    uplink: str | None = None
-    pcap: Path | None = None
-    may_reboot: bool = False
-    debugged: bool = False
-
-    @property
-    def mac(self) -> str:
-        """The address of the guest's NIC."""
-        return f"52:54:00:00:00:{self.node:02x}"
 
 
 @dataclass(frozen=True)
@@ -58,15 +42,17 @@ class _Program:
         end = process.describe_end(self.child.returncode)
         return f"{self.title} {end}; the log is {self.log}{last_words}"
 
-
-def _basic_modules(kernel: Kernel, options: Options) -> list[str]:
-    names = ["configfs", "vmxnet3", "ib_uverbs", "rdma_ucm"]
-    names += ["ib_umad"] if kernel.has("INFINIBAND_USER_MAD") else []
-    return names + (["virtio_blk"] if options.disk else [])
+    def await_socket(self, path: str) -> None:
+        for _ in range(int(_ANSWER_SECONDS / _POLL_SECONDS)):
+            if Path(path).exists():
+                return
+            if process.ended_within(self.child, _POLL_SECONDS):
+                raise SetupError(self.obituary())
+        raise SetupError(f"{self.title} opened no socket; the log is {self.log}")
 
 
 class Machine:
-    """A running guest. Its processes end when `stack` unwinds."""
+    """A running guest. Its processes end when `stack` unwinds, or the thread that made it ends."""
 
     def __init__(
         self,
@@ -76,190 +62,175 @@ class Machine:
         options: Options,
         role: Role,
     ) -> None:
-        self.name = role.name
-        self.console_log = space.logs / f"{role.name}-console.log"
-        self.emulator_log = space.logs / f"{role.name}-emulator.log"
+        self.role = role
+        self.console_log = space.logs / f"{role.label}-console.log"
+        self.emulator_log = space.logs / f"{role.label}-emulator.log"
         self._stack, self._space, self._parts = stack, space, parts
-        self._decoder = protocol.Decoder()
-        self._emulator: _Program | None = None
-        self._share_server: _Program | None = None
+        self._programs: list[_Program] = []
         self._aborted_for: str | None = None
-        self._control_socket = space.scratch(f"{role.name}.control")
         self.console_log.write_bytes(b"")
+        self.emulator_log.write_bytes(b"")
 
-        driver = options.driver_for(role.device)
-        settings = {"device": role.device, "driver": driver, "node": str(role.node)}
-        settings["own_modules"] = " ".join(parts.modules.own)
-        settings["basic_modules"] = " ".join(_basic_modules(parts.kernel, options))
-        image = space.scratch(f"{role.name}.cpio")
-        Path(image).write_bytes(
-            initramfs.build(parts.root, parts.modules.archive, settings, options, role.job)
-        )
-
-        argv = qemu.machine(parts.root, parts.kernel, image, options) + qemu.nic(role.mac)
-        argv += qemu.on_reboot(restart=role.may_reboot)
-        if role.device == "rxe":
-            argv += qemu.netdev(role.uplink) + (qemu.capture(role.pcap) if role.pcap else [])
-        else:
-            argv += self._start_emulator(options, role)
+        Path(image := self._scratch("cpio")).write_bytes(initramfs.build(parts, options, role))
+        argv = qemu.machine(parts.system, parts.kernel, image, options) + qemu.nic(role.mac)
         argv += qemu.export("root", parts.root) + qemu.export("kernel", parts.kernel.build)
+        argv += qemu.export("system", parts.system) if options.root else []
         disks = [self._empty_disk(options.disk)] if options.disk else []
         argv += qemu.disk(disks[0]) if disks else []
         gdb_socket = space.scratch(debugger.SOCKET)
-        argv += qemu.debugger_port(gdb_socket) if role.debugged else []
+        debugged = options.gdb and role.node == options.node
+        argv += qemu.debugger_port(gdb_socket) if debugged else []
 
-        self._agent, their_agent = socket.socketpair()
-        their_keyboard, self._keyboard = os.pipe()
-        stack.enter_context(self._agent)
-        stack.callback(os.close, self._keyboard)
-        argv += qemu.agent_port(their_agent.fileno())
-        argv += qemu.fault_port(self._control_socket) if self._emulator else []
-        argv += self._start_share_server(options.served) if options.served else []
-        argv += qemu.console(self.console_log, their_keyboard)
-        with their_agent, open(their_keyboard, "rb"):
-            self._qemu = self._start_qemu(argv, [their_agent.fileno(), their_keyboard, *disks])
-        if role.uplink and role.uplink.startswith("listen:"):
-            self._await_socket(self._qemu, role.uplink.partition(":")[2])
-        if role.debugged:
-            self._await_socket(self._qemu, gdb_socket)
+        with contextlib.ExitStack() as theirs:
+            self.line, agent = self._socket_pair(theirs)
+            self._monitor, monitor = self._socket_pair(theirs)
+            keyboard, self._keyboard = os.pipe()
+            theirs.callback(os.close, keyboard)
+            stack.callback(os.close, self._keyboard)
+            argv += qemu.agent_port(agent) + qemu.monitor(monitor)
+            argv += qemu.console(self.console_log, keyboard)
+            self.emulator: process.Child | None = None
+            argv += self._start_emulator(options)
+            argv += self._start_share_server(options.served) if options.served else []
+            started = self._start_qemu(argv, [agent, monitor, keyboard, *disks])
+        self.qemu = started.child
+        if debugged:
+            started.await_socket(gdb_socket)
             debugger.invite(Path(gdb_socket).parent.resolve(), parts, options.module)
+
+    def _scratch(self, suffix: str) -> str:
+        return self._space.scratch(f"{self.role.label}.{suffix}")
+
+    def _socket_pair(self, until_started: contextlib.ExitStack) -> tuple[socket.socket, int]:
+        ours, theirs = socket.socketpair()
+        return self._stack.enter_context(ours), until_started.enter_context(theirs).fileno()
 
     def _empty_disk(self, mebibytes: int) -> int:
         """Returns a file that has no name, so that not even SIGKILL leaves it behind."""
-        with tempfile.TemporaryFile(dir=self._space.logs) as file:
-            file.truncate(mebibytes << 20)
-            fd = os.dup(file.fileno())
-        self._stack.callback(os.close, fd)
-        return fd
+        file = self._stack.enter_context(tempfile.TemporaryFile(dir=self._space.logs))  # noqa: SIM115
+        file.truncate(mebibytes << 20)
+        return file.fileno()
+
+    def _start(self, title: str, argv: list[str], env: dict[str, str], fds: list[int]) -> _Program:
+        log = self._space.logs / f"{self.role.label}-{title.lower().replace(' ', '-')}.log"
+        with log.open("wb") as file:
+            child = process.child(argv, file, env=env, fds=[*fds, self._space.scratch_fd])
+            started = self._stack.enter_context(child)
+        self._programs.append(_Program(f"{self.role.title}'s {title}", started, log))
+        return self._programs[-1]
 
     def _start_qemu(self, argv: list[str], fds: list[int]) -> _Program:
         """Runs the root's QEMU on the root's libraries, which needs no namespace."""
-        with workspace.opened(self._parts.root / _LIBRARIES) as directory:
+        with workspace.opened(self._parts.system / _LIBRARIES) as directory:
             # The loader would split the real path at any colon in it.
             libraries = f"/proc/self/fd/{directory}"
             loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", libraries]
             return self._start(
                 "QEMU",
-                [*loader, str(self._parts.root / "usr/bin/qemu-system-x86_64"), *argv],
+                [*loader, str(self._parts.system / "usr/bin/qemu-system-x86_64"), *argv],
                 {"QEMU_MODULE_DIR": f"{libraries}/qemu"},
                 [*fds, directory],
             )
 
-    def _start(self, title: str, argv: list[str], env: dict[str, str], fds: list[int]) -> _Program:
-        log = self._space.logs / f"{self.name}-{title.lower().replace(' ', '-')}.log"
-        with log.open("wb") as file:
-            child = process.child(argv, file, env=env, fds=[*fds, self._space.scratch_fd])
-            return _Program(f"the {self.name}'s {title}", self._stack.enter_context(child), log)
-
-    def _start_emulator(self, options: Options, role: Role) -> list[str]:
+    def _start_emulator(self, options: Options) -> list[str]:
         """Returns QEMU's arguments for the device and the link behind it."""
-        device = self._space.scratch(f"{role.name}.device")
-        argv = [str(self._parts.emulator), role.device, "--socket", device, "--mac", role.mac]
-        argv += ["--control", self._control_socket]
-        argv += ["--trace"] if options.trace else []
-        argv += ["--uplink", role.uplink] if role.uplink else []
-        argv += ["--pcap", str(role.pcap)] if role.pcap else []
-        link = None
-        if role.uplink or role.pcap:
-            nic = self._space.scratch(f"{role.name}.nic")
-            argv += ["--nic", nic]
-            link = f"connect:{nic}"
+        control, device = self._scratch("control"), self._scratch("device")
+        link = link_arguments(self.role, options, self._space)
+        nic = self._scratch("nic") if link else None
+        link += ["--control", control, *(["--nic", nic] if nic else [])]
+        if self.role.device != "rxe":
+            argv = [self.role.device, "--socket", device, "--mac", self.role.mac, *link]
+            argv += ["--trace"] * options.trace + options.emu
+            # The C driver's probe assumes that a write has reached the device when it returns.
+            posted = options.driver != "c" and os.environ.get("RDMA_VM_POSTED_WRITES") != "0"
+            attach = qemu.rdma_device(device, posted_writes=posted) + qemu.fault_port(control)
+        elif nic:
+            argv, attach = ["none", *link], []
+        else:
+            return qemu.netdev(None)
+        program = str(self._parts.programs / programs.EMULATOR)
         env = {"RUST_BACKTRACE": "1", "NO_COLOR": "1"}
-        self._emulator = self._start("emulator", argv + options.emu, env, [])
-        self._await_socket(self._emulator, device)
-        # The C driver's probe assumes that a write has reached the device when it returns.
-        posted = options.driver != "c" and os.environ.get("RDMA_VM_POSTED_WRITES") != "0"
-        return qemu.netdev(link) + qemu.rdma_device(device, posted_writes=posted)
+        emulator = self._start("emulator", [program, *argv], env, [])
+        emulator.await_socket(device if attach else control)
+        self.emulator = emulator.child
+        return qemu.netdev(nic) + attach
 
     def _start_share_server(self, directories: list[Path]) -> list[str]:
         """Returns QEMU's arguments for the file system."""
-        device, agent = (self._space.scratch(f"{self.name}.{end}") for end in ("shares", "locks"))
-        argv = [str(self._parts.share_server), device, agent, *map(str, directories)]
-        self._share_server = self._start("share server", argv, {}, [])
-        self._await_socket(self._share_server, device)
+        device, agent = self._scratch("shares"), self._scratch("locks")
+        argv = [str(self._parts.programs / programs.SHARE_SERVER), device, agent]
+        self._start("share server", [*argv, *map(str, directories)], {}, []).await_socket(device)
         return qemu.shares(device, agent)
 
-    @staticmethod
-    def _await_socket(program: _Program, path: str) -> None:
-        for _ in range(int(_LISTEN_SECONDS / _POLL_SECONDS)):
-            if Path(path).exists():
+    def ask_emulator(self, *words: str) -> list[str]:
+        """Returns the lines of its reply. Raises ValueError with its reason for a refusal."""
+        reply: list[str] = []
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as control:
+            control.settimeout(_ANSWER_SECONDS)
+            control.connect(self._scratch("control"))
+            control.sendall(" ".join(" ".join(words).split()).encode() + b"\n")
+            with control.makefile(errors="replace") as lines:
+                for line in map(str.strip, lines):
+                    if line == "ok":
+                        return reply
+                    if line.startswith("error: "):
+                        raise ValueError(line.removeprefix("error: "))
+                    reply.append(line)
+        raise GuestError(f"{self.role.title}'s emulator does not answer")
+
+    def ask_qemu(self, command: str, **arguments: str) -> None:
+        """Has QEMU's monitor carry out `command`."""
+        # The first of these must begin the talk, and is refused from then on.
+        requests = [{"execute": "qmp_capabilities"}]
+        last = {"execute": command, "arguments": arguments, "id": "last"}
+        with contextlib.suppress(OSError), self._monitor.makefile("rb") as replies:
+            self._monitor.settimeout(_ANSWER_SECONDS)
+            self._monitor.sendall("".join(map(json.dumps, [*requests, last])).encode())
+            if any(b'"id": "last"' in reply for reply in replies):
                 return
-            if process.ended_within(program.child, _POLL_SECONDS):
-                raise SetupError(program.obituary())
-        raise SetupError(f"{program.title} opened no socket; the log is {program.log}")
+        raise GuestError(f"{self.role.title}'s QEMU does not answer")
 
-    @property
-    def qemu(self) -> process.Child:
-        """The process of the guest."""
-        return self._qemu.child
-
-    @property
-    def emulator(self) -> process.Child | None:
-        """The process of the guest's device, if that is emulated."""
-        return self._emulator.child if self._emulator else None
-
-    def fileno(self) -> int:
-        """Returns the descriptor that is readable when `receive` would not block."""
-        return self._agent.fileno()
-
-    def send(self, kind: int, payload: bytes = b"") -> None:
-        """Sends the agent a message. If the guest is gone, `receive` will tell."""
-        with contextlib.suppress(ConnectionError):
-            self._agent.sendall(protocol.encode(kind, payload))
-
-    def receive(self) -> list[tuple[int, bytes]] | None:
-        """Returns the agent's messages, or None once QEMU has exited."""
-        with contextlib.suppress(ConnectionError):
-            if data := self._agent.recv(2 * protocol.CHUNK):
-                return self._decoder.feed(data)
-        for program in (self._qemu, self._emulator):
-            if program:
-                process.ended_within(program.child, _EXIT_SECONDS)
-        return None
-
-    def abort(self, cause: str) -> None:
-        """Kills the guest's programs, and has `crash` give `cause`."""
-        self._aborted_for = cause
-        for child in filter(None, (self.qemu, self.emulator)):
-            child.kill()
+    def kill_emulator(self) -> None:
+        """QEMU 11.1 aborts if the emulator dies with a request unread, so it is held meanwhile."""
+        assert self.emulator
+        self._programs = [each for each in self._programs if each.child is not self.emulator]
+        self.qemu.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.qemu.pid, os.WSTOPPED)
+        while "\nState:\tR" in Path(f"/proc/{self.emulator.pid}/status").read_text():
+            time.sleep(_POLL_SECONDS)
+        self.emulator.kill()
+        self.emulator.wait()
+        self.emulator = None
+        self.qemu.send_signal(signal.SIGCONT)
 
     def crash(self) -> str | None:
         """Describes how one of the guest's programs failed, if one did."""
-        for program in (self._emulator, self._share_server, self._qemu):
-            if program and program.child.poll():
-                return self._aborted_for or program.obituary()
-        return None
+        if self.qemu.poll() is None and backlog.is_over_limit(self.qemu.pid):
+            self._aborted_for = (
+                f"{self.role.title}'s emulator is not taking the device's register writes, and "
+                f"QEMU has grown past {backlog.LIMIT_MEBIBYTES} MiB to queue them; the log is "
+                f"{self.emulator_log}"
+            )
+            self.qemu.kill()
+        failed = (program.obituary() for program in self._programs if program.child.poll())
+        return self._aborted_for or next(failed, None)
 
-    def dma_fault(self) -> str | None:
-        """Describes the first access that the device was denied, if there was one."""
-        found = re.search(r"\] (DMA fault .*)", self._emulator_output())
-        return found and f"the {self.name}'s device had {found[1]}; the log is {self.emulator_log}"
-
-    def unsupported_requests(self) -> list[str]:
-        """Describes the requests that failed for want of a feature, which no status can say."""
-        found = re.findall(r"\] (failed a request .*)", self._emulator_output())
-        return [f"the {self.name}'s device {line}" for line in found]
-
-    def _emulator_output(self) -> str:
-        return self.emulator_log.read_text(errors="replace") if self._emulator else ""
+    def await_end(self) -> None:
+        """Gives QEMU, and a device that leaves with it, the time to show their statuses."""
+        leaving = [self.qemu, self.emulator if self.role.device != "rxe" else None]
+        for child in filter(None, leaving):
+            process.ended_within(child, _EXIT_SECONDS)
 
     def log_tasks(self) -> None:
-        """Has the kernel log its blocked tasks, then all of them, and reset.
+        """Has the kernel log its blocked tasks, then all of them, and power off.
 
         A magic SysRq on the serial port works even when no process can be scheduled.
         """
-        for key, reply in (
-            (b"w", b"Show Blocked State"),
-            (b"t", b"Show State"),
-            (b"o", b"Power Off"),
-        ):
+        for key, reply in _SYSRQ_REPLIES.items():
             with contextlib.suppress(BrokenPipeError):
                 os.write(self._keyboard, _SERIAL_BREAK + key)
-            for _ in range(int(_SYSRQ_SECONDS / _POLL_SECONDS)):
-                if b"sysrq: " + reply in self.console_log.read_bytes():
-                    break
-                if process.ended_within(self._qemu.child, _POLL_SECONDS):
+            deadline = time.monotonic() + _SYSRQ_SECONDS
+            while b"sysrq: " + reply not in self.console_log.read_bytes():
+                if process.ended_within(self.qemu, _POLL_SECONDS) or time.monotonic() > deadline:
                     return
-            else:
-                return
-        process.ended_within(self._qemu.child, _SYSRQ_SECONDS)
+        process.ended_within(self.qemu, _SYSRQ_SECONDS)

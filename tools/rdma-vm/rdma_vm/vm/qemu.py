@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from rdma_vm.options import Options
@@ -24,6 +25,8 @@ _KERNEL_ARGUMENTS = (
 _DEBIAN_ARGUMENTS = (
     "cryptomgr.notests",
     "initcall_blacklist=load_system_certificate_list,ftrace_check_for_weak_functions",
+    # It would sample memory all the time, and allocate as it does, which looks like a leak.
+    "damon_stat.enabled=0",
 )
 # With the features for fast strings, Linux and libc would copy and clear a byte at a time.
 _EMULATED_CPU = "max,la57=off,erms=off,fsrm=off,fzrm=off,fsrs=off,fsrc=off"
@@ -41,6 +44,16 @@ def _accelerator() -> list[str]:
     return ["kvm", "-cpu", "host"] if host.use_kvm() else emulated
 
 
+def holds_cpus_back(kernel: Kernel, options: Options) -> bool:
+    """Tells whether all CPUs but one stay offline until the guest has booted.
+
+    A kernel with jump labels patches its busiest code as it boots. TCG can translate that code
+    for one CPU just before another's store, and then keeps a breakpoint that is no longer there.
+    """
+    limited = re.search(r"\b(maxcpus|nosmp)\b", " ".join(options.append))
+    return kernel.has("JUMP_LABEL") and not (host.use_kvm() or limited)
+
+
 def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> list[str]:
     """Returns the arguments for the board, its memory and what it boots."""
     accelerator, append = _accelerator(), [*_KERNEL_ARGUMENTS]
@@ -55,14 +68,17 @@ def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> lis
     append += ["init_on_alloc=1"] if accelerator[0] == "tcg" else []
     # They are written for real CPUs, and only slow an emulated one.
     append += ["mitigations=off"] if accelerator[0] == "tcg" else []
+    # TCG cannot say that its counter is the host's, so Linux would time each further CPU's.
+    append += ["setcpuid=constant_tsc"] if accelerator[0] == "tcg" else []
     append += _DEBIAN_ARGUMENTS if kernel.name == debian_kernel.NAME else ()
+    append += ["maxcpus=1"] if holds_cpus_back(kernel, options) else []
     append += ["intel_iommu=on iommu.strict=1"] if options.iommu else []
     append += ["nokaslr"] if options.gdb and kernel.has("RANDOMIZE_BASE") else []
     return [
         *("-nodefaults", "-no-user-config", "-display", "none"),
         *("-L", str(root / "usr/share/qemu"), "-L", str(root / "usr/share/seabios")),
         *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
-        *("-accel", *accelerator, "-smp", str(options.cpus), "-m", f"{options.memory}M"),
+        *("-accel", *accelerator, "-smp", str(options.cpus_each), "-m", f"{options.memory}M"),
         *("-object", f"memory-backend-memfd,id=ram,size={options.memory}M,share=on"),
         # It must precede other devices. In caching mode the guest tells QEMU of each mapping.
         *(("-device", "intel-iommu,caching-mode=on,intremap=off") if options.iommu else ()),
@@ -71,14 +87,15 @@ def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> lis
     ]
 
 
-def on_reboot(*, restart: bool) -> list[str]:
-    """Returns the arguments that say whether a reboot starts the guest again, or ends QEMU."""
-    return [] if restart else ["-no-reboot"]
+def monitor(fd: int) -> list[str]:
+    """Returns the arguments that connect QMP to the socket `fd`. A reboot ends QEMU by default."""
+    return ["-chardev", f"socket,id=qmp,fd={fd}", "-qmp", "chardev:qmp", "-no-reboot"]
 
 
 def console(log: Path, input_fd: int) -> list[str]:
     """Returns the arguments for a serial console that takes QEMU's escapes from `input_fd`."""
-    backend = f"file,id=console,mux=on,path={_quoted(log)},input-path=/proc/self/fd/{input_fd}"
+    backend = f"file,id=console,mux=on,append=on,path={_quoted(log)}"
+    backend += f",input-path=/proc/self/fd/{input_fd}"
     return ["-chardev", backend, "-serial", "chardev:console"]
 
 
@@ -100,7 +117,7 @@ def fault_port(socket: str) -> list[str]:
 
 
 def shares(device_socket: str, agent_socket: str) -> list[str]:
-    """Returns the arguments that attach rdma-vm-share, and connect it to guest/locks.py."""
+    """Returns the arguments that attach rdma-vm-share, and connect it to the agent."""
     return [
         *("-chardev", f"socket,id=shares,path={_quoted(device_socket)}"),
         # The server lets half as many requests wait for a lock.
@@ -135,23 +152,11 @@ def debugger_port(socket: str) -> list[str]:
     return ["-chardev", backend, "-gdb", "chardev:gdb", "-S"]
 
 
-def netdev(uplink: str | None) -> list[str]:
-    """Returns the arguments for the NIC's link. `uplink` is spelt as for `rdma-emu --uplink`."""
-    kind, _, name = (uplink or "").partition(":")
-    stream = f"stream,addr.type=unix,addr.path={_quoted(name)}"
-    backend = {
-        # An empty hub gives a carrier and leads nowhere.
-        "": "hubport,hubid=0",
-        "listen": f"{stream},server=on",
-        "connect": f"{stream},server=off,reconnect-ms=100",
-        "tap": f"tap,ifname={_quoted(name)},script=no,downscript=no,vnet_hdr=off",
-    }[kind]
+def netdev(socket: str | None) -> list[str]:
+    """Returns the arguments for the NIC's link, which is the emulator's `socket`."""
+    # An empty hub gives a carrier and leads nowhere.
+    backend = f"stream,addr.type=unix,addr.path={_quoted(socket)}" if socket else "hubport,hubid=0"
     return ["-netdev", f"{backend},id=link"]
-
-
-def capture(file: Path) -> list[str]:
-    """Returns the arguments that record the NIC's link."""
-    return ["-object", f"filter-dump,id=capture,netdev=link,file={_quoted(file)}"]
 
 
 def nic(mac: str) -> list[str]:

@@ -53,15 +53,11 @@ def _decode(parts: Parts, lines: list[str]) -> list[str]:
     )
 
 
-def describe(parts: Parts, guest: str, console: Path) -> str | None:
-    """Returns what to tell the user, if the log `console` holds a report."""
-    lines = find(console.read_text(errors="replace"))
-    if not lines:
-        return None
+def describe(parts: Parts, lines: list[str], console: Path) -> str:
+    """Returns the start of a report that is in the log `console`, to show under a message."""
     if parts.kernel.has("DEBUG_INFO"):
         # Disassembled, the "Code:" lines would push the stack trace out of what is shown.
         lines = _decode(parts, [line for line in lines if "] Code: " not in line])
         with console.open("a") as log:
             log.write("\n".join(["", "The first report again, with files and lines:", *lines, ""]))
-    shown = "".join(f"\n  {line}" for line in lines[:_LINES_SHOWN])
-    return f"the {guest}'s kernel reported a problem; the log is {console}{shown}"
+    return "".join(f"\n  {line}" for line in lines[:_LINES_SHOWN])

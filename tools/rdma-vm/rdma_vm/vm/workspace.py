@@ -56,9 +56,9 @@ def _prune(runs: Path) -> None:
                 shutil.rmtree(old)
 
 
-def _claim_directory(stack: contextlib.ExitStack) -> Path:
+def _claim_directory(stack: contextlib.ExitStack, named: Path | None) -> Path:
     """Returns a directory that no other run is using, since its logs decide the exit status."""
-    chosen = os.environ.get("RDMA_VM_LOGS")
+    chosen = named or os.environ.get("RDMA_VM_LOGS")
     parent = Path(chosen).absolute() if chosen else checkout.BUILD / "runs"
     parent.mkdir(parents=True, exist_ok=True)
     if not chosen:
@@ -71,9 +71,9 @@ def _claim_directory(stack: contextlib.ExitStack) -> Path:
 
 
 @contextlib.contextmanager
-def create() -> Iterator[Workspace]:
-    """Yields a new workspace."""
+def create(logs: Path | None = None) -> Iterator[Workspace]:
+    """Yields a new workspace, in `logs` if no other run is using that."""
     with contextlib.ExitStack() as stack:
-        run = _claim_directory(stack)
+        run = _claim_directory(stack, logs)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=run))
         yield Workspace(run, stack.enter_context(opened(Path(scratch))))

@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the suites' guests run: the programs in tests/programs, and rdma-core's tests."""
+
+import gzip
+import random
+from pathlib import Path
+
+from rdma_vm.provision import cache, checkout, root
+from rdma_vm.provision.step import Step
+
+PACKAGES = checkout.words(checkout.TOP / "tests/guest/packages.list")
+
+_SOURCES = "tests/programs"
+_RDMA_CORE_TESTS = "usr/share/doc/rdma-core/tests"
+_NOISE_BYTES = 64 << 20
+
+
+def unpack_rdma_core(tree: Path, into: Path) -> None:
+    """Debian ships the larger of rdma-core's tests compressed."""
+    into.mkdir(parents=True, exist_ok=True)
+    for file in (tree / _RDMA_CORE_TESTS).glob("*.py*"):
+        text = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        (into / file.name.removesuffix(".gz")).write_bytes(text)
+
+
+def ensure() -> Path:
+    """Returns their directory, building them if need be."""
+    tree = root.guest(PACKAGES)
+
+    def build(path: Path) -> None:
+        step, output = Step("building the test programs", path / "log"), checkout.in_sandbox(path)
+        step.run(checkout.command(tree, ["make", "-C", _SOURCES, f"O={output}"]))
+        (path / "noise").write_bytes(random.Random(0).randbytes(_NOISE_BYTES))
+        unpack_rdma_core(tree, path / "rdma-core/tests")
+        step.run(checkout.command(tree, ["python3", "-m", "compileall", f"{output}/rdma-core"]))
+
+    version = cache.key(str(tree), cache.fingerprint([checkout.TOP / _SOURCES, Path(__file__)]))
+    return cache.refresh(checkout.BUILD / "test-programs", build, version)

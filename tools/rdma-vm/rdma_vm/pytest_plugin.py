@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The fixture `rdma_cluster`, and the mark of that name which gives a module's options."""
+
+import contextlib
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from .errors import GuestError
+from .vm.cluster import Cluster
+
+_NAME = "rdma_cluster"
+
+
+@dataclass
+class _Shared:
+    """The cluster of the module that is running."""
+
+    cluster: Cluster
+    # A test was failed for its problems, so the next needs it booted again.
+    blamed: bool = False
+
+    def stop(self) -> None:
+        with contextlib.suppress(*[GuestError] * self.blamed):
+            self.cluster.__exit__(None, None, None)
+
+
+_SHARED = pytest.StashKey[_Shared]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Makes the mark known."""
+    config.addinivalue_line("markers", f"{_NAME}(**options): a module's options for its Cluster")
+
+
+@pytest.fixture(scope="module")
+def rdma_cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
+    """Running guests, which the tests of a module share."""
+    mark = request.node.get_closest_marker(_NAME)
+    cluster = Cluster(**mark.kwargs if mark else {}).__enter__()
+    shared = request.config.stash[_SHARED] = _Shared(cluster)
+    yield cluster
+    del request.config.stash[_SHARED]
+    shared.stop()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Keeps the damage that one test did from failing the next."""
+    module = item.getparent(pytest.Module)
+    if any(node is not module for node, _ in item.iter_markers_with_node(_NAME)):
+        pytest.fail(f"a module shares its guests, so put {_NAME} in its pytestmark", pytrace=False)
+    if (shared := item.config.stash.get(_SHARED, None)) and shared.blamed:
+        shared.stop()
+        shared.cluster.__enter__()
+        shared.blamed = False
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    """Fails the phase of a test in which a guest came to harm, and has a failure name the logs."""
+    outcome = yield
+    report = outcome.get_result()
+    if not (shared := item.config.stash.get(_SHARED, None)):
+        return
+    try:
+        if not shared.blamed:
+            shared.cluster.check()
+    except GuestError as error:
+        shared.blamed = True
+        if report.failed:
+            report.sections.append(("rdma-vm found", str(error)))
+        else:
+            report.outcome, report.longrepr = "failed", str(error)
+    if report.failed:
+        report.sections.append(("rdma-vm", f"The guests' logs are in {shared.cluster.logs}"))

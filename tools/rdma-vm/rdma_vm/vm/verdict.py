@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Reads a guest's logs for what should fail a run, or explain it."""
+
+import re
+from pathlib import Path
+
+from rdma_vm.provision.parts import Parts
+
+from . import report
+from .machine import Machine
+
+_INIT_SAYS = "rdma-vm: "
+
+
+class Verdict:
+    """Each call tells only of what was logged since the last."""
+
+    def __init__(self, machine: Machine, parts: Parts) -> None:
+        self._machine, self._parts, self._title = machine, parts, machine.role.title
+        self._offsets: dict[tuple[Path, str], int] = {}
+
+    def _news(self, log: Path, subject: str) -> str:
+        with log.open("rb") as file:
+            start = file.seek(self._offsets.get((log, subject), 0))
+            data = file.read()
+        # An unfinished line is read again.
+        self._offsets[log, subject] = start + data.rfind(b"\n") + 1
+        return data.decode(errors="replace")
+
+    def kernel_report(self) -> str | None:
+        """Describes the kernel's first report."""
+        log = self._machine.console_log
+        if not (lines := report.find(self._news(log, "report"))):
+            return None
+        shown = report.describe(self._parts, lines, log)
+        self._news(log, "report")
+        return f"{self._title}'s kernel reported a problem; the log is {log}{shown}"
+
+    def dma_fault(self) -> str | None:
+        """Describes the first access that the device was denied."""
+        log = self._machine.emulator_log
+        found = re.search(r"\] (DMA fault .*)", self._news(log, "fault"))
+        return found and f"{self._title}'s device had {found[1]}; the log is {log}"
+
+    def unsupported_requests(self) -> list[str]:
+        """Describes the requests that failed for want of a feature, which no status can say."""
+        news = self._news(self._machine.emulator_log, "request")
+        return [f"{self._title}'s device {it}" for it in re.findall(r"\] (failed a req.*)", news)]
+
+    def early_stop(self, cause: str) -> str:
+        """Says that the guest stopped, with `cause` or else the last words of its init."""
+        log = self._machine.console_log
+        _, found, rest = log.read_text(errors="replace").rpartition(_INIT_SAYS)
+        why = cause or (rest.partition("\n")[0] if found else "")
+        return f"{self._title} stopped early{why and f' ({why})'}; the log is {log}"
