@@ -7,6 +7,7 @@ import random
 import signal
 import subprocess
 import tarfile
+import weakref
 
 import pytest
 
@@ -152,6 +153,26 @@ def test_guests_archive_stays_inside_the_target(tmp_path, name, kind):
     with pytest.raises(GuestError, match="has the member"):
         transfer.unpack(archive, tmp_path / "target")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("planted", ["target", "target/sub", "target/sub/file"])
+def test_link_in_the_target_is_not_followed(guest, tmp_path, planted):
+    (outside := tmp_path / "outside").mkdir()
+    (tmp_path / planted).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / planted).symlink_to(outside / "file" if "file" in planted else outside)
+    guest.run("mkdir -p /tmp/out/sub; touch /tmp/out/sub/file", check=True)
+    with pytest.raises(OSError, match=r"symbolic links|Not a directory"):
+        guest.get("/tmp/out", tmp_path / "target")
+    assert list(outside.iterdir()) == []
+
+
+def test_output_is_not_kept_for_nobody(guest):
+    process = guest.start("echo text", env={"PATH": "/nowhere"}, settle=-1)
+    assert process.wait().stdout == "text\n"
+    guest.run("true")
+    kept = weakref.ref(process)
+    del process
+    assert kept() is None
 
 
 def test_containers_have_namespaces_and_cgroups(guest):

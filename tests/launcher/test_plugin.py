@@ -12,6 +12,7 @@ from rdma_vm.provision.checkout import TOP
 
 SUITE = """
 import pytest
+from rdma_vm import GuestError
 
 pytestmark = pytest.mark.rdma_cluster(device="rxe", cpus=1)
 
@@ -25,8 +26,14 @@ def test_plain_failure(rdma_cluster):
 def test_marked(rdma_cluster):
     pass
 
+@pytest.mark.xfail
 def test_report(rdma_cluster):
-    rdma_cluster[0].run("echo '<4>WARNING: on purpose' >/dev/kmsg", check=True)
+    rdma_cluster[0].run("echo '<4>WARNING: on purpose' >/dev/kmsg; false", check=True)
+
+def test_halted(rdma_cluster):
+    rdma_cluster.halt()
+    with pytest.raises(GuestError, match="halted"):
+        rdma_cluster[0].run("true")
 
 def test_crash_of_a_fresh_guest(rdma_cluster):
     rdma_cluster[0].run("test -e /mark || echo c >/proc/sysrq-trigger")
@@ -42,7 +49,7 @@ def outcomes(directory, *options):
 def test_each_failure_is_blamed_on_its_test(tmp_path):
     (tmp_path / "test_mine.py").write_text(SUITE)
     failures, output = outcomes(tmp_path)
-    assert "3 failed, 1 passed, 1 error" in output, output
+    assert "3 failed, 2 passed, 1 error" in output, output
     assert "'/mark\\n'" in failures["test_plain_failure"]
     assert "put rdma_cluster in its pytestmark" in failures["test_marked"]
     assert re.search(r"(?s)kernel reported.*WARNING: on purpose", failures["test_report"])

@@ -74,7 +74,9 @@ class Boot:
         )
         with _busy_host() if self.busy else contextlib.nullcontext(), cluster:
             if self.peer:
-                cluster[1].start([MAIN, "--serve"], settle=0)
+                cluster[1].start(
+                    ["sh", "-c", 'exec "$0" --serve >"$RESULTS/peer.log" 2>&1', MAIN], settle=0
+                )
             yield cluster[0]
 
     def run_groups(self, cases: "Cases", guest: Guest) -> None:

@@ -52,7 +52,9 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     module = item.getparent(pytest.Module)
     if any(node is not module for node, _ in item.iter_markers_with_node(_NAME)):
         pytest.fail(f"a module shares its guests, so put {_NAME} in its pytestmark", pytrace=False)
-    if (shared := item.config.stash.get(_SHARED, None)) and shared.blamed:
+    if (shared := item.config.stash.get(_SHARED, None)) and (
+        shared.blamed or shared.cluster._watch.halted
+    ):
         shared.stop()
         shared.cluster.__enter__()
         shared.blamed = False
@@ -74,5 +76,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
             report.sections.append(("rdma-vm found", str(error)))
         else:
             report.outcome, report.longrepr = "failed", str(error)
+            # With this, pytest would not count the failure.
+            vars(report).pop("wasxfail", None)
     if report.failed:
         report.sections.append(("rdma-vm", f"The guests' logs are in {shared.cluster.logs}"))

@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """rdma-vm: boots a cluster, runs one command in it and judges how that ended."""
 
-import contextlib
 from typing import NoReturn
 
 from rdma_vm.arguments import parse
-from rdma_vm.errors import GuestError, HangError, OutputError
+from rdma_vm.errors import GuestError, HangError
 from rdma_vm.messages import say
 from rdma_vm.vm.cluster import Cluster
 
@@ -19,13 +18,11 @@ def main(argv: list[str]) -> int:
     run = Run(cluster := Cluster(options), options)
     problems: tuple[str, ...] = ()
     try:
-        with cluster:
+        with run.tracing(), cluster:
             status = run.command()
     except GuestError as error:
         problems = error.args
         status = TIMED_OUT if isinstance(error, HangError) else entry.FAILED
-    with contextlib.suppress(BrokenPipeError, OutputError):
-        run.show_trace()
     peer_status = run.judge_peer()
     for problem in problems:
         say(problem)

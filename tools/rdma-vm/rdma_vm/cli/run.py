@@ -5,8 +5,10 @@ import contextlib
 import functools
 import signal
 import subprocess
+import sys
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from rdma_vm.errors import GuestError, OutputError
@@ -142,9 +144,29 @@ class Run:
             if self._size and self._size != (size := streams.terminal_size()):
                 self._size = size
                 process.resize(*size)
-            self.show_trace()
 
-    def show_trace(self) -> None:
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Shows the trace meanwhile, if that was asked for."""
+        done = threading.Event()
+
+        def follow() -> None:
+            with contextlib.suppress(BrokenPipeError, OutputError):
+                while not done.wait(_POLL_SECONDS):
+                    self._show_trace()
+                self._show_trace()
+
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            # After a signal, a reader that has stalled must not hold us.
+            if sys.exception() is None or isinstance(sys.exception(), Exception):
+                thread.join()
+
+    def _show_trace(self) -> None:
         """Copies what the emulators have logged since the last call to standard error."""
         for role, shown in self._traced.items() if self._options.trace else ():
             if not (

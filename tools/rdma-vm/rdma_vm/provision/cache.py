@@ -62,18 +62,34 @@ def locked(path: Path, *, quietly: bool = False) -> Iterator[None]:
             if not quietly:
                 say(f"waiting for another step or run to finish with {path}")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+        try:
+            yield
+        finally:
+            # Closing is not enough if another thread has forked meanwhile.
+            fcntl.flock(lock, fcntl.LOCK_UN)
+
+
+def _remove(top: Path) -> None:
+    """What was unpacked may have directories that forbid it."""
+    with contextlib.suppress(OSError):
+        top.chmod(0o700)
+    for parent, directories, _ in os.walk(top):
+        for directory in (Path(parent, name) for name in directories):
+            if not directory.is_symlink():
+                with contextlib.suppress(OSError):
+                    directory.chmod(0o700)
+    shutil.rmtree(top, ignore_errors=True)
 
 
 @contextlib.contextmanager
 def whole_or_nothing(path: Path) -> Iterator[Path]:
     """Yields `path` as an empty directory, and removes it again unless the block succeeds."""
-    shutil.rmtree(path, ignore_errors=True)
+    _remove(path)
     path.mkdir()
     try:
         yield path
     except BaseException:
-        shutil.rmtree(path, ignore_errors=True)
+        _remove(path)
         raise
 
 

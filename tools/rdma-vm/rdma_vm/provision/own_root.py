@@ -19,14 +19,14 @@ _UNPACK = """
 _REMEDY = "--root takes a directory or a tar archive of one, such as 'docker export' writes."
 
 
-def has_program(tree: Path, name: str) -> bool:
-    """Tells whether `tree` has /bin/`name`. Its links may make sense only in a guest."""
-    places = [place for place in (tree / "bin", tree / "usr/bin") if not place.is_symlink()]
-    return any(os.path.lexists(place / name) for place in places)
+def program(tree: Path, name: str) -> str | None:
+    """Returns where a guest finds the program `name`. Links may make sense only in a guest."""
+    places = [place for place in ("bin", "usr/bin") if not (tree / place).is_symlink()]
+    return next((f"/{at}/{name}" for at in places if os.path.lexists(tree / at / name)), None)
 
 
 def _check(tree: Path, named: Path) -> Path:
-    if not has_program(tree, "sh"):
+    if not program(tree, "sh"):
         raise SetupError(f"{named} has no /bin/sh. {_REMEDY}")
     return tree
 

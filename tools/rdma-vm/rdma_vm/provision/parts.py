@@ -34,7 +34,7 @@ class Parts:
     @property
     def shell(self) -> str:
         """What runs a line of text in a guest."""
-        return "bash" if own_root.has_program(self.root, "bash") else "/bin/sh"
+        return own_root.program(self.root, "bash") or "/bin/sh"
 
 
 def _wants_kunit(options: Options) -> bool:

@@ -6,6 +6,7 @@ import functools
 import itertools
 import socket
 import threading
+import weakref
 
 from . import protocol
 from .command import Command, Process, Sink
@@ -18,7 +19,9 @@ class Agent:
     def __init__(self, name: str, line: socket.socket, watch: Watch) -> None:
         self._name, self._line, self._watch = name, line, watch
         self._numbers = itertools.count(1)
-        self._processes: dict[int, Process] = {}
+        self._processes = weakref.WeakValueDictionary[int, Process]()
+        # Nobody else may know these, but their functions still want the output.
+        self._with_sinks: list[Process] = []
         self._sending = threading.Lock()
         #: The guest has greeted us since it last booted.
         self.ready = False
@@ -45,6 +48,7 @@ class Agent:
         """Returns the process for `description`, the payload of a START."""
         send = functools.partial(self._send_about, number := next(self._numbers))
         process = self._processes[number] = Process(command, send, self._watch, timeout, sinks)
+        self._with_sinks += [process] if any(sinks) else []
         send(protocol.START, description)
         return process
 
@@ -55,8 +59,10 @@ class Agent:
 
     def abandon_processes(self) -> None:
         """Ends every process that is still running, as if it was killed."""
-        while self._processes:
-            self._processes.popitem()[1]._abandon()
+        for process in list(self._processes.values()):
+            process._abandon()
+        self._processes.clear()
+        self._with_sinks.clear()
 
     def power_off(self) -> None:
         """Asks the guest to. `stopped` tells when it has."""

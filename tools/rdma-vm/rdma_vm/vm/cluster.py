@@ -48,7 +48,6 @@ class Cluster:
         self._problems: list[str] = []
         self._judging = threading.Lock()
         self._hang_seconds: float | None = None
-        self._halted = False
         #: The directory of the logs, which stays. It is known once the guests begin to boot.
         self.logs: Path | None = None
 
@@ -69,7 +68,7 @@ class Cluster:
         least = _HANG_SECONDS_UNDER_KASAN if parts.kernel.has("KASAN") else _HANG_SECONDS
         least *= math.ceil(len(self) / len(os.sched_getaffinity(0)))
         self._hang_seconds = None if options.gdb else max(least, options.timeout or 0)
-        self._watch, self._problems, self._halted = Watch(self.check), [], False
+        self._watch, self._problems = Watch(self.check), []
         try:
             self._launch(parts)
             self._await_boot()
@@ -155,7 +154,8 @@ class Cluster:
 
     def halt(self) -> list[str]:
         """For a hang: has each kernel log its tasks and stop. Returns lines that name the logs."""
-        self._halted = True
+        with self._watch.change():
+            self._watch.halted = True
         for _, agent, _ in self._running:
             agent.stopping = True
         machines = [machine for machine, _, _ in self._running]
@@ -165,8 +165,10 @@ class Cluster:
 
     def _power_off(self) -> None:
         counted = all(machine.emulator for machine, _, _ in self._running)
-        if len(self) > 1 and counted and not self.rdma_packets():
-            say("no RoCE or EFA packet passed between the guests, so neither was tested")
+        # An emulator that has just died is explained later, and better.
+        with contextlib.suppress(GuestError):
+            if len(self) > 1 and counted and not self.rdma_packets():
+                say("no RoCE or EFA packet passed between the guests, so neither was tested")
         for _, agent, _ in self._running:
             agent.power_off()
         self._await("powering off", lambda agent: agent.stopped)
@@ -186,12 +188,14 @@ class Cluster:
     ) -> None:
         try:
             if error is None:
-                if not (self._halted or self._watch.loss):
+                if not (self._watch.halted or self._watch.loss):
                     self._power_off()
                 self.check()
             elif isinstance(error, Exception):
                 hung = self.halt() if isinstance(error, subprocess.TimeoutExpired) else []
-                for note in (*hung, *self._find_problems()):
+                with contextlib.suppress(GuestError):
+                    self.check()
+                for note in (*hung, *self._problems):
                     if note not in error.args:
                         error.add_note(note)
                 error.add_note(f"The guests' logs are in {self.logs}")

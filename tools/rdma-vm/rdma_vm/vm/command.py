@@ -100,7 +100,9 @@ class Process:
         return subprocess.CompletedProcess(self.args, self.returncode, self.stdout, self.stderr)
 
     def wait_for_output(self, text: str, timeout: float | None = None) -> None:
-        """Waits until either stream has `text`. Raises GuestError if the process ends without."""
+        """Waits until a stream that is kept has `text`. Raises GuestError if the end comes first."""
+        if all(self._sinks.values()):
+            raise ValueError("both streams go to functions, so none is kept to search")
 
         def printed() -> bool:
             return any(text.encode() in data for data in self._kept.values())
@@ -113,7 +115,7 @@ class Process:
 
     def settle(self, seconds: float) -> None:
         """Waits at most `seconds` until it, and what it started, have gone to sleep or ended."""
-        self._settled = False
+        self._settled, seconds = False, max(seconds, 0)
         self._send(protocol.SETTLE, b"%d" % (seconds * 1000))
         self._watch.wait(lambda: self._settled or self._gone, seconds)
 
@@ -128,7 +130,7 @@ class Process:
             self._send(protocol.INPUT, data[start : start + protocol.CHUNK])
 
     def close_input(self, timeout: float | None = None) -> None:
-        """Ends its standard input."""
+        """Ends its standard input. A terminal has no end: write Ctrl-D to that."""
         self._await(lambda: self._wants_input, timeout)
         self._send(protocol.INPUT, b"")
 

@@ -5,6 +5,8 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 
+from rdma_vm.errors import GuestError
+
 
 class Watch:
     """What the threads of one cluster share. `explain` raises the error for a loss."""
@@ -14,6 +16,7 @@ class Watch:
         self._changed = threading.Condition()
         # The name of the first guest that stopped unasked, and the cause if we know it.
         self.loss: tuple[str, str] | None = None
+        self.halted = False
 
     @contextlib.contextmanager
     def change(self) -> Iterator[None]:
@@ -30,9 +33,11 @@ class Watch:
     def wait(self, done: Callable[[], object], seconds: float | None) -> bool:
         """Returns whether `done` came true in time."""
         with self._changed:
-            self._changed.wait_for(lambda: self.loss or done(), seconds)
+            self._changed.wait_for(lambda: self.loss or self.halted or done(), seconds)
             if done():
                 return True
         if self.loss:
             self._explain()
+        if self.halted:
+            raise GuestError("the guests were halted")
         return False
