@@ -42,9 +42,7 @@ def is_wanted(item, options):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     wanted = [item for item in items if is_wanted(item, config.option)]
-    if config.option.suite and not wanted:
-        suites = " ".join(sorted(set(map(suite_of, items))))
-        raise pytest.UsageError(f"no test of this tier matches; the suites are: {suites}")
+    config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
     items[:] = sorted(wanted, key=lambda item: (*LONGEST, suite_of(item)).index(suite_of(item)))
     for item in items:
         # A module's tests share their guests, and a suite's its directory.
@@ -56,7 +54,9 @@ def pytest_sessionfinish(session, exitstatus):
     """A run in which every test was skipped has shown nothing."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     leads = not (hasattr(session.config, "workerinput") or session.config.option.collectonly)
-    if leads and exitstatus == pytest.ExitCode.OK and not reporter.stats.get("passed"):
+    harmless = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+    if leads and harmless and not reporter.stats.get("passed"):
+        reporter.write_line("\nNothing ran. Documentation/testing.rst names the suites.")
         session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
 

@@ -100,7 +100,7 @@ class Process:
         return subprocess.CompletedProcess(self.args, self.returncode, self.stdout, self.stderr)
 
     def wait_for_output(self, text: str, timeout: float | None = None) -> None:
-        """Waits until a stream that is kept has `text`. Raises GuestError if the end comes first."""
+        """Waits until a kept stream has `text`. Raises GuestError if the end comes first."""
         if all(self._sinks.values()):
             raise ValueError("both streams go to functions, so none is kept to search")
 
