@@ -41,7 +41,13 @@ def test_crash_of_a_fresh_guest(rdma_cluster):
 
 
 def outcomes(directory, *options):
-    done = call(TOP / "scripts/pytest", "--junitxml=report.xml", *options, cwd=directory)
+    done = call(
+        TOP / "scripts/pytest",
+        "--junitxml=report.xml",
+        *options,
+        cwd=directory,
+        env={"RDMA_VM_LOGS": "logs"},
+    )
     found = ElementTree.parse(directory / "report.xml").iter("testcase")
     return {it.get("name"): "".join(it.itertext()) for it in found}, done.out
 
@@ -55,7 +61,7 @@ def test_each_failure_is_blamed_on_its_test(tmp_path):
     assert re.search(r"(?s)kernel reported.*WARNING: on purpose", failures["test_report"])
     assert "sysrq triggered crash" in failures["test_crash_of_a_fresh_guest"]
     logs = re.search(r"(?s)_ test_plain_failure _.*?The guests' logs are in (.*?)\n", output)[1]
-    assert Path(logs, "guest-console.log").is_file()
+    assert "WARNING: on purpose" in Path(logs, "guest-console.log").read_text()
 
 
 def test_sample_suite_passes_under_xdist(tmp_path):

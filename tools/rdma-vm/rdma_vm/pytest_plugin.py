@@ -2,8 +2,11 @@
 """The fixture `rdma_cluster`, and the mark of that name which gives a module's options."""
 
 import contextlib
+import os
+import tempfile
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -19,8 +22,18 @@ class _Shared:
     """The cluster of the module that is running."""
 
     cluster: Cluster
+    logs: Path | str | None
     # A test was failed for its problems, so the next needs it booted again.
     blamed: bool = False
+
+    def boot(self) -> None:
+        options = self.cluster._options
+        if self.logs:
+            # Each boot gets a directory of its own, so that the logs of a failure stay.
+            os.makedirs(self.logs, exist_ok=True)
+            options.logs = Path(tempfile.mkdtemp(prefix="cluster-", dir=self.logs))
+        self.cluster.__enter__()
+        self.blamed = False
 
     def stop(self) -> None:
         with contextlib.suppress(*[GuestError] * self.blamed):
@@ -39,8 +52,10 @@ def pytest_configure(config: pytest.Config) -> None:
 def rdma_cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
     """Running guests, which the tests of a module share."""
     mark = request.node.get_closest_marker(_NAME)
-    cluster = Cluster(**mark.kwargs if mark else {}).__enter__()
-    shared = request.config.stash[_SHARED] = _Shared(cluster)
+    cluster = Cluster(**mark.kwargs if mark else {})
+    shared = _Shared(cluster, cluster._options.logs or os.environ.get("RDMA_VM_LOGS"))
+    shared.boot()
+    request.config.stash[_SHARED] = shared
     yield cluster
     del request.config.stash[_SHARED]
     shared.stop()
@@ -56,8 +71,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         shared.blamed or shared.cluster._watch.halted
     ):
         shared.stop()
-        shared.cluster.__enter__()
-        shared.blamed = False
+        shared.boot()
 
 
 @pytest.hookimpl(hookwrapper=True)
