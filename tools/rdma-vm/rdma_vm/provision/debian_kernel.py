@@ -9,6 +9,8 @@ from .kernel import Kernel
 from .step import Step, need_space
 
 NAME = "debian"
+# The metadata of its crates names their sources by this place in the sandbox.
+MADE_AT = f"{sandbox.OUTPUT}/kdir"
 
 _PACKAGES = ("linux-binary-unsigned", "linux-headers", "linux-modules")
 _RECIPE = "tools/rdma-vm/unpack-debian-kernel"
@@ -40,7 +42,7 @@ def ensure() -> Kernel:
             Step(f"Debian's kernel: {title}", path / f"log{number}").run(
                 sandbox.command(
                     tools,
-                    [*argv, f"{sandbox.OUTPUT}/kdir"],
+                    [*argv, MADE_AT],
                     read={sandbox.CHECKOUT: checkout.TOP},
                     write={sandbox.OUTPUT: path},
                     env={"MAKEFLAGS": sandbox.jobs(), "KSRC": f"/{source.TARBALL}"},

@@ -47,6 +47,8 @@ class Kbuild:
     def command(self, place: str, arguments: Sequence[str]) -> list[str]:
         """Returns the command line that builds the modules at `place`."""
         make = ["make", "-C", self.path(sandbox.KERNEL_BUILD), sandbox.jobs()]
+        # Two compilers would otherwise mix the lines of their errors.
+        make += ["--output-sync"]
         make += [f"M={self.path(place)}", f"MO={self.path(sandbox.OUTPUT)}"]
         make += [*self._kernel.make_args, *arguments, "modules"]
         if self._kernel.by_user:

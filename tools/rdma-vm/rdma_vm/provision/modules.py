@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """Our kernel modules and the user's, and the guest's /lib/modules."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rdma_vm.errors import SetupError
 
-from . import cache, checkout, sandbox
+from . import cache, checkout, debian_kernel, sandbox
 from .kbuild import Kbuild, built
 from .kernel import GRAFT, Kernel
 from .step import Step
@@ -47,7 +47,8 @@ class Modules:
 
     archive: Path
     builds: tuple[Path, ...] = ()
-    own: tuple[str, ...] = ()
+    # Maps their names, in the order of loading, to the directories of their sources.
+    own: Mapping[str, Path] = field(default_factory=dict)
 
 
 def directory(kernel: Kernel) -> Path:
@@ -105,6 +106,21 @@ def theirs(kernel: Kernel, source: Path, output: Path, *arguments: str) -> list[
     return kbuild.command(sandbox.MODULE, [*settings, *arguments])
 
 
+def _places(kernel: Kernel, output: Path, source: Path | None = None) -> dict[str, Path]:
+    """Maps the directories that a build's errors can name to the host's."""
+    if kernel.by_user:
+        return {}
+    library = "usr/lib/rustlib"
+    return {
+        **kernel.mounts,
+        **({sandbox.MODULE: source, sandbox.CRATE: directory(kernel)} if source else {}),
+        sandbox.CHECKOUT: checkout.TOP,
+        sandbox.OUTPUT: output,
+        debian_kernel.MADE_AT: kernel.build,
+        f"/{library}": kernel.root / library,
+    }
+
+
 def _index(kernel: Kernel, *builds: Path) -> Path:
     def fill(path: Path) -> None:
         _pack(kernel, Step("indexing the modules", path / "log"), path, builds)
@@ -125,7 +141,7 @@ def ensure(kernel: Kernel) -> Modules:
 
     def fill(path: Path) -> None:
         title = "your kernel" if kernel.by_user else f"the kernel '{kernel.name}'"
-        step = Step(f"building the modules for {title}", path / "log")
+        step = Step(f"building the modules for {title}", path / "log", _places(kernel, path))
         if kernel.by_user:
             check = [checkout.TOP / "scripts/check-kdir", kernel.build, checkout.TOP]
             step.run(list(map(str, check)), remedies={"": "--driver c needs none of this."})
@@ -149,7 +165,7 @@ def with_own(kernel: Kernel, others: Modules, sources: Sequence[Path]) -> Module
                 raise SetupError(
                     f"{source} holds an earlier build, which Kbuild refuses. Clean it."
                 )
-            Step(f"building {source}", path / "log").run(
+            Step(f"building {source}", path / "log", _places(kernel, path, source)).run(
                 theirs(kernel, source, path),
                 remedies={} if kernel.has("KUNIT") else {"kunit": NO_KUNIT},
             )
@@ -159,6 +175,6 @@ def with_own(kernel: Kernel, others: Modules, sources: Sequence[Path]) -> Module
         output = checkout.BUILD / f"module-{cache.key(kernel.name, str(source))}"
         return cache.refresh(output, fill, _version(kernel, *base) + cache.fingerprint([source]))
 
-    own = [build(source) for source in dict.fromkeys(sources)]
-    names = tuple(file.stem for output in own for file in built(output))
+    own = {build(source): source for source in dict.fromkeys(sources)}
+    names = {file.stem: source for output, source in own.items() for file in built(output)}
     return Modules(_index(kernel, *base, *own), (*base, *own), names)

@@ -12,6 +12,8 @@ from rdma_vm import process
 from rdma_vm.errors import SetupError, disk_full
 from rdma_vm.messages import say
 
+from . import diagnostics
+
 _QUIET_SECONDS = 2
 _PROGRESS_SECONDS = 30
 _LINES_ON_FAILURE = 40
@@ -34,11 +36,16 @@ def need_space(path: Path, gibibytes: float) -> None:
 
 
 class Step:
-    """One piece of work, made of commands that share a log. A quick one prints nothing."""
+    """One piece of work, made of commands that share a log. A quick one prints nothing.
 
-    def __init__(self, title: str, log: Path) -> None:
+    One that compiles modules has `places`, which maps the sandbox's directories to the host's. Its
+    failure shows the compilers' first errors, with the host's paths.
+    """
+
+    def __init__(self, title: str, log: Path, places: Mapping[str, Path] | None = None) -> None:
         self._title = title
         self._log = log
+        self._places = places
         self._start = time.monotonic()
         self._announced = False
         log.write_bytes(b"")
@@ -78,5 +85,8 @@ class Step:
         full = shutil.disk_usage(self._log.parent).free < _NEARLY_FULL_BYTES
         if full or "No space left on device" in output or "Disk quota exceeded" in output:
             return disk_full(self._log.parent)
+        if self._places is not None:
+            output = diagnostics.first_errors(self._log.read_text(errors="replace")) or output
         advice = next((f"\n{remedy}" for sign, remedy in remedies.items() if sign in output), "")
+        output = diagnostics.on_host(output, self._places or {})
         return SetupError(f"{self._title} failed:\n{output}\nThe full log is {self._log}{advice}")
