@@ -17,10 +17,9 @@ from rdma_vm.options import Options
 from rdma_vm.provision import programs, step
 from rdma_vm.provision.parts import Parts
 
-from . import backlog, debugger, initramfs, qemu, workspace
+from . import backlog, debugger, initramfs, loader, qemu, workspace
 from .role import Role, link_arguments
 
-_LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _POLL_SECONDS = 0.005
 # Only a program that hangs takes this long to answer.
 _ANSWER_SECONDS = 60
@@ -120,17 +119,10 @@ class Machine:
         return self._programs[-1]
 
     def _start_qemu(self, argv: list[str], fds: list[int]) -> _Program:
-        """Runs the root's QEMU on the root's libraries, which needs no namespace."""
-        with workspace.opened(self._parts.system / _LIBRARIES) as directory:
-            # The loader would split the real path at any colon in it.
-            libraries = f"/proc/self/fd/{directory}"
-            loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", libraries]
-            return self._start(
-                "QEMU",
-                [*loader, str(self._parts.system / "usr/bin/qemu-system-x86_64"), *argv],
-                {"QEMU_MODULE_DIR": f"{libraries}/qemu"},
-                [*fds, directory],
-            )
+        with loader.of(self._parts.system) as system:
+            env = {"QEMU_MODULE_DIR": f"{system.libraries}/qemu"}
+            line = system.command("qemu-system-x86_64", *argv)
+            return self._start("QEMU", line, env, [*fds, system.fd])
 
     def _start_emulator(self, options: Options) -> list[str]:
         """Returns QEMU's arguments for the device and the link behind it."""

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Finds what the kernel reported in a console log, and gives it source files and lines."""
+"""Finds what the kernel reported in a console log."""
 
 import re
-import subprocess
 from pathlib import Path
 
-from rdma_vm.provision import sandbox
 from rdma_vm.provision.parts import Parts
+
+from . import decode
 
 _LINES_DECODED = 200
 _LINES_SHOWN = 40
@@ -15,6 +15,7 @@ _REPORT = re.compile(
     r"""^(?:.*?\[\ *\d+\.\d+\]\ )?(?:
         BUG: | kernel\ BUG\ at | Oops: | Kernel\ panic | WARNING: | UBSAN: | BUG\ \S+\ \(.*\):
         | -+\[\ cut\ here\ \]-+
+        | CFI\ failure\ at
         | rust_kernel:\ panicked
         | watchdog:\ BUG:
         | INFO:\ (?:task\ .*\ blocked | trying\ to\ register\ non-static\ key)
@@ -25,6 +26,8 @@ _REPORT = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
+# An address that lay on the stack, and that the unwinder does not take for a caller.
+_STALE_FRAME = re.compile(r"(?:\[.*?\])? +\? ")
 
 
 def find(console: str) -> list[str]:
@@ -33,31 +36,14 @@ def find(console: str) -> list[str]:
     return console[found.start() :].splitlines()[:_LINES_DECODED] if found else []
 
 
-def _decode(parts: Parts, lines: list[str]) -> list[str]:
-    kernel = parts.kernel
-    builds = (kernel.build, *parts.modules.builds)
-    read = kernel.mounts | {f"/modules/{i}": build for i, build in enumerate(builds)}
-    script = f"{sandbox.KERNEL_SOURCE}/scripts/decode_stacktrace.sh"
-    argv = ["env", *kernel.make_args, script, f"{sandbox.KERNEL_BUILD}/vmlinux"]
-    decoded = subprocess.run(
-        sandbox.command(kernel.root, [*argv, sandbox.KERNEL_SOURCE, "/modules"], read=read),
-        input="\n".join(lines) + "\n",
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    ).stdout
-    return (
-        re.sub(rf"(?<=[ (])({sandbox.CHECKOUT}|{sandbox.MODULE})/", "", decoded).splitlines()
-        or lines
-    )
-
-
 def describe(parts: Parts, lines: list[str], console: Path) -> str:
     """Returns the start of a report that is in the log `console`, to show under a message."""
+    # Disassembled, the "Code:" lines would push the stack trace out of what is shown.
+    text = "\n".join(line for line in lines if "] Code: " not in line)
     if parts.kernel.has("DEBUG_INFO"):
-        # Disassembled, the "Code:" lines would push the stack trace out of what is shown.
-        lines = _decode(parts, [line for line in lines if "] Code: " not in line])
-        with console.open("a") as log:
-            log.write("\n".join(["", "The first report again, with files and lines:", *lines, ""]))
-    return "".join(f"\n  {line}" for line in lines[:_LINES_SHOWN])
+        text = decode.with_lines(parts, text)
+    text = decode.legible(parts, text)
+    with console.open("a", errors="surrogateescape") as log:
+        log.write(f"\nThe first report again, decoded:\n{text}\n")
+    shown = [line for line in text.splitlines() if not _STALE_FRAME.match(line)]
+    return "".join(f"\n  {line}" for line in shown[:_LINES_SHOWN])
