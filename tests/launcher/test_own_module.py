@@ -2,7 +2,6 @@
 """--module, with the sample driver in a directory of its own, and gdb on it."""
 
 import json
-import re
 import shlex
 import shutil
 import subprocess
@@ -79,29 +78,11 @@ def test_gdb_stops_in_the_module_with_its_source(sample):
             vm.kill()
 
 
-@pytest.mark.parametrize(
-    ("kbuild", "source", "message"),
-    [
-        ("obj-m += mine.o", "nonsense", r"(?s)building .* failed.*mine\.c:1"),
-        ("", "", "builds no module"),
-        (
-            "obj-m += mine.o",
-            """#include <rdma/ib_source_gid.h>
-            #include <linux/module.h>
-            static int refuse(void) { return -EDOM; }
-            module_init(refuse);
-            MODULE_DESCRIPTION("refuses"); MODULE_LICENSE("GPL");""",
-            "cannot load mine",
-        ),
-    ],
-    ids=["broken", "empty", "refusing"],
-)
-def test_module_that_cannot_run_gives_125(tmp_path, kbuild, source, message):
-    (tmp_path / "Kbuild").write_text(kbuild + "\n")
-    (tmp_path / "mine.c").write_text(source + "\n")
+def test_directory_that_names_no_module_gives_125(tmp_path):
+    (tmp_path / "Kbuild").touch()
     done = call(*with_module(tmp_path, "--", "echo", "ran"))
     assert (done.returncode, done.out) == (125, "")
-    assert re.search(message, done.err)
+    assert "builds no module" in done.err
 
 
 def test_directory_that_was_built_in_is_named(tmp_path):

@@ -72,6 +72,8 @@ class Cluster:
         try:
             self._launch(parts)
             self._await_boot()
+            if parts.modules.own:
+                self._tell_of_probes()
         except BaseException:
             self._kill()
             raise
@@ -119,6 +121,13 @@ class Cluster:
     def _await_boot(self) -> None:
         self._await("booting", lambda agent: agent.ready)
 
+    def _tell_of_probes(self) -> None:
+        """They fail nothing, as the command may be there to look at the failure."""
+        for guest, (_, _, verdict) in zip(self, self._running, strict=True):
+            guest._flush_console()
+            for probe in verdict.unbound_devices():
+                say(probe)
+
     def _find_problems(self) -> list[str]:
         # Every thread that was waiting comes here when a guest is lost.
         with self._judging:
@@ -133,6 +142,7 @@ class Cluster:
             for request in verdict.unsupported_requests():
                 say(request)
             found = [machine.crash(), verdict.kernel_report()]
+            found += [verdict.refused_module()] if machine.role.name == lost else []
             found += [verdict.dma_fault()] if self._options.iommu else []
             self._problems += [it for it in found if it and it not in self._problems]
         for machine, _, verdict in self._running:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rdma_vm.provision.parts import Parts
 
-from . import report
+from . import decode, loading, report
 from .machine import Machine
 
 _INIT_SAYS = "rdma-vm: "
@@ -46,6 +46,20 @@ class Verdict:
         """Describes the requests that failed for want of a feature, which no status can say."""
         news = self._news(self._machine.emulator_log, "request")
         return [f"{self._title}'s device {it}" for it in re.findall(r"\] (failed a req.*)", news)]
+
+    def _quote(self, trouble: loading.Trouble) -> str:
+        lines = "".join(f"\n  {line}" for line in trouble.lines)
+        return f"; the log is {self._machine.console_log}{decode.legible(self._parts, lines)}"
+
+    def unbound_devices(self) -> list[str]:
+        """Describes the probes by the user's modules that bound nothing, which modprobe hides."""
+        found = loading.unbound(self._news(self._machine.console_log, "probe"))
+        return [f"in {self._title}, {it.summary}{self._quote(it)}" for it in found]
+
+    def refused_module(self) -> str | None:
+        """Describes the user's module that did not load, after which the guest powers off."""
+        trouble = loading.refused(self._machine.console_log.read_text(errors="replace"))
+        return f"{self._title} {trouble.summary}{self._quote(trouble)}" if trouble else None
 
     def early_stop(self, cause: str) -> str:
         """Says that the guest stopped, with `cause` or else the last words of its init."""
