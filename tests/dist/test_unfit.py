@@ -15,14 +15,14 @@ EXCLUDED = 77
 
 def conditions():
     entry = (checkout.TOP / "Kconfig").read_text().partition("\thelp")[0]
-    found = re.findall(r"!?\w+", " ".join(re.findall(r"depends on (.*)", entry)))
+    found = re.findall(r"\w+", " ".join(re.findall(r"depends on (.*)", entry)))
     assert found
     return found
 
 
 @pytest.fixture(params=conditions())
 def option(request):
-    return f"CONFIG_{request.param.lstrip('!')}"
+    return f"CONFIG_{request.param}"
 
 
 @pytest.fixture
@@ -32,14 +32,15 @@ def linux():
 
 @pytest.fixture
 def unfit(option, linux, work):
-    """The mounts of the release kernel, with the option turned the other way."""
+    """The mounts of the release kernel, with the option turned off."""
     mounts = linux.mounts
     for name in (".config", "include/config/auto.conf"):
         text, was_on = re.subn(f"(?m)^{option}=.*\n", "", (linux.build / name).read_text())
+        assert was_on
         # The core's user access cannot be on without the core.
         text = re.sub(f"(?m)^{option}_USER_ACCESS=.*\n", "", text)
         changed = work / name.replace("/", "-")
-        changed.write_text(text if was_on else f"{text}{option}=y\n")
+        changed.write_text(text)
         mounts[f"{sandbox.KERNEL_BUILD}/{name}"] = changed
     return mounts
 
@@ -62,3 +63,8 @@ def test_dkms_passes_the_kernel_over(unfit, linux, work):
     read, write = {**unfit, "/usr/src": work / "src"}, {"/var/lib/dkms": work / "dkms"}
     done = call(*sandbox.command(root.layer(linux.root, ["dkms"]), build, read=read, write=write))
     assert done.returncode == EXCLUDED, done.out + done.err
+
+
+def test_dkms_has_no_condition_of_its_own():
+    listed = re.search('BUILD_EXCLUSIVE_CONFIG="(.*)"', (checkout.TOP / "dkms.conf").read_text())
+    assert set(listed[1].split()) <= {f"CONFIG_{name}" for name in conditions()}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Commits one fault on loading, to prove that the debug kernel catches its kind. */
+/* Commits one fault on loading, to prove that a debugging kernel catches its kind. */
 #include <linux/module.h>
 #include <linux/mutex.h>
 #include <linux/slab.h>
@@ -7,7 +7,7 @@
 
 static char *fault = "";
 module_param(fault, charp, 0);
-MODULE_PARM_DESC(fault, "use-after-free, leak or sleep-in-atomic");
+MODULE_PARM_DESC(fault, "use-after-free, leak, sleep-in-atomic or mistyped-call");
 
 static noinline void canary_use_after_free(void)
 {
@@ -40,6 +40,19 @@ static noinline void canary_sleep_in_atomic(void)
 	guard(mutex)(&mutex);
 }
 
+static void canary_callee(int number)
+{
+	pr_info("called with %d\n", number);
+}
+
+static noinline void canary_mistyped_call(void)
+{
+	void (*function)(long number) = (void *)canary_callee;
+
+	OPTIMIZER_HIDE_VAR(function);
+	function(1);
+}
+
 static int __init canary_init(void)
 {
 	if (!strcmp(fault, "use-after-free"))
@@ -48,6 +61,8 @@ static int __init canary_init(void)
 		canary_leak();
 	else if (!strcmp(fault, "sleep-in-atomic"))
 		canary_sleep_in_atomic();
+	else if (!strcmp(fault, "mistyped-call"))
+		canary_mistyped_call();
 	else
 		return -EINVAL;
 	return 0;

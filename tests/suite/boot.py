@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rdma_vm import Cluster, Guest, process
+from rdma_vm import Cluster, Guest, kconfig, process
 from rdma_vm.provision import checkout, kernels, modules
 
 from . import programs, results
@@ -32,6 +32,7 @@ def _busy_host() -> Iterator[None]:
 class Boot:
     """One boot, with `options` for its Cluster. A kernel that has KUnit runs that too.
 
+    `fragment` changes the configuration of `kernel`, as --kernel-config does.
     `judge` names tests in tests/captures, to run on the capture of the link.
     `soak` asks the groups for their long runs, and holds them to their limits on the wall clock.
     `busy` runs an endless loop on each core of the host meanwhile.
@@ -45,6 +46,7 @@ class Boot:
     peer: str | None = None
     append: str = ""
     options: dict[str, Any] = field(default_factory=dict)
+    fragment: Path | None = None
     judge: str | None = None
     soak: bool = False
     busy: bool = False
@@ -54,7 +56,9 @@ class Boot:
     def booted(self, directory: Path, only: str = "") -> Iterator[Guest]:
         """Yields the first guest, whose logs and results go to `directory`."""
         # A run on the stock drivers has the test modules only if they were built before.
-        linux = kernels.ensure(self.kernel)
+        linux = kernels.ensure(
+            self.kernel, added=kconfig.read(self.fragment) if self.fragment else None
+        )
         modules.ensure(linux)
         env = {"DEVICE": self.device, "DRIVER": self.driver, "SOAK": "1" * self.soak, "ONLY": only}
         env |= {"PROGRAMS": str(programs.ensure()), "RESULTS": str(directory)}
@@ -63,6 +67,7 @@ class Boot:
         cluster = Cluster(
             **options | self.options,
             kernel=self.kernel or None,
+            kernel_config=self.fragment or (),
             append=["kunit.enable=1"] * linux.has("KUNIT") + [self.append],
             peer=self.peer,
             package=programs.PACKAGES,
