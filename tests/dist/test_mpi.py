@@ -20,16 +20,20 @@ def run_job(*replacements):
         line = line.replace(old, new)
     done = call("sh", "-c", line, cwd=TOP)
     assert done.returncode == 0, done.err
-    return sorted(re.findall(r"rank (\d) on (\w+): 0 wrong words", done.out)), done.err
+    return sorted(re.findall(r"rank (\d) on (\w+): 0 wrong words", done.out)), done
 
 
 @pytest.mark.parametrize(("device", "provider"), [("pvrdma", "verbs"), ("efa", "efa")])
 def test_job_runs_over_rdma(device, provider):
-    ranks, said = run_job(("--guests", f"--device {device} --guests"), ("verbs", provider))
+    counters = ("allreduce'", "allreduce && rdma statistic show'")
+    ranks, done = run_job(
+        ("--guests", f"--device {device} --guests"), ("verbs", provider), counters
+    )
     assert ranks == [(str(rank), f"guest{rank + 1}") for rank in range(4)]
-    assert NO_RDMA not in said
+    assert NO_RDMA not in done.err
+    assert int(re.search(r"\btx_bytes (\d+)", done.out)[1]) > 1 << 20
 
 
 def test_job_over_tcp_is_told_so():
-    ranks, said = run_job(("--guests 4", "--guests 2"), ("pml cm", "pml ob1 --mca btl tcp,self"))
-    assert (len(ranks), NO_RDMA in said) == (2, True)
+    ranks, done = run_job(("--guests 4", "--guests 2"), ("pml cm", "pml ob1 --mca btl tcp,self"))
+    assert (len(ranks), NO_RDMA in done.err) == (2, True)
