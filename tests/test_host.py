@@ -26,7 +26,7 @@ def test_abstractions(cases):
 @pytest.mark.suite("emulator")
 def test_emulator(cases):
     test = ["test", "--manifest-path=tools/rdma-emu/Cargo.toml", "--locked", "--workspace"]
-    ended = cases.run(IN_ROOT, "--linux", "cargo", *test, "--no-fail-fast", "--", cases.only)
+    ended = cases.run(IN_ROOT, "cargo", *test, "--no-fail-fast", "--", cases.only)
     cases.report(ended.explain(results.from_cargo(ended.output)))
     cases.finish()
 

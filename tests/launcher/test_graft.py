@@ -24,7 +24,7 @@ RECORD = "drivers/infiniband/rust/.grafted"
 @pytest.fixture
 def checkout(tmp_path):
     top = tmp_path / "my checkout"
-    for name in ("scripts", "tools", "rust", "drivers", "include", "Documentation"):
+    for name in ("scripts", "tools", "abi", "rust", "drivers", "include", "Documentation"):
         shutil.copytree(TOP / name, top / name)
     shutil.copy(TOP / "Kconfig", top)
     return top
@@ -85,7 +85,7 @@ def test_adds_each_part_and_one_line_to_each_of_three_files(graft, tree):
         "rust/rdma/qp.rs": f"{CRATE}/qp.rs",
         "rust/.kunitconfig": "drivers/infiniband/rust/.kunitconfig",
         "Kconfig": "drivers/infiniband/rust/Kconfig",
-        "drivers/infiniband/hw/efa_rust/abi/user.rs": "",
+        "abi/efa/user.rs": "drivers/infiniband/hw/efa_rust/abi/user.rs",
         "drivers/infiniband/hw/vmw_pvrdma_rust/qp.rs": "",
         "include/rdma/ib_source_gid.h": "",
         "include/uapi/rdma/vmw_pvrdma_rust-abi.h": "",
@@ -106,6 +106,17 @@ def test_names_only_pages_that_the_tree_has(graft, tree):
     assert named
     for page in (*named, *(f"Documentation/infiniband/{name}.rst" for name in linked)):
         assert (tree / page).is_file()
+
+
+def test_drivers_find_their_interfaces_in_the_tree(graft, tree):
+    graft()
+    modules = [
+        file.parent / path
+        for file in tree.rglob("*.rs")
+        for path in re.findall(r'#\[path = "(.*)"\]', file.read_text())
+    ]
+    assert {"efa.rs", "macros.rs", "pvrdma.rs"} <= {module.name for module in modules}
+    assert all(module.is_file() for module in modules)
 
 
 def test_second_run_changes_nothing(graft, tree):

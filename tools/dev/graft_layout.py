@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Where the checkout's files belong in a kernel tree, and how they read there."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +15,15 @@ _MANUAL = Path("Documentation/infiniband")
 ABSTRACTIONS = Path(kernel.GRAFT)
 _SUBSYSTEM = ABSTRACTIONS.parent
 
-_DIRECTORIES = {"rust": ABSTRACTIONS, "drivers": Path("drivers"), "include": Path("include")}
+# A device's interface goes to its driver, as nothing else in the kernel uses it.
+_PLACES = {
+    "abi/efa": _SUBSYSTEM / "hw/efa_rust/abi",
+    "abi/macros.rs": ABSTRACTIONS / "abi/macros.rs",
+    "abi/pvrdma": _SUBSYSTEM / "hw/vmw_pvrdma_rust/abi",
+    "drivers": Path("drivers"),
+    "include": Path("include"),
+    "rust": ABSTRACTIONS,
+}
 _SOURCE = re.compile(r"\w[\w-]*\.(rs|c|h)|Makefile\.rdma|parameters|\.gitignore|\.kunitconfig")
 
 _PAGES = ("abstractions", "efa_rust", "vmw_pvrdma_rust", "pvrdma-extensions")
@@ -62,11 +71,21 @@ def _sources() -> Iterator[tuple[Path, Path]]:
     """Yields each source file and its place, without what a build or an editor left beside it."""
     ignored = (TOP / "rust/.gitignore").read_text().splitlines()
     generated = {TOP / f"rust{line}" for line in ignored if line.startswith("/")}
-    for directory, place in _DIRECTORIES.items():
-        for file in cache.source_files(TOP / directory):
+    for name, place in _PLACES.items():
+        for file in cache.source_files(TOP / name):
             if _SOURCE.fullmatch(file.name) and file not in generated:
-                yield file, place / file.relative_to(TOP / directory)
+                yield file, place / file.relative_to(TOP / name)
     yield TOP / "Kconfig", ABSTRACTIONS / "Kconfig"
+
+
+def _with_moved_modules(file: Path, places: dict[Path, Path]) -> bytes:
+    """Returns a source file, in which each #[path] leads to where its module has gone."""
+
+    def redirect(path: re.Match[bytes]) -> bytes:
+        module = Path(os.path.normpath(file.parent / os.fsdecode(path[0])))
+        return os.fsencode(os.path.relpath(places[module], places[file].parent))
+
+    return re.sub(rb'(?<=#\[path = ")\.\./[^"]+', redirect, file.read_bytes())
 
 
 def _with_moved_pages(content: bytes) -> bytes:
@@ -90,7 +109,8 @@ def _page(name: str) -> bytes:
 
 def files() -> dict[Path, bytes]:
     """Returns the content of each file that a kernel tree gains."""
-    found = {place: file.read_bytes() for file, place in _sources()}
+    places = dict(_sources())
+    found = {place: _with_moved_modules(file, places) for file, place in places.items()}
     found |= {_MANUAL / f"{name}.rst": _page(name) for name in _PAGES}
     found[_MANUAL / "rust.rst"] = _FRONT_PAGE.encode()
     return {place: _with_moved_pages(content) for place, content in found.items()}

@@ -87,7 +87,10 @@ def main(_argv: list[str]) -> int:
     crates.append(rdma)
     for directory in sorted((*top.glob("drivers/infiniband/hw/*"), *top.glob("samples/*"))):
         if (file := directory / f"{directory.name}.rs").is_file():
-            crates.append(_crate(file, crates, "rdma"))
+            driver = _crate(file, crates, "rdma")
+            sources = [str(directory), str(top / "abi")]
+            driver["source"] = {"include_dirs": sources, "exclude_dirs": []}
+            crates.append(driver)
 
     (output := top / "rust-project.json").write_text(json.dumps(project, indent=1) + "\n")
     print(output)

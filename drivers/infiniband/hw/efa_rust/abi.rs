@@ -1,32 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The interfaces to the device and to the userspace provider.
-//!
-//! A constant has its C name without `EFA_`, and a structure gives its C name without `efa_`. A
-//! test checks every value and offset against the C headers.
 
-mod commands;
-mod features;
-mod queues;
-mod registers;
-mod user;
+#[macro_use]
+#[path = "../../../../abi/macros.rs"]
+mod macros;
 
-pub(crate) use self::{
-    commands::*,
-    features::*,
-    queues::*,
-    registers::*,
-    user::*, //
-};
+#[allow(
+    dead_code,
+    unreachable_pub,
+    unused_imports,
+    reason = "the device's emulator is built from the same files, and uses the rest"
+)]
+#[path = "../../../../abi/efa/efa.rs"]
+mod efa;
 
-impl From<u64> for Address {
-    fn from(address: u64) -> Self {
-        Self {
-            mem_addr_low: address as u32,
-            mem_addr_high: (address >> 32) as u32,
-        }
-    }
-}
+pub(crate) use self::efa::*;
+use kernel::bitfield;
 
 /// Returns the field of `word` that `mask` covers.
 pub(crate) const fn field(word: u32, mask: u32) -> u32 {

@@ -1,20 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The interfaces to the device and to the userspace provider.
-//!
-//! A constant has its C name without `PVRDMA_`, and a structure gives its C name without `pvrdma_`.
-//! A test checks every value and offset against the C headers.
 
-mod commands;
-mod device;
-mod extensions;
-mod queues;
-mod user;
+#[macro_use]
+#[path = "../../../../abi/macros.rs"]
+mod macros;
 
-pub(crate) use self::{
-    commands::*,
-    device::*,
-    extensions::*,
-    queues::*,
-    user::*, //
-};
+#[allow(
+    dead_code,
+    unreachable_pub,
+    unused_imports,
+    reason = "the device's emulator is built from the same files, and uses the rest"
+)]
+#[path = "../../../../abi/pvrdma/pvrdma.rs"]
+mod pvrdma;
+
+pub(crate) use self::pvrdma::*;
+use kernel::bitfield;

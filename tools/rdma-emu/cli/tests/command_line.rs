@@ -90,12 +90,12 @@ fn a_client_gets_dma_and_interrupts_and_its_leaving_ends_the_program() {
         .unwrap();
 
     // Returns ERR.
-    let write = |client: &mut vfio_user::Client, register, value: u32| {
+    let write = |client: &mut vfio_user::Client, register: usize, value: u32| {
         let mut error = [0; 4];
         client
-            .region_write(1, register, &value.to_le_bytes())
+            .region_write(1, register as u64, &value.to_le_bytes())
             .unwrap();
-        client.region_read(1, REG_ERR, &mut error).unwrap();
+        client.region_read(1, REG_ERR as u64, &mut error).unwrap();
         u32::from_le_bytes(error)
     };
     assert_eq!(

@@ -16,6 +16,10 @@ use crate::abi;
 use crate::limits::{MAX_EQ, MAX_EQ_DEPTH};
 use crate::ring::Ring;
 
+const SHORT_COMMAND_SIZE: usize = size_of::<abi::ShortEntry>();
+const LONG_COMMAND_SIZE: usize = size_of::<abi::LongEntry>();
+/// Of a response, and of an asynchronous event.
+const RESULT_SIZE: usize = size_of::<abi::Completion>();
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A command, copied out of the guest.
@@ -23,7 +27,7 @@ pub(crate) struct Command {
     pub(crate) header: abi::CommandHeader,
     pub(crate) is_intact: bool,
     /// As much as the longest command that the device knows has.
-    pub(crate) body: [u8; abi::ADMIN_ENTRY_SIZE - size_of::<abi::CommandHeader>()],
+    pub(crate) body: [u8; SHORT_COMMAND_SIZE - size_of::<abi::CommandHeader>()],
 }
 
 /// A ring that the device fills, and the MSI-X vector that announces its entries.
@@ -33,17 +37,12 @@ pub(crate) struct Outbound {
 }
 
 impl Outbound {
-    /// The registers that describe the two such rings have the same fields.
     pub(crate) fn new(base: u64, caps: u32) -> Result<Self, Refusal> {
-        let entry_size = abi::field(caps, abi::REGS_ACQ_CAPS_ACQ_ENTRY_SIZE_MASK) as usize;
-        ensure(
-            entry_size == abi::ADMIN_ENTRY_SIZE,
-            "the entry size is wrong",
-        )?;
-        let vector = abi::field(caps, abi::REGS_ACQ_CAPS_ACQ_MSIX_VECTOR_MASK);
+        let shape = abi::ResultQueueShape::from_raw(caps);
+        let (entry_size, vector) = (shape.entry_size as usize, shape.vector);
+        ensure(entry_size == RESULT_SIZE, "the entry size is wrong")?;
         ensure(vector <= MAX_EQ.into(), "there is no such vector")?;
-        let depth = abi::field(caps, abi::REGS_ACQ_CAPS_ACQ_DEPTH_MASK);
-        let ring = Ring::new(base, depth, MAX_EQ_DEPTH, entry_size)?;
+        let ring = Ring::new(base, shape.depth, MAX_EQ_DEPTH, entry_size)?;
         Ok(Self { ring, vector })
     }
 }
@@ -55,7 +54,7 @@ pub(crate) struct Admin {
     pub(crate) events: Option<Outbound>,
     pub(crate) events_consumed: u16,
     pub(crate) enabled_groups: u32,
-    waiting: VecDeque<abi::AsyncEventHeader>,
+    waiting: VecDeque<abi::NoticeHeader>,
     next_keep_alive: Option<Instant>,
     pub(crate) masked: bool,
     /// The vectors to raise once they are not masked.
@@ -69,14 +68,16 @@ impl Admin {
         base: u64,
         caps: u32,
     ) -> Result<(), Refusal> {
-        let entry_size = match version {
-            ..abi::LARGE_COMMAND_VERSION => abi::ADMIN_ENTRY_SIZE,
-            _ => abi::LARGE_COMMAND_SIZE,
+        let entry_size = match u32::from(version) {
+            ..abi::LONG_VERSION => SHORT_COMMAND_SIZE,
+            _ => LONG_COMMAND_SIZE,
         };
-        let stated = abi::field(caps, abi::REGS_AQ_CAPS_AQ_ENTRY_SIZE_MASK) as usize;
-        ensure(stated == entry_size, "the entry size is wrong")?;
-        let depth = abi::field(caps, abi::REGS_AQ_CAPS_AQ_DEPTH_MASK);
-        self.commands = Some(Ring::new(base, depth, MAX_EQ_DEPTH, entry_size)?);
+        let shape = abi::CommandQueueShape::from_raw(caps);
+        ensure(
+            shape.entry_size as usize == entry_size,
+            "the entry size is wrong",
+        )?;
+        self.commands = Some(Ring::new(base, shape.depth, MAX_EQ_DEPTH, entry_size)?);
         Ok(())
     }
 
@@ -96,14 +97,14 @@ impl Admin {
         if announced == 0 {
             return Ok(None);
         }
-        let mut entry = [0; abi::LARGE_COMMAND_SIZE];
+        let mut entry = [0; LONG_COMMAND_SIZE];
         memory.read(ring.advance(), &mut entry[..ring.entry_size])?;
 
-        let (header, _) = abi::LargeCommandHeader::read_from_prefix(&entry).unwrap_or_default();
+        let (header, _) = abi::LongHeader::read_from_prefix(&entry).unwrap_or_default();
         let (mut start, mut is_intact) = (size_of::<abi::CommandHeader>(), true);
-        if ring.entry_size == abi::LARGE_COMMAND_SIZE {
-            start = size_of::<abi::LargeCommandHeader>();
-            entry[offset_of!(abi::LargeCommandHeader, checksum)..][..size_of::<u16>()].fill(0);
+        if ring.entry_size == LONG_COMMAND_SIZE {
+            start = size_of::<abi::LongHeader>();
+            entry[offset_of!(abi::LongHeader, checksum)..][..size_of::<u16>()].fill(0);
             is_intact = header.checksum == abi::checksum(&entry);
         }
         Ok(Some(Command {
@@ -117,7 +118,7 @@ impl Admin {
     pub(crate) fn respond(
         &mut self,
         memory: &GuestMemory,
-        mut response: abi::Response,
+        mut response: abi::Completion,
         sign: bool,
     ) -> Result<(), Refusal> {
         let Some(Outbound { ring, vector }) = &mut self.responses else {
@@ -131,7 +132,7 @@ impl Admin {
         Ok(ring.publish(
             memory,
             response.as_bytes(),
-            offset_of!(abi::ResponseHeader, flags),
+            offset_of!(abi::CompletionHeader, flags),
         )?)
     }
 
@@ -139,7 +140,7 @@ impl Admin {
         self.enabled_groups & (1 << group) != 0
     }
 
-    pub(crate) fn report(&mut self, event: abi::AsyncEventHeader) {
+    pub(crate) fn report(&mut self, event: abi::NoticeHeader) {
         self.waiting.push_back(event);
     }
 
@@ -154,7 +155,7 @@ impl Admin {
     /// Publishes the events that there is room for, and raises the interrupts that are due.
     pub(crate) fn run(&mut self, bus: &mut Bus, now: Instant) {
         if self.next_keep_alive.take_if(|time| *time <= now).is_some() && !self.has_backlog() {
-            self.report(abi::AsyncEventHeader {
+            self.report(abi::NoticeHeader {
                 group: abi::ADMIN_KEEP_ALIVE,
                 ..Default::default()
             });
@@ -167,13 +168,13 @@ impl Admin {
             let unread = (ring.position as u16).wrapping_sub(self.events_consumed);
             let next = (u32::from(unread) < ring.depth).then(|| self.waiting.pop_front());
             let Some(header) = next.flatten() else { break };
-            let mut event = abi::AsyncEvent {
+            let mut event = abi::Notice {
                 aenq_common_desc: header,
                 ..Default::default()
             };
             event.aenq_common_desc.flags = ring.phase();
             self.pending |= 1 << *vector;
-            let phase = offset_of!(abi::AsyncEventHeader, flags);
+            let phase = offset_of!(abi::NoticeHeader, flags);
             if let Err(fault) = ring.publish(&bus.memory, event.as_bytes(), phase) {
                 debug!("lost an event of group {}: {fault}", header.group);
             }

@@ -38,7 +38,6 @@ impl Cq {
 
     pub(crate) fn entry(&self, qpn: u16, completion: &Completion) -> abi::LargeCqe {
         let phase = self.rings[self.sub_cq_of(qpn)].phase();
-        let flag = |mask: u8, value: u8| abi::with_field(mask.into(), value.into()) as u8;
         let mut entry = abi::LargeCqe::default();
         let (queue, received) = match completion.side {
             Side::Send => (abi::IO_SEND_QUEUE, None),
@@ -48,13 +47,13 @@ impl Cq {
         entry.base.common = abi::CqeHeader {
             req_id: completion.id,
             status: completion.status as u8,
-            flags: flag(abi::IO_CDESC_COMMON_PHASE_MASK, phase)
-                | flag(abi::IO_CDESC_COMMON_Q_TYPE_MASK, queue)
-                | flag(
-                    abi::IO_CDESC_COMMON_HAS_IMM_MASK,
-                    immediate.is_some().into(),
-                )
-                | flag(abi::IO_CDESC_COMMON_OP_TYPE_MASK, completion.opcode as u8),
+            flags: abi::CqeFlags {
+                phase,
+                queue,
+                has_immediate: immediate.is_some(),
+                opcode: completion.opcode as u8,
+            }
+            .into_raw(),
             qp_num: qpn,
         };
         if let Some(received) = received {

@@ -24,15 +24,20 @@ use crate::options::{DEVICE_ID, DOORBELL_BAR, VENDOR_ID};
 use crate::send_memory::{self, SendMemory};
 use crate::{Options, abi, faults};
 
+const REGISTER_BAR: usize = abi::REG_BAR as usize;
 const MSIX_BAR: usize = 1;
+const SEND_MEMORY_BAR: usize = abi::MEM_BAR as usize;
 const CONTROLLER_VERSION: u32 = 1;
 
-/// A reset takes no time, but drivers refuse a timeout of 0. The unit is 100 ms.
-const CAPABILITIES: u32 = abi::REGS_CAPS_CONTIGUOUS_QUEUE_REQUIRED_MASK
-    | abi::with_field(abi::REGS_CAPS_RESET_TIMEOUT_MASK, 10)
-    | abi::with_field(abi::REGS_CAPS_DMA_ADDR_WIDTH_MASK, u64::BITS);
+const CAPABILITIES: abi::Capabilities = abi::Capabilities {
+    contiguous_queues: true,
+    // A reset takes no time, but drivers refuse a timeout of 0.
+    reset_timeout: 10,
+    dma_bits: u64::BITS,
+    command_timeout: 0,
+};
 
-const REGISTER_COUNT: usize = abi::REGS_EQ_DB_OFF as usize / size_of::<u32>() + 1;
+const REGISTER_COUNT: usize = abi::REGS_EQ_DB_OFF / size_of::<u32>() + 1;
 
 /// What a reset puts an end to.
 struct Life {
@@ -52,8 +57,11 @@ impl Life {
     fn new(options: &Options) -> Self {
         let deaf = options.profile.deaf_in_reset;
         let mut written = [0; REGISTER_COUNT];
-        written[abi::REGS_DEV_CTL_OFF as usize / size_of::<u32>()] =
-            abi::with_field(abi::REGS_DEV_CTL_DEV_RESET_MASK, deaf.into());
+        written[abi::REGS_DEV_CTL_OFF / size_of::<u32>()] = abi::DeviceControl {
+            reset: deaf,
+            reason: 0,
+        }
+        .into_raw();
         Self {
             written,
             admin: Admin::default(),
@@ -70,18 +78,18 @@ impl Life {
     }
 
     fn is_in_reset(&mut self) -> bool {
-        self.value(abi::REGS_DEV_CTL_OFF) & abi::REGS_DEV_CTL_DEV_RESET_MASK != 0
+        abi::DeviceControl::from_raw(self.value(abi::REGS_DEV_CTL_OFF)).reset
     }
 
-    fn register(&mut self, offset: u64) -> Option<&mut u32> {
-        self.written.get_mut(offset as usize / size_of::<u32>())
+    fn register(&mut self, offset: usize) -> Option<&mut u32> {
+        self.written.get_mut(offset / size_of::<u32>())
     }
 
-    fn value(&mut self, offset: u64) -> u32 {
+    fn value(&mut self, offset: usize) -> u32 {
         self.register(offset).map_or(0, |value| *value)
     }
 
-    fn address(&mut self, low: u64, high: u64) -> u64 {
+    fn address(&mut self, low: usize, high: usize) -> u64 {
         abi::address(self.value(low), self.value(high))
     }
 }
@@ -181,28 +189,28 @@ impl Efa {
         (!self.life.halted).then(|| action(&mut self.life.srd, &mut env))
     }
 
-    fn read_register(&mut self, offset: u64) -> u32 {
+    fn read_register(&mut self, offset: u16) -> u32 {
         match offset {
             abi::REGS_VERSION_OFF => self.options.version.into(),
             abi::REGS_CONTROLLER_VERSION_OFF => CONTROLLER_VERSION,
-            abi::REGS_CAPS_OFF => CAPABILITIES,
-            abi::REGS_DEV_STS_OFF => {
-                let resetting = self.life.is_in_reset().into();
-                abi::REGS_DEV_STS_READY_MASK
-                    | abi::with_field(abi::REGS_DEV_STS_RESET_IN_PROGRESS_MASK, resetting)
-                    | abi::with_field(abi::REGS_DEV_STS_FATAL_ERROR_MASK, self.life.halted.into())
+            abi::REGS_CAPS_OFF => CAPABILITIES.into_raw(),
+            abi::REGS_DEV_STS_OFF => abi::DeviceStatus {
+                ready: true,
+                resetting: self.life.is_in_reset(),
+                failed: self.life.halted,
             }
-            _ => self.life.value(offset),
+            .into_raw(),
+            _ => self.life.value(offset.into()),
         }
     }
 
     fn write_register(
         &mut self,
         memory: &GuestMemory,
-        offset: u64,
+        offset: usize,
         value: u32,
     ) -> Result<(), Refusal> {
-        if offset == abi::REGS_DEV_CTL_OFF && value & abi::REGS_DEV_CTL_DEV_RESET_MASK != 0 {
+        if offset == abi::REGS_DEV_CTL_OFF && abi::DeviceControl::from_raw(value).reset {
             self.reset();
         }
         let life = &mut self.life;
@@ -225,11 +233,8 @@ impl Efa {
             abi::REGS_AENQ_CONS_DB_OFF => life.admin.events_consumed = value as u16,
             abi::REGS_INTR_MASK_OFF => life.admin.masked = value & abi::REGS_INTR_MASK_EN_MASK != 0,
             abi::REGS_EQ_DB_OFF => {
-                let queue = life
-                    .objects
-                    .eqs
-                    .get(abi::field(value, abi::REGS_EQ_DB_EQN_MASK))?;
-                queue.armed |= value & abi::REGS_EQ_DB_ARM_MASK != 0;
+                let doorbell = abi::EqDoorbell::from_raw(value);
+                life.objects.eqs.get(doorbell.number.into())?.armed |= doorbell.arm;
             }
             abi::REGS_AQ_PROD_DB_OFF => self.execute_commands(memory, value as u16)?,
             abi::REGS_MMIO_REG_READ_OFF => self.answer_read(memory, value)?,
@@ -245,11 +250,11 @@ impl Efa {
             self.life.deaf = self.life.is_in_reset();
             return Err(Refusal::Busy("register"));
         }
-        let offset = abi::field(request, abi::REGS_MMIO_REG_READ_REG_OFF_MASK);
-        let mut response = abi::ReadlessResponse {
-            req_id: abi::field(request, abi::REGS_MMIO_REG_READ_REQ_ID_MASK) as u16,
-            reg_off: offset as u16,
-            reg_val: self.read_register(offset.into()),
+        let abi::ReadRequest { id, offset } = abi::ReadRequest::from_raw(request);
+        let mut response = abi::ReadResponse {
+            req_id: id,
+            reg_off: offset,
+            reg_val: self.read_register(offset),
         };
         faults::falsify_register(&self.faults, &mut response);
         let address = self
@@ -297,7 +302,7 @@ impl Efa {
                 admin.respond(
                     memory,
                     response,
-                    self.options.version >= abi::CHECKSUM_VERSION,
+                    u32::from(self.options.version) >= abi::CHECKSUM_VERSION,
                 )?;
             }
         }
@@ -318,9 +323,9 @@ impl Function for Efa {
                 Some(Bar { size, is_64_bit })
             }
             let mut bars = [None; 6];
-            bars[abi::REGISTER_BAR] = bar(PAGE_SIZE, false);
+            bars[REGISTER_BAR] = bar(PAGE_SIZE, false);
             bars[MSIX_BAR] = bar(PAGE_SIZE, false);
-            bars[abi::SEND_MEMORY_BAR] = bar(send_memory::SIZE, true);
+            bars[SEND_MEMORY_BAR] = bar(send_memory::SIZE, true);
             bars[DOORBELL_BAR] = bar(doorbell::SIZE, true);
             bars
         },
@@ -331,17 +336,17 @@ impl Function for Efa {
 
     fn read(&mut self, bar: usize, offset: u64) -> u32 {
         match bar {
-            abi::REGISTER_BAR => self.read_register(offset),
-            abi::SEND_MEMORY_BAR => self.send_memory.contents.load_index(offset).unwrap_or(0),
+            REGISTER_BAR => self.read_register(offset as u16),
+            SEND_MEMORY_BAR => self.send_memory.contents.load_index(offset).unwrap_or(0),
             _ => 0,
         }
     }
 
     fn write(&mut self, bus: &mut Bus, bar: usize, offset: u64, value: u32) {
         let result = match bar {
-            abi::REGISTER_BAR => self.write_register(&bus.memory, offset, value),
+            REGISTER_BAR => self.write_register(&bus.memory, offset as usize, value),
             // Only if QEMU could not map it.
-            abi::SEND_MEMORY_BAR => {
+            SEND_MEMORY_BAR => {
                 let stored = self.send_memory.contents.store_index(offset, value);
                 stored.map_err(Refusal::from)
             }
@@ -357,7 +362,7 @@ impl Function for Efa {
     }
 
     fn memory(&self, bar: usize) -> Option<&File> {
-        (bar == abi::SEND_MEMORY_BAR).then_some(&self.send_memory.file)
+        (bar == SEND_MEMORY_BAR).then_some(&self.send_memory.file)
     }
 
     fn reset(&mut self) {

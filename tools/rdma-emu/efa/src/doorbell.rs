@@ -49,7 +49,7 @@ impl Doorbell {
 
     /// A CQ's doorbell is also rung after each poll, which tells the device nothing that it uses.
     pub(crate) fn ignores(self, value: u32) -> bool {
-        matches!(self, Self::Cq(_)) && value & abi::CQ_DB_ARM_MASK == 0
+        matches!(self, Self::Cq(_)) && !abi::CqDoorbell::from_raw(value).arm
     }
 
     pub(crate) fn ring(
@@ -75,8 +75,8 @@ impl Doorbell {
             Self::Cq(handle) => {
                 let cq = objects.cqs.get(handle)?;
                 check_owner(cq.uar)?;
-                let consumed = abi::field(value, abi::CQ_DB_CONSUMER_INDEX_MASK);
-                if !self.ignores(value) && cq.arm(consumed as u16) {
+                let doorbell = abi::CqDoorbell::from_raw(value);
+                if doorbell.arm && cq.arm(doorbell.consumed) {
                     objects.notify(handle);
                 }
             }

@@ -56,17 +56,17 @@ impl EventQueue {
         let batch = self.waiting.len().min(self.ring.depth.div_ceil(2) as usize);
         for (kind, cqn) in self.waiting.drain(..batch) {
             debug!("cq {cqn}: event of type {kind}");
-            let entry = abi::Eqe {
-                common: abi::with_field(abi::ADMIN_EQE_PHASE_MASK, self.ring.phase().into())
-                    | abi::with_field(abi::ADMIN_EQE_EVENT_TYPE_MASK, kind),
+            let phase = self.ring.phase().into();
+            let entry = abi::Event {
+                common: abi::EventHeader { phase, kind }.into_raw(),
                 reserved: 0,
                 u: abi::CompletionEvent {
                     cqn,
                     ..Default::default()
                 },
             };
-            let phase = offset_of!(abi::Eqe, common);
-            if let Err(fault) = self.ring.publish(&bus.memory, entry.as_bytes(), phase) {
+            let last = offset_of!(abi::Event, common);
+            if let Err(fault) = self.ring.publish(&bus.memory, entry.as_bytes(), last) {
                 debug!("lost the event: {fault}");
             }
         }

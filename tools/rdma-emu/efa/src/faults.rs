@@ -4,7 +4,7 @@
 
 use std::mem::offset_of;
 
-use rdma_emu_faults::{Faults, Field, Kind, Target};
+use rdma_emu_faults::{Faults, Field, Kind, Target, fields_of};
 use rdma_emu_model::Refusal;
 use rdma_emu_srd::Side;
 use zerocopy::IntoBytes;
@@ -18,12 +18,12 @@ macro_rules! commands {
     ($($name:literal = $opcode:ident $(/ $feature:ident)? $(=> $response:ident)?,)*) => {
         const COMMANDS: &[Target] = &[$(Target::new($name),)*];
         const RESPONSES: &[Target] = &[
-            $(Target::new($name)$(.with(size_of::<abi::ResponseHeader>(), abi::$response::FIELDS))?,)*
+            $(Target::new($name)$(.with(size_of::<abi::CompletionHeader>(), fields_of!(abi::$response)))?,)*
         ];
 
         fn name_of(command: &Command) -> &'static str {
             let header = offset_of!(abi::GetFeature, feature_common);
-            let feature = command.body[header + offset_of!(abi::FeatureHeader, feature_id)];
+            let feature = command.body[header + offset_of!(abi::FeatureId, feature_id)];
             match command.header.opcode {
                 $(abi::$opcode $(if feature == abi::$feature)? => $name,)*
                 _ => "",
@@ -33,35 +33,35 @@ macro_rules! commands {
 }
 
 commands! {
-    "device-attr" = ADMIN_GET_FEATURE / ADMIN_DEVICE_ATTR => DeviceAttr,
-    "queue-attr" = ADMIN_GET_FEATURE / ADMIN_QUEUE_ATTR_1 => QueueAttr,
-    "network-attr" = ADMIN_GET_FEATURE / ADMIN_NETWORK_ATTR => NetworkAttr,
-    "eq-attr" = ADMIN_GET_FEATURE / ADMIN_EVENT_QUEUE_ATTR => EventQueueAttr,
-    "aenq-config" = ADMIN_GET_FEATURE / ADMIN_AENQ_CONFIG => AenqConfig,
-    "hints" = ADMIN_GET_FEATURE / ADMIN_HW_HINTS => Hints,
+    "device-attr" = ADMIN_GET_FEATURE / ADMIN_DEVICE_ATTR => DeviceFeature,
+    "queue-attr" = ADMIN_GET_FEATURE / ADMIN_QUEUE_ATTR_1 => QueueFeature,
+    "network-attr" = ADMIN_GET_FEATURE / ADMIN_NETWORK_ATTR => NetworkFeature,
+    "eq-attr" = ADMIN_GET_FEATURE / ADMIN_EVENT_QUEUE_ATTR => EventQueueFeature,
+    "aenq-config" = ADMIN_GET_FEATURE / ADMIN_AENQ_CONFIG => NoticeFeature,
+    "hints" = ADMIN_GET_FEATURE / ADMIN_HW_HINTS => HintsFeature,
     "set-feature" = ADMIN_SET_FEATURE,
     "get-stats" = ADMIN_GET_STATS,
-    "create-eq" = ADMIN_CREATE_EQ => CreateEqResp,
+    "create-eq" = ADMIN_CREATE_EQ => CreatedEq,
     "destroy-eq" = ADMIN_DESTROY_EQ,
-    "alloc-uar" = ADMIN_ALLOC_UAR => AllocUarResp,
+    "alloc-uar" = ADMIN_ALLOC_UAR => AllocatedUar,
     "dealloc-uar" = ADMIN_DEALLOC_UAR,
-    "alloc-pd" = ADMIN_ALLOC_PD => AllocPdResp,
+    "alloc-pd" = ADMIN_ALLOC_PD => AllocatedPd,
     "dealloc-pd" = ADMIN_DEALLOC_PD,
-    "reg-mr" = ADMIN_REG_MR => RegMrResp,
+    "reg-mr" = ADMIN_REG_MR => RegisteredMr,
     "dereg-mr" = ADMIN_DEREG_MR,
-    "create-ah" = ADMIN_CREATE_AH => CreateAhResp,
+    "create-ah" = ADMIN_CREATE_AH => CreatedAh,
     "destroy-ah" = ADMIN_DESTROY_AH,
-    "create-cq" = ADMIN_CREATE_CQ => CreateCqResp,
+    "create-cq" = ADMIN_CREATE_CQ => CreatedCq,
     "destroy-cq" = ADMIN_DESTROY_CQ,
-    "create-qp" = ADMIN_CREATE_QP => CreateQpResp,
+    "create-qp" = ADMIN_CREATE_QP => CreatedQp,
     "modify-qp" = ADMIN_MODIFY_QP,
-    "query-qp" = ADMIN_QUERY_QP => QueryQpResp,
+    "query-qp" = ADMIN_QUERY_QP => QueriedQp,
     "destroy-qp" = ADMIN_DESTROY_QP,
 }
 
 const SIDES: [&str; 2] = ["send", "receive"];
 
-const REGISTERS: [(u64, &str); 4] = [
+const REGISTERS: [(u16, &str); 4] = [
     (abi::REGS_VERSION_OFF, "version"),
     (abi::REGS_CONTROLLER_VERSION_OFF, "controller-version"),
     (abi::REGS_CAPS_OFF, "caps"),
@@ -81,17 +81,17 @@ static FAIL_COMMAND: Kind =
 static IGNORE_COMMAND: Kind = Kind::new("ignore-command").on(COMMANDS);
 static BAD_RESPONSE: Kind = Kind::new("bad-response")
     .on(RESPONSES)
-    .with(abi::ResponseHeader::FIELDS);
+    .with(fields_of!(abi::CompletionHeader));
 static DUPLICATE_RESPONSE: Kind = Kind::new("duplicate-response").on(COMMANDS);
 static BAD_REGISTER: Kind = Kind::new("bad-register")
     .on(REGISTER_TARGETS)
-    .with(abi::ReadlessResponse::FIELDS);
+    .with(fields_of!(abi::ReadResponse));
 static BAD_COMPLETION: Kind = Kind::new("bad-completion")
     .on(&[Target::new(SIDES[0]), Target::new(SIDES[1])])
-    .with(abi::CqeHeader::FIELDS);
+    .with(fields_of!(abi::CqeHeader));
 static FATAL: Kind = Kind::new("fatal").once();
 static EVENT: Kind = Kind::new("event")
-    .with(abi::AsyncEventHeader::FIELDS)
+    .with(fields_of!(abi::NoticeHeader))
     .once();
 static NOTIFICATION: Kind = Kind::new("notification")
     .with(&[
@@ -126,7 +126,7 @@ pub(crate) fn admit(faults: &Faults, command: &Command) -> Result<bool, Refusal>
 pub(crate) fn falsify_response(
     faults: &Faults,
     command: &Command,
-    response: &mut abi::Response,
+    response: &mut abi::Completion,
 ) -> usize {
     if let Some(hit) = faults.fire_on(&BAD_RESPONSE, name_of(command)) {
         hit.overwrite(response.as_mut_bytes());
@@ -136,10 +136,10 @@ pub(crate) fn falsify_response(
         .map_or(1, |_| 2)
 }
 
-pub(crate) fn falsify_register(faults: &Faults, response: &mut abi::ReadlessResponse) {
+pub(crate) fn falsify_register(faults: &Faults, response: &mut abi::ReadResponse) {
     let register = REGISTERS
         .iter()
-        .find(|(offset, _)| *offset == u64::from(response.reg_off));
+        .find(|(offset, _)| *offset == response.reg_off);
     if let Some(hit) = register.and_then(|(_, name)| faults.fire_on(&BAD_REGISTER, name)) {
         hit.overwrite(response.as_mut_bytes());
     }
@@ -175,7 +175,7 @@ pub(crate) fn speak_up(faults: &Faults, admin: &mut Admin, queue: Option<&mut Ev
     if !listens(admin) {
         return false;
     }
-    let mut event = abi::AsyncEventHeader {
+    let mut event = abi::NoticeHeader {
         group: abi::ADMIN_FATAL_ERROR,
         ..Default::default()
     };

@@ -38,8 +38,8 @@ pub struct Options {
 }
 
 impl Options {
-    pub(crate) fn device_attributes(&self) -> abi::DeviceAttr {
-        abi::DeviceAttr {
+    pub(crate) fn device_attributes(&self) -> abi::DeviceFeature {
+        abi::DeviceFeature {
             supported_features: FEATURES,
             page_size_cap: PAGE_SIZES,
             admin_api_version: 1,
@@ -56,15 +56,15 @@ impl Options {
         }
     }
 
-    pub(crate) fn network_attributes(&self) -> abi::NetworkAttr {
-        abi::NetworkAttr {
+    pub(crate) fn network_attributes(&self) -> abi::NetworkFeature {
+        abi::NetworkFeature {
             addr: gid_of(self.port.mac).octets(),
             mtu: self.port.mtu,
         }
     }
 
-    pub(crate) fn queue_attributes(&self) -> abi::QueueAttr {
-        abi::QueueAttr {
+    pub(crate) fn queue_attributes(&self) -> abi::QueueFeature {
+        abi::QueueFeature {
             max_qp: MAX_QP,
             max_sq_depth: MAX_SQ_DEPTH,
             inline_buf_size: MAX_INLINE as u32,
@@ -87,7 +87,7 @@ impl Options {
     }
 }
 
-pub(crate) const EVENT_QUEUE_ATTRIBUTES: abi::EventQueueAttr = abi::EventQueueAttr {
+pub(crate) const EVENT_QUEUE_ATTRIBUTES: abi::EventQueueFeature = abi::EventQueueFeature {
     max_eq: MAX_EQ as u32,
     max_eq_depth: MAX_EQ_DEPTH,
     event_bitmask: abi::ADMIN_CREATE_EQ_CMD_COMPLETION_EVENTS_MASK,

@@ -51,7 +51,7 @@ impl WorkQueue {
         memory: &GuestMemory,
     ) -> Option<Result<SendRequest, Completion>> {
         let wqe: abi::SendWqe = self.take(memory)?;
-        let opcode = match wqe.meta.ctrl1 & abi::IO_TX_META_DESC_OP_TYPE_MASK {
+        let opcode = match abi::SendKind::from_raw(wqe.meta.ctrl1).opcode {
             abi::IO_SEND => Some(Opcode::Send),
             abi::IO_RDMA_READ => Some(Opcode::Read),
             abi::IO_RDMA_WRITE => Some(Opcode::Write),
@@ -79,7 +79,8 @@ impl WorkQueue {
             id: first.req_id,
             ..Default::default()
         };
-        let valid_first = Some(first).filter(|it| it.lkey_ctrl & abi::IO_RX_DESC_FIRST_MASK != 0);
+        let valid_first =
+            Some(first).filter(|it| abi::ReceiveControl::from_raw(it.lkey_ctrl).first);
         for index in 0..request.segments.len() {
             let next = if index == 0 {
                 valid_first
@@ -87,12 +88,13 @@ impl WorkQueue {
                 self.take(memory)
             };
             let Some(descriptor) = next else { break };
+            let control = abi::ReceiveControl::from_raw(descriptor.lkey_ctrl);
             request.segments[index] = Segment {
                 address: abi::address(descriptor.buf_addr_lo, descriptor.buf_addr_hi),
                 length: descriptor.length.into(),
-                key: descriptor.lkey_ctrl & abi::IO_RX_DESC_LKEY_MASK,
+                key: control.key,
             };
-            if descriptor.lkey_ctrl & abi::IO_RX_DESC_LAST_MASK != 0 {
+            if control.last {
                 return Some(Ok(request));
             }
         }
@@ -110,17 +112,12 @@ fn local_segment(buffer: abi::SendBuffer) -> Segment {
 
 /// The phase bit goes unchecked: rdma-core does not restart it when a QP is reset.
 fn decode_send(&abi::SendWqe { meta, data }: &abi::SendWqe, opcode: Opcode) -> Option<SendRequest> {
-    const KIND: u8 = abi::IO_TX_META_DESC_META_DESC_MASK | abi::IO_TX_META_DESC_META_EXTENSION_MASK;
-    const WHOLE_AND_SIGNALED: u8 = abi::IO_TX_META_DESC_FIRST_MASK
-        | abi::IO_TX_META_DESC_LAST_MASK
-        | abi::IO_TX_META_DESC_COMP_REQ_MASK;
-    if meta.ctrl1 & KIND != abi::IO_TX_META_DESC_META_DESC_MASK
-        || meta.ctrl2 & WHOLE_AND_SIGNALED != WHOLE_AND_SIGNALED
-    {
+    let kind = abi::SendKind::from_raw(meta.ctrl1);
+    let marks = abi::SendMarks::from_raw(meta.ctrl2);
+    if !(kind.is_header && marks.first && marks.last && marks.signaled) || kind.is_extension {
         return None;
     }
 
-    // The length is in bytes if they are inline, and otherwise in segments.
     let length = usize::from(meta.length);
     let registered = |buffers: &[abi::SendBuffer]| {
         let used = buffers.get(..length)?;
@@ -135,7 +132,7 @@ fn decode_send(&abi::SendWqe { meta, data }: &abi::SendWqe, opcode: Opcode) -> O
     let (buffers, rdma): ([abi::SendBuffer; 2], abi::RdmaBuffers) =
         (transmute!(data), transmute!(data));
     let mut remote = Segment::default();
-    let data = if meta.ctrl1 & abi::IO_TX_META_DESC_INLINE_MSG_MASK != 0 {
+    let data = if kind.is_inline {
         Data::Inline {
             bytes: data,
             length: data.get(..length)?.len() as u8,
@@ -150,14 +147,13 @@ fn decode_send(&abi::SendWqe { meta, data }: &abi::SendWqe, opcode: Opcode) -> O
         };
         registered(&[rdma.local_mem])?
     };
-    let has_immediate = meta.ctrl1 & abi::IO_TX_META_DESC_HAS_IMM_MASK != 0;
     Some(SendRequest {
         id: meta.req_id,
         opcode,
         address_handle: meta.ah,
         dest_qp: meta.dest_qp_num,
         qkey: meta.qkey,
-        immediate: has_immediate.then_some(meta.immediate_data),
+        immediate: kind.has_immediate.then_some(meta.immediate_data),
         data,
         remote,
     })

@@ -97,6 +97,17 @@ impl Field {
         }
     }
 
+    /// Returns the fields for `N` members, each given as its name, offset and size.
+    pub const fn list<const N: usize>(members: &[(&'static str, usize, usize)]) -> [Self; N] {
+        let (mut fields, mut index) = ([Self::word(""); N], 0);
+        while index < N {
+            let (name, offset, size) = members[index];
+            fields[index] = Self::new(name, offset, size);
+            index += 1;
+        }
+        fields
+    }
+
     /// Returns a field of 32 bits that stands alone.
     pub const fn word(name: &'static str) -> Self {
         Self::new(name, 0, size_of::<u32>())
@@ -110,4 +121,12 @@ impl Field {
     pub(crate) fn max(&self) -> u64 {
         u64::MAX.checked_shr(64 - 8 * self.size as u32).unwrap_or(0)
     }
+}
+
+/// Makes a constant slice of [`Field`]s from the `FIELDS` of a structure in a device's ABI.
+#[macro_export]
+macro_rules! fields_of {
+    ($layout:ty) => {
+        const { &$crate::Field::list::<{ <$layout>::FIELDS.len() }>(<$layout>::FIELDS) }
+    };
 }

@@ -16,7 +16,7 @@ use zerocopy::IntoBytes;
 use crate::input::{Input, bytes_of};
 use crate::wire::Wire;
 use crate::{GUARD, RUNS_PER_ACTION, Reach};
-use driver::{DOORBELL_BAR, Driver, MAC, Process};
+use driver::{ARM_CQ, DOORBELL_BAR, Driver, MAC, Process, REGISTER_BAR};
 
 const CRC_SIZE: usize = 4;
 const HEADER_SIZE: usize = 70;
@@ -155,7 +155,7 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
     while !input.is_empty() {
         match input.below(16) {
             0 if as_kernel => {
-                let offset = 4 * input.below(REGS_EQ_DB_OFF as usize / 4 + 2) as u32;
+                let offset = 4 * input.below(REGS_EQ_DB_OFF / 4 + 2) as u32;
                 guest.driver.device.read(REGISTER_BAR, offset.into());
                 guest.write(REGISTER_BAR, offset, input.number() as u32);
             }
@@ -163,7 +163,7 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
             6 => {
                 let Process { qp, cq, .. } = input.pick(&guest.processes);
                 let offset = input.pick(&[qp.sq_db_offset, qp.rq_db_offset, cq.db_offset]);
-                let value = input.number() as u32 | input.pick(&[0, CQ_DB_ARM_MASK]);
+                let value = input.number() as u32 | input.pick(&[0, ARM_CQ]);
                 guest.write(DOORBELL_BAR, offset ^ input.pick(&[0, 0, 4]), value);
             }
             7 => {

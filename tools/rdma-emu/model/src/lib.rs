@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the device models share: objects by handle, refusals, and a way to declare an ABI.
+//! What the device models share: objects by handle, and refusals.
 
 mod handles;
-pub mod layout;
 mod leftovers;
 mod refusal;
 

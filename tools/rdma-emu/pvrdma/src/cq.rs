@@ -7,8 +7,7 @@ use rdma_emu_transport::wire::{Atomic, Extra, Network, Route};
 use rdma_emu_transport::{Operation, ReceiveCompletion, Received, SendCompletion, Status};
 use zerocopy::IntoBytes;
 
-use crate::abi::extension::{LargeCqe, WC_WITH_SOURCE_GID};
-use crate::abi::{self, Cqe};
+use crate::abi::{self, Cqe, LargeCqe};
 use crate::refusal::{Refusal, ensure};
 use crate::ring::ResultRing;
 
@@ -127,9 +126,9 @@ impl Cq {
         let cqe = &mut entry.base;
         (cqe.byte_len, cqe.src_qp, cqe.pkey_index) = (length, source_qp, pkey_index);
         (cqe.wc_flags, cqe.imm_data) = match extra {
-            Extra::None => (0, [0; 4]),
-            Extra::Immediate(data) => (abi::WC_WITH_IMM, data),
-            Extra::Invalidate(key) => (abi::WC_WITH_INVALIDATE, key.to_le_bytes()),
+            Extra::None => (0, 0),
+            Extra::Immediate(data) => (abi::WC_WITH_IMM, u32::from_ne_bytes(data)),
+            Extra::Invalidate(key) => (abi::WC_WITH_INVALIDATE, key),
         };
         if is_write {
             cqe.opcode = abi::WC_RECV_RDMA_WITH_IMM;
@@ -144,7 +143,7 @@ impl Cq {
             describe_datagram(cqe, &route, reader);
         }
         if self.source_gid {
-            cqe.wc_flags |= WC_WITH_SOURCE_GID;
+            cqe.wc_flags |= abi::WC_WITH_SOURCE_GID;
             entry.sgid = route.sgid.octets();
         }
         entry
@@ -160,7 +159,7 @@ fn describe_datagram(cqe: &mut Cqe, route: &Route, reader: Reader) {
             if let Some(vlan) = route.vlan.filter(|_| knows_vlans) {
                 cqe.wc_flags |= abi::WC_WITH_VLAN;
                 cqe.sl = vlan.priority;
-                cqe.reserved2[..2].copy_from_slice(&vlan.id.to_le_bytes());
+                cqe.as_mut_bytes()[abi::CQE_VLAN_OFFSET..][..2].copy_from_slice(vlan.id.as_bytes());
             }
         }
         // The stock provider passes flags on as they are, and to a process the kernel's mean

@@ -13,17 +13,21 @@ use rdma_emu_transport::wire::Mac;
 use rdma_emu_transport::{Environment, Link, Transport};
 use zerocopy::IntoBytes;
 
-use crate::abi::{self, extension};
+use crate::abi::{self, MAX_CQ_VECTORS};
 use crate::commands::Commands;
 use crate::cq::Arm;
 use crate::events::Events;
 use crate::faults::{BAD_CAPABILITY, register_value};
-use crate::limits::{self, MAX_CQ_VECTORS, MAX_MR, MAX_UAR};
+use crate::limits::{self, MAX_MR, MAX_UAR};
 use crate::objects::{GuestQueues, KERNEL_CONTEXT, Objects};
 use crate::options::{DEVICE_ID, VENDOR_ID};
 use crate::refusal::{Refusal, ensure, errno};
 use crate::watch::Watcher;
 use crate::{Features, Options, Profile};
+
+const MSIX_BAR: usize = abi::PCI_RESOURCE_MSIX as usize;
+const REGISTER_BAR: usize = abi::PCI_RESOURCE_REG as usize;
+const DOORBELL_BAR: usize = abi::PCI_RESOURCE_UAR as usize;
 
 /// No doorbell says that a full event ring has room again, so the device looks this often.
 const EVENT_RETRY: Duration = Duration::from_millis(1);
@@ -153,7 +157,7 @@ impl Pvrdma {
         bus.interrupts.raise(pending & !self.interrupt_mask);
     }
 
-    fn write_register(&mut self, bus: &mut Bus, offset: u64, value: u32) {
+    fn write_register(&mut self, bus: &mut Bus, offset: usize, value: u32) {
         let result = match offset {
             abi::REG_DSRHIGH => self.share_region(&bus.memory, value),
             abi::REG_CTL => self.control(&bus.memory, value),
@@ -170,7 +174,7 @@ impl Pvrdma {
     }
 
     /// Writes a register that leaves `ERR` alone, because a command may be waiting to read it.
-    fn write_setting(&mut self, bus: &mut Bus, offset: u64, value: u32) {
+    fn write_setting(&mut self, bus: &mut Bus, offset: usize, value: u32) {
         match offset {
             abi::REG_DSRLOW => self.shared_low = value,
             abi::REG_IMR => {
@@ -193,18 +197,15 @@ impl Pvrdma {
                     active.transport.port_mut().mac = self.mac;
                 }
             }
-            extension::REG_LINK_MTU if self.has(Features::LINK) => {
+            abi::REG_EXT_LINK_MTU if self.has(Features::LINK) => {
                 debug!("the link's MTU is {value}");
                 if let Some(active) = &mut self.active {
                     active.transport.port_mut().link_mtu = value as usize;
                 }
             }
-            extension::REG_FEATURES
-                if self.active.is_none() && !self.options.features.is_empty() =>
-            {
+            abi::REG_EXT_FEATURES if self.active.is_none() && !self.options.features.is_empty() => {
                 let accepted = Features::from_bits_truncate(value) & self.options.features;
-                self.features =
-                    (value & extension::MAGIC_MASK == extension::MAGIC).then_some(accepted);
+                self.features = (value & abi::EXT_MAGIC_MASK == abi::EXT_MAGIC).then_some(accepted);
             }
             _ => debug!("refused: a write of {value:#x} to register {offset:#x}"),
         }
@@ -272,8 +273,8 @@ impl Pvrdma {
         );
         let mut rings = Vec::new();
         if features.contains(Features::CQ_VECTORS) {
-            let listed: [abi::RingPageInfo; MAX_CQ_VECTORS as usize - 1] =
-                memory.read_value(address.saturating_add(extension::NOTIFICATION_RINGS))?;
+            let listed: [abi::RingPages; MAX_CQ_VECTORS as usize - 1] =
+                memory.read_value(address.saturating_add(abi::NOTIFICATION_RINGS_OFFSET as u64))?;
             rings.extend(listed.into_iter().take_while(|ring| ring.num_pages != 0));
         }
         let events = Events::new(memory, &budget, (&shared, &rings), &self.faults)?;
@@ -354,27 +355,25 @@ impl Active {
         offset: u64,
         value: u32,
     ) -> Result<(), Refusal> {
-        let (page, handle) = ((offset / PAGE_SIZE) as u32, value & abi::UAR_HANDLE_MASK);
+        let page = (offset / PAGE_SIZE) as u32;
         // The kernel may act for a process, but no process for another.
         let is_kernel = page == KERNEL_CONTEXT || self.objects.passes_for_kernel(page);
         let check_owner = |context| ensure(page == context || is_kernel, "it is another context's");
-        match offset % PAGE_SIZE {
+        match (offset % PAGE_SIZE) as usize {
             abi::UAR_QP_OFFSET => {
+                let abi::QpDoorbell { handle, send, .. } = abi::QpDoorbell::from_raw(value);
                 let qpn = self.objects.qp_number(handle);
                 check_owner(self.objects.qps.get(qpn)?.context)?;
                 self.transport.wake(qpn);
-                if value & abi::UAR_QP_SEND != 0 {
+                if send {
                     self.watcher(memory).start(qpn);
                 }
             }
             abi::UAR_CQ_OFFSET if value & (abi::UAR_CQ_ARM | abi::UAR_CQ_ARM_SOL) != 0 => {
+                let abi::CqDoorbell { handle, arm, .. } = abi::CqDoorbell::from_raw(value);
                 let cq = self.objects.cqs.get(handle)?;
                 check_owner(cq.context)?;
-                let arm = if value & abi::UAR_CQ_ARM != 0 {
-                    Arm::Any
-                } else {
-                    Arm::Solicited
-                };
+                let arm = if arm { Arm::Any } else { Arm::Solicited };
                 debug!("cq {handle}: armed for {arm:?}");
                 if cq.arm(memory, arm) {
                     self.objects.events.notify(cq.vector, handle);
@@ -400,22 +399,23 @@ impl Function for Pvrdma {
                 size: PAGE_SIZE,
                 is_64_bit: false,
             };
-            bars[abi::PCI_RESOURCE_MSIX] = Some(page);
-            bars[abi::PCI_RESOURCE_REG] = Some(page);
-            bars[abi::PCI_RESOURCE_UAR] = Some(Bar {
+            bars[MSIX_BAR] = Some(page);
+            bars[REGISTER_BAR] = Some(page);
+            bars[DOORBELL_BAR] = Some(Bar {
                 size: MAX_UAR as u64 * PAGE_SIZE,
                 is_64_bit: true,
             });
             bars
         },
-        msix_bar: abi::PCI_RESOURCE_MSIX,
-        msix_vectors: abi::MAX_INTERRUPTS - 1 + MAX_CQ_VECTORS as u16,
+        msix_bar: MSIX_BAR,
+        msix_vectors: (abi::MAX_INTERRUPTS - 1 + MAX_CQ_VECTORS) as u16,
     };
 
     fn read(&mut self, bar: usize, offset: u64) -> u32 {
-        if bar != abi::PCI_RESOURCE_REG {
+        if bar != REGISTER_BAR {
             return 0;
         }
+        let offset = offset as usize;
         let value = match offset {
             abi::REG_VERSION => self.options.version,
             abi::REG_ERR => self.error,
@@ -423,22 +423,22 @@ impl Function for Pvrdma {
             abi::REG_IMR => self.interrupt_mask,
             abi::REG_MACL => mac_words(self.mac)[0],
             abi::REG_MACH => mac_words(self.mac)[1],
-            extension::REG_FEATURES => self
+            abi::REG_EXT_FEATURES => self
                 .features
-                .map_or(0, |features| extension::MAGIC | features.bits()),
-            extension::REG_FAST_REG_PAGES => self.features.unwrap_or_default().max_fast_reg_pages(),
-            extension::REG_MR_PAGES if self.has(Features::LARGE_MR) => {
+                .map_or(0, |features| abi::EXT_MAGIC | features.bits()),
+            abi::REG_EXT_FAST_REG_PAGES => self.features.unwrap_or_default().max_fast_reg_pages(),
+            abi::REG_EXT_MR_PAGES if self.has(Features::LARGE_MR) => {
                 limits::max_region_pages(self.memory_size)
             }
-            extension::REG_CQ_VECTORS if self.has(Features::CQ_VECTORS) => MAX_CQ_VECTORS,
+            abi::REG_EXT_CQ_VECTORS if self.has(Features::CQ_VECTORS) => MAX_CQ_VECTORS,
             _ => 0,
         };
         register_value(&self.faults, offset, value)
     }
 
     fn write(&mut self, bus: &mut Bus, bar: usize, offset: u64, value: u32) {
-        if bar == abi::PCI_RESOURCE_REG {
-            return self.write_register(bus, offset, value);
+        if bar == REGISTER_BAR {
+            return self.write_register(bus, offset as usize, value);
         }
         let active = self
             .active
@@ -459,8 +459,8 @@ impl Function for Pvrdma {
 
     /// Completions are never held back for a poll, and an SRQ is read when a message needs it.
     fn ignores(bar: usize, offset: u64, value: u32) -> bool {
-        bar == abi::PCI_RESOURCE_UAR
-            && match offset % PAGE_SIZE {
+        bar == DOORBELL_BAR
+            && match (offset % PAGE_SIZE) as usize {
                 abi::UAR_CQ_OFFSET => value & !abi::UAR_HANDLE_MASK == abi::UAR_CQ_POLL,
                 abi::UAR_SRQ_OFFSET => true,
                 _ => false,

@@ -30,7 +30,7 @@ impl EventRing {
     fn new(
         memory: &GuestMemory,
         budget: &PageBudget,
-        info: abi::RingPageInfo,
+        info: abi::RingPages,
         stride: usize,
         (faults, name): (&Faults, &'static str),
     ) -> Result<Self, Refusal> {
@@ -90,7 +90,7 @@ impl Events {
     pub(crate) fn new(
         memory: &GuestMemory,
         budget: &PageBudget,
-        (shared, further): (&abi::SharedRegion, &[abi::RingPageInfo]),
+        (shared, further): (&abi::SharedRegion, &[abi::RingPages]),
         faults: &Faults,
     ) -> Result<Self, Refusal> {
         let notifications = [&shared.cq_ring_pages]
@@ -101,7 +101,7 @@ impl Events {
                     memory,
                     budget,
                     info,
-                    size_of::<u32>(),
+                    size_of::<abi::Notification>(),
                     (faults, NOTIFICATIONS),
                 )
             });
@@ -110,7 +110,7 @@ impl Events {
                 memory,
                 budget,
                 shared.async_ring_pages,
-                size_of::<abi::Eqe>(),
+                size_of::<abi::Event>(),
                 (faults, EVENTS),
             )?,
             notifications: notifications.collect::<Result<_, _>>()?,

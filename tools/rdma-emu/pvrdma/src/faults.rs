@@ -3,16 +3,18 @@
 //! The ways in which this device can fail or lie. `Documentation/faults.rst` describes them.
 
 use rdma_emu_faults::wire::LINK_DOWN;
-use rdma_emu_faults::{Faults, Field, Kind, Target};
+use rdma_emu_faults::{Faults, Field, Kind, Target, fields_of};
 use zerocopy::IntoBytes;
 
-use crate::abi::{self, extension};
+use crate::abi;
 use crate::objects::Objects;
 use crate::refusal::{Refusal, ensure};
 
 const EIO: u8 = 5;
 const PORT: u32 = 1;
 const VALUE: &[Field] = &[Field::word("value")];
+/// Without the padding at the end, which has the name of a field of the header.
+const CREATED_MR: &[Field] = fields_of!(abi::CreatedMr).split_last().unwrap().1;
 
 /// Lists the commands, with the fields of each one's response.
 macro_rules! commands {
@@ -33,26 +35,26 @@ macro_rules! commands {
 }
 
 commands! {
-    "query-port" = abi::CMD_QUERY_PORT => abi::PortAttr::FIELDS,
+    "query-port" = abi::CMD_QUERY_PORT => fields_of!(abi::PortAttr),
     "query-pkey" = abi::CMD_QUERY_PKEY => &[Field::new("pkey", 0, size_of::<u16>())],
-    "query-counters" = extension::CMD_QUERY_COUNTERS => &[Field::word("counters")],
+    "query-counters" = abi::CMD_QUERY_COUNTERS => &[Field::word("counters")],
     "create-bind" = abi::CMD_CREATE_BIND,
     "destroy-bind" = abi::CMD_DESTROY_BIND,
     "create-uc" = abi::CMD_CREATE_UC => &[Field::word("ctx_handle")],
     "destroy-uc" = abi::CMD_DESTROY_UC,
     "create-pd" = abi::CMD_CREATE_PD => &[Field::word("pd_handle")],
     "destroy-pd" = abi::CMD_DESTROY_PD,
-    "create-mr" = abi::CMD_CREATE_MR => abi::CreateMrResp::FIELDS,
+    "create-mr" = abi::CMD_CREATE_MR => CREATED_MR,
     "destroy-mr" = abi::CMD_DESTROY_MR,
-    "create-cq" = abi::CMD_CREATE_CQ => abi::CreateCqResp::FIELDS,
+    "create-cq" = abi::CMD_CREATE_CQ => fields_of!(abi::CreatedCq),
     "destroy-cq" = abi::CMD_DESTROY_CQ,
     "create-srq" = abi::CMD_CREATE_SRQ => &[Field::word("srqn")],
     "modify-srq" = abi::CMD_MODIFY_SRQ,
-    "query-srq" = abi::CMD_QUERY_SRQ => abi::SrqAttr::FIELDS,
+    "query-srq" = abi::CMD_QUERY_SRQ => fields_of!(abi::SrqAttr),
     "destroy-srq" = abi::CMD_DESTROY_SRQ,
-    "create-qp" = abi::CMD_CREATE_QP => abi::CreateQpRespV2::FIELDS,
+    "create-qp" = abi::CMD_CREATE_QP => fields_of!(abi::CreatedQp),
     "modify-qp" = abi::CMD_MODIFY_QP,
-    "query-qp" = abi::CMD_QUERY_QP => abi::QpAttr::FIELDS,
+    "query-qp" = abi::CMD_QUERY_QP => fields_of!(abi::QpAttr),
     "destroy-qp" = abi::CMD_DESTROY_QP,
 }
 
@@ -81,13 +83,13 @@ const RINGS: &[Target] = &[
     Target::new(NOTIFICATIONS),
 ];
 
-const REGISTER_OFFSETS: [(u64, &str); 6] = [
+const REGISTER_OFFSETS: [(usize, &str); 6] = [
     (abi::REG_VERSION, "version"),
     (abi::REG_ERR, "err"),
-    (extension::REG_FEATURES, "features"),
-    (extension::REG_FAST_REG_PAGES, "fast-reg-pages"),
-    (extension::REG_MR_PAGES, "mr-pages"),
-    (extension::REG_CQ_VECTORS, "cq-vectors"),
+    (abi::REG_EXT_FEATURES, "features"),
+    (abi::REG_EXT_FAST_REG_PAGES, "fast-reg-pages"),
+    (abi::REG_EXT_MR_PAGES, "mr-pages"),
+    (abi::REG_EXT_CQ_VECTORS, "cq-vectors"),
 ];
 const REGISTERS: &[Target] = &[
     Target::new(REGISTER_OFFSETS[0].1),
@@ -108,17 +110,20 @@ static FAIL_COMMAND: Kind =
         .with(&[Field::new("errno", 0, size_of::<u8>())]);
 static IGNORE_COMMAND: Kind = Kind::new("ignore-command").on(COMMANDS);
 static FATAL: Kind = unprompted("fatal");
-static EVENT: Kind = unprompted("event").with(abi::Eqe::FIELDS);
+static EVENT: Kind = unprompted("event").with(fields_of!(abi::Event));
 static NOTIFICATION: Kind = unprompted("notification").with(&[Field::word("cq")]);
 static CQ_OVERRUN: Kind = Kind::new("cq-overrun").on(SIDES).once();
 static LOST_COMPLETION: Kind = Kind::new("lost-completion").on(SIDES);
 static DUPLICATE_COMPLETION: Kind = Kind::new("duplicate-completion").on(SIDES);
-static BAD_COMPLETION: Kind = Kind::new("bad-completion").on(SIDES).with(abi::Cqe::FIELDS);
+static BAD_COMPLETION: Kind = Kind::new("bad-completion")
+    .on(SIDES)
+    .with(fields_of!(abi::Cqe));
 pub(crate) static BAD_RESPONSE: Kind = Kind::new("bad-response")
     .on(RESPONSES)
-    .with(abi::ResponseHeader::FIELDS);
+    .with(fields_of!(abi::ResponseHeader));
 pub(crate) static BAD_INDEX: Kind = Kind::new("bad-index").on(RINGS).with(VALUE);
-pub(crate) static BAD_CAPABILITY: Kind = Kind::new("bad-capability").with(abi::DeviceCaps::FIELDS);
+pub(crate) static BAD_CAPABILITY: Kind =
+    Kind::new("bad-capability").with(fields_of!(abi::DeviceCaps));
 static BAD_REGISTER: Kind = Kind::new("bad-register").on(REGISTERS).with(VALUE);
 
 /// The faults that are this device's own.
@@ -139,7 +144,7 @@ pub static FAULT_KINDS: [&Kind; 13] = [
 ];
 
 /// Returns what a read of the register at `offset` gives, if it holds `truth`.
-pub(crate) fn register_value(faults: &Faults, offset: u64, truth: u32) -> u32 {
+pub(crate) fn register_value(faults: &Faults, offset: usize, truth: u32) -> u32 {
     let register = REGISTER_OFFSETS.iter().find(|(at, _)| *at == offset);
     let hit = register.and_then(|(_, name)| faults.fire_on(&BAD_REGISTER, name));
     hit.map_or(truth, |hit| hit.replace(truth))
@@ -162,7 +167,7 @@ impl Objects {
             self.halt();
         }
         if let Some(hit) = self.faults.fire_on(&EVENT, moment) {
-            let mut event = abi::Eqe::default();
+            let mut event = abi::Event::default();
             hit.overwrite(event.as_mut_bytes());
             self.events.report(event.r#type, event.info);
         }

@@ -4,8 +4,7 @@
 
 use rdma_emu_memory::PAGE_SIZE;
 
-use crate::abi::PAGE_DIR_MAX_PAGES;
-use crate::abi::extension::DEEP_DIR_MAX_PAGES;
+use crate::abi::{DEEP_DIR_MAX_PAGES, PAGE_DIR_MAX_PAGES};
 
 /// QPs, the GSI QP among them.
 pub const MAX_QP: u32 = 8192;
@@ -24,8 +23,6 @@ pub const MAX_AH: u32 = 16384;
 /// Doorbell pages: the kernel's, and one for each user context.
 pub const MAX_UAR: u32 = 512;
 pub const GID_TABLE_LEN: u32 = 128;
-/// Completion vectors, with the extension. `IMR` has 32 bits, and two causes are not theirs.
-pub const MAX_CQ_VECTORS: u32 = 30;
 /// Pages in a fast registration, with the extension.
 pub const LARGE_FAST_REG_PAGES: u32 = 4096;
 
@@ -38,6 +35,6 @@ pub fn max_pages(memory: u64) -> usize {
 /// Returns the most pages in one region, with the extension: twice the guest's `memory`, and at
 /// least 2 GiB.
 pub(crate) fn max_region_pages(memory: u64) -> u32 {
-    let least = 2 * u64::from(PAGE_DIR_MAX_PAGES);
-    (memory / PAGE_SIZE * 2).clamp(least, DEEP_DIR_MAX_PAGES.into()) as u32
+    let least = 2 * PAGE_DIR_MAX_PAGES as u64;
+    (memory / PAGE_SIZE * 2).clamp(least, DEEP_DIR_MAX_PAGES as u64) as u32
 }

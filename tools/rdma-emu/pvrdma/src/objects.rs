@@ -12,7 +12,7 @@ use rdma_emu_transport::{
     SendRequest, Status,
 };
 
-use crate::abi::extension::LargeCqe;
+use crate::abi::LargeCqe;
 use crate::cq::{Cq, Reader, send_entry};
 use crate::events::Events;
 use crate::limits::*;

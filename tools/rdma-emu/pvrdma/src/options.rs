@@ -6,7 +6,7 @@ use rdma_emu_memory::PAGE_SIZE;
 use rdma_emu_transport::wire::{Mac, Version};
 use rdma_emu_transport::{MAX_READS, MIN_ACK_TIMEOUT, Mtu, Port};
 
-use crate::abi::{self, extension};
+use crate::abi;
 use crate::limits::*;
 
 pub(crate) const VENDOR_ID: u16 = 0x15ad;
@@ -18,16 +18,16 @@ bitflags::bitflags! {
     /// The extensions, as the low half of a feature word.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Features: u32 {
-        const COUNTERS = 1 << 0;
-        const LARGE_FAST_REG = 1 << 1;
-        const SOURCE_GID = 1 << 2;
-        const LOOPBACK = 1 << 3;
-        const UC = 1 << 4;
-        const QUIET_DOORBELLS = 1 << 5;
-        const LINK = 1 << 6;
-        const KERNEL_SRQ = 1 << 7;
-        const LARGE_MR = 1 << 8;
-        const CQ_VECTORS = 1 << 9;
+        const COUNTERS = abi::EXT_COUNTERS;
+        const LARGE_FAST_REG = abi::EXT_LARGE_FAST_REG;
+        const SOURCE_GID = abi::EXT_SOURCE_GID;
+        const LOOPBACK = abi::EXT_LOOPBACK;
+        const UC = abi::EXT_UC;
+        const QUIET_DOORBELLS = abi::EXT_QUIET_DOORBELLS;
+        const LINK = abi::EXT_LINK;
+        const KERNEL_SRQ = abi::EXT_KERNEL_SRQ;
+        const LARGE_MR = abi::EXT_LARGE_MR;
+        const CQ_VECTORS = abi::EXT_CQ_VECTORS;
     }
 }
 
@@ -109,7 +109,7 @@ impl Options {
         let (max_mr_size, page_size_cap) = match self.profile {
             // A directory holds this much wherever in its first page a region starts.
             Profile::Default => (
-                u64::from(abi::PAGE_DIR_MAX_PAGES - 1) * PAGE_SIZE + 1,
+                (abi::PAGE_DIR_MAX_PAGES as u64 - 1) * PAGE_SIZE + 1,
                 PAGE_SIZE,
             ),
             Profile::Esxi => (u32::MAX.into(), 0xc),
@@ -122,7 +122,7 @@ impl Options {
             page_size_cap,
             device_cap_flags2: match self.features.bits() {
                 0 => 0,
-                bits => extension::MAGIC | bits,
+                bits => abi::EXT_MAGIC | bits,
             },
             vendor_id: VENDOR_ID.into(),
             vendor_part_id: DEVICE_ID.into(),

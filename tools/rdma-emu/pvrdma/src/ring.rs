@@ -4,6 +4,7 @@
 //!
 //! The device keeps its own copy of each index that it owns, and checks the guest's at every use.
 
+use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
@@ -34,7 +35,7 @@ impl PageDirectory<'_> {
             let address = page.saturating_add(index * ADDRESS_SIZE);
             self.memory.read_value(address)
         };
-        let directory = match self.len > abi::PAGE_DIR_MAX_PAGES {
+        let directory = match self.len as usize > abi::PAGE_DIR_MAX_PAGES {
             true => entry(self.address, table / PAGES_PER_TABLE)?,
             false => self.address,
         };
@@ -72,8 +73,8 @@ impl PageDirectory<'_> {
 /// Where in the header page a ring's producer index is. The consumer's follows it.
 #[derive(Clone, Copy)]
 pub(crate) enum Indices {
-    Tx = 0,
-    Rx = 8,
+    Tx = offset_of!(abi::RingState, tx) as isize,
+    Rx = offset_of!(abi::RingState, rx) as isize,
 }
 
 /// A ring. Its indices run modulo twice its depth, which tells full from empty.
@@ -143,8 +144,8 @@ impl Ring {
     }
 }
 
-const PRODUCER: u64 = 0;
-const CONSUMER: u64 = 4;
+const PRODUCER: u64 = offset_of!(abi::RingIndices, prod_tail) as u64;
+const CONSUMER: u64 = offset_of!(abi::RingIndices, cons_head) as u64;
 
 /// A ring that the guest fills: a send, receive or shared receive queue.
 pub(crate) struct WorkRing {
@@ -236,8 +237,8 @@ impl WorkRing {
     }
 
     /// Says that the driver reads the word at `offset` in the page of the indices.
-    pub(crate) fn set_quiet_word(&mut self, offset: u64) {
-        self.quiet_word = Some(self.ring.indices / PAGE_SIZE * PAGE_SIZE + offset);
+    pub(crate) fn set_quiet_word(&mut self, offset: usize) {
+        self.quiet_word = Some(self.ring.indices / PAGE_SIZE * PAGE_SIZE + offset as u64);
     }
 
     /// Promises the driver that new entries will be seen without a doorbell.

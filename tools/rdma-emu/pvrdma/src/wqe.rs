@@ -12,7 +12,7 @@ use rdma_emu_transport::{
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::Features;
-use crate::abi::{self, extension};
+use crate::abi;
 use crate::objects::{KERNEL_CONTEXT, Qp};
 use crate::refusal::{Refusal, ensure};
 use crate::ring::{PageDirectory, WorkRing};
@@ -76,8 +76,8 @@ pub(crate) fn take_receive(
     let Some(entry) = ring.take(memory)? else {
         return Ok(None);
     };
-    let wqe: abi::RecvWqe = memory.read_value(entry)?;
-    let segments = segments::<abi::RecvWqe>(memory, ring, entry, wqe.num_sge)?;
+    let wqe: abi::ReceiveWqe = memory.read_value(entry)?;
+    let segments = segments::<abi::ReceiveWqe>(memory, ring, entry, wqe.num_sge)?;
     ring.release(memory)?;
     Ok(Some(ReceiveRequest {
         id: wqe.wr_id,
@@ -167,11 +167,13 @@ impl SendReader<'_> {
 
     fn operation(&self, qp: &Qp, wqe: &abi::SendWqe) -> Result<Operation, Refusal> {
         let extra = match wqe.opcode {
-            abi::WR_SEND_WITH_IMM | abi::WR_RDMA_WRITE_WITH_IMM => Extra::Immediate(wqe.ex),
-            abi::WR_SEND_WITH_INV => Extra::Invalidate(u32::from_le_bytes(wqe.ex)),
+            abi::WR_SEND_WITH_IMM | abi::WR_RDMA_WRITE_WITH_IMM => {
+                Extra::Immediate(wqe.ex.to_ne_bytes())
+            }
+            abi::WR_SEND_WITH_INV => Extra::Invalidate(wqe.ex),
             _ => Extra::None,
         };
-        let abi::RdmaWr {
+        let abi::RdmaOperands {
             remote_addr: address,
             rkey: key,
             ..
@@ -188,7 +190,7 @@ impl SendReader<'_> {
             },
             abi::WR_RDMA_READ => Operation::Read { address, key },
             abi::WR_ATOMIC_CMP_AND_SWP | abi::WR_ATOMIC_FETCH_AND_ADD => {
-                let abi::AtomicWr {
+                let abi::AtomicOperands {
                     compare_add,
                     swap,
                     rkey: key,
@@ -207,7 +209,7 @@ impl SendReader<'_> {
                     operation,
                 }
             }
-            abi::WR_LOCAL_INV => Operation::Invalidate(u32::from_le_bytes(wqe.ex)),
+            abi::WR_LOCAL_INV => Operation::Invalidate(wqe.ex),
             abi::WR_FAST_REG_MR => self.registration(member(wqe))?,
             _ => return Err(Refusal::Unsupported("that opcode")),
         })
@@ -215,30 +217,31 @@ impl SendReader<'_> {
 
     fn datagram(
         &self,
-        abi::UdWr {
+        abi::DatagramOperands {
             remote_qpn,
             remote_qkey,
             av,
-        }: abi::UdWr,
+        }: abi::DatagramOperands,
     ) -> Datagram {
+        let flow = abi::Flow::from_raw(av.sl_tclass_flowlabel);
         Datagram {
             path: Path {
                 dmac: Mac(av.dmac),
                 dgid: av.dgid.into(),
                 sgid_index: av.gid_index,
-                service_level: (av.sl_tclass_flowlabel >> 28) as u8,
-                traffic_class: (av.sl_tclass_flowlabel >> 20) as u8,
-                flow_label: av.sl_tclass_flowlabel & 0xf_ffff,
+                service_level: flow.service_level as u8,
+                traffic_class: flow.traffic_class,
+                flow_label: flow.label,
                 hop_limit: av.hop_limit,
             },
             dest_qp: remote_qpn,
             qkey: remote_qkey,
             loopback: self.features.contains(Features::LOOPBACK)
-                && av.reserved[0] & extension::AV_LOOPBACK != 0,
+                && av.reserved[0] & abi::AV_LOOPBACK != 0,
         }
     }
 
-    fn registration(&self, wr: abi::FastRegWr) -> Result<Operation, Refusal> {
+    fn registration(&self, wr: abi::FastRegOperands) -> Result<Operation, Refusal> {
         ensure(wr.page_shift == PAGE_SIZE.ilog2(), "pages must be 4 KiB")?;
         ensure(
             wr.page_list_len <= self.features.max_fast_reg_pages(),
@@ -249,7 +252,7 @@ impl SendReader<'_> {
             budget: self.budget,
             address: wr.pl_pdir_dma,
             len: wr.page_list_len,
-            max_len: abi::PAGE_DIR_MAX_PAGES,
+            max_len: abi::PAGE_DIR_MAX_PAGES as u32,
         };
         let mapping = mapping(&directory, wr.iova_start, wr.length.into(), wr.access_flags)?;
         Ok(Operation::Register {

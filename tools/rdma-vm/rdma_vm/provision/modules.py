@@ -12,7 +12,7 @@ from .kbuild import Kbuild, built
 from .kernel import GRAFT, Kernel
 from .step import Step
 
-SOURCES = ("Kbuild", "Kconfig", "drivers", "include", "rust")
+SOURCES = ("Kbuild", "Kconfig", "abi", "drivers", "include", "rust")
 
 NO_KUNIT = "Debian's kernel has no KUnit. Use --kernel debug or --kernel release."
 

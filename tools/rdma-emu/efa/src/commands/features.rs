@@ -16,12 +16,12 @@ impl Commands<'_> {
             abi::ADMIN_NETWORK_ATTR => reply(self.options.network_attributes()),
             abi::ADMIN_QUEUE_ATTR_1 => reply(self.options.queue_attributes()),
             abi::ADMIN_EVENT_QUEUE_ATTR => reply(EVENT_QUEUE_ATTRIBUTES),
-            abi::ADMIN_AENQ_CONFIG => reply(abi::AenqConfig {
+            abi::ADMIN_AENQ_CONFIG => reply(abi::NoticeFeature {
                 supported_groups: EVENT_GROUPS,
                 enabled_groups: self.admin.enabled_groups,
             }),
             // Zeros leave the driver with its own values.
-            abi::ADMIN_HW_HINTS => reply(abi::Hints::default()),
+            abi::ADMIN_HW_HINTS => reply(abi::HintsFeature::default()),
             _ => Err(Refusal::Unsupported("that feature")),
         }
     }
@@ -29,7 +29,7 @@ impl Commands<'_> {
     pub(super) fn set_feature(&mut self, command: abi::SetFeature) -> Outcome {
         match command.feature_common.feature_id {
             abi::ADMIN_AENQ_CONFIG => {
-                let groups = parse::<abi::AenqConfig>(command.u.as_bytes())?.enabled_groups;
+                let groups = parse::<abi::NoticeFeature>(command.u.as_bytes())?.enabled_groups;
                 ensure(groups & !EVENT_GROUPS == 0, "there is no such event group")?;
                 self.admin.enabled_groups = groups;
             }
@@ -46,7 +46,7 @@ impl Commands<'_> {
         done()
     }
 
-    pub(super) fn get_stats(&mut self, command: abi::GetStats) -> Outcome {
+    pub(super) fn get_stats(&mut self, command: abi::GetStatistics) -> Outcome {
         if command.scope != abi::ADMIN_GET_STATS_SCOPE_ALL {
             return Err(Refusal::Unsupported("a queue's own statistics"));
         }
@@ -57,7 +57,7 @@ impl Commands<'_> {
             };
         }
         match command.r#type {
-            abi::ADMIN_GET_STATS_TYPE_BASIC => with!(BasicStats {
+            abi::ADMIN_GET_STATS_TYPE_BASIC => with!(BasicStatistics {
                 tx_bytes,
                 tx_pkts,
                 rx_bytes,
@@ -65,25 +65,25 @@ impl Commands<'_> {
                 rx_drops,
                 qkey_viol
             }),
-            abi::ADMIN_GET_STATS_TYPE_MESSAGES => with!(MessageStats {
+            abi::ADMIN_GET_STATS_TYPE_MESSAGES => with!(MessageStatistics {
                 send_bytes,
                 send_wrs,
                 recv_bytes,
                 recv_wrs
             }),
-            abi::ADMIN_GET_STATS_TYPE_RDMA_READ => with!(ReadStats {
+            abi::ADMIN_GET_STATS_TYPE_RDMA_READ => with!(ReadStatistics {
                 read_wrs,
                 read_bytes,
                 read_wr_err,
                 read_resp_bytes
             }),
-            abi::ADMIN_GET_STATS_TYPE_RDMA_WRITE => with!(WriteStats {
+            abi::ADMIN_GET_STATS_TYPE_RDMA_WRITE => with!(WriteStatistics {
                 write_wrs,
                 write_bytes,
                 write_wr_err,
                 write_recv_bytes
             }),
-            abi::ADMIN_GET_STATS_TYPE_NETWORK => with!(NetworkStats {
+            abi::ADMIN_GET_STATS_TYPE_NETWORK => with!(NetworkStatistics {
                 retrans_bytes, retrans_pkts, retrans_timeout_events, unresponsive_remote_events;
                 impaired_remote_conn_events: 0
             }),

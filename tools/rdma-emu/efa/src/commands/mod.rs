@@ -56,10 +56,10 @@ fn status_of(refusal: &Refusal) -> u8 {
 }
 
 /// Returns the response to `command`, all but its phase and its checksum.
-pub(crate) fn response(command: &Command, outcome: Outcome) -> abi::Response {
+pub(crate) fn response(command: &Command, outcome: Outcome) -> abi::Completion {
     let outcome = outcome.inspect_err(|refusal| debug!("refused: {refusal}"));
-    abi::Response {
-        acq_common_descriptor: abi::ResponseHeader {
+    abi::Completion {
+        acq_common_descriptor: abi::CompletionHeader {
             command: command.header.command_id & abi::ADMIN_AQ_COMMON_DESC_COMMAND_ID_MASK,
             status: outcome
                 .as_ref()

@@ -106,7 +106,7 @@ impl Commands<'_> {
         }
         self.srd.create_qp(handle as u16, service, pd, depth);
         let cqs = &mut self.objects.cqs;
-        reply(abi::CreateQpResp {
+        reply(abi::CreatedQp {
             qp_handle: handle ^ self.options.profile.qp_handle_mark,
             send_sub_cq_idx: cqs.get(command.send_cq_idx)?.sub_cq_of(handle as u16) as u16,
             recv_sub_cq_idx: cqs.get(command.recv_cq_idx)?.sub_cq_of(handle as u16) as u16,
@@ -168,7 +168,7 @@ impl Commands<'_> {
 
     pub(super) fn query_qp(&mut self, command: abi::QueryQp) -> Outcome {
         let (attributes, draining) = self.attributes(self.qp_number(command.qp_handle)?)?;
-        reply(abi::QueryQpResp {
+        reply(abi::QueriedQp {
             qp_state: encode_state(attributes.state),
             qkey: attributes.qkey,
             sq_psn: attributes.send_psn,

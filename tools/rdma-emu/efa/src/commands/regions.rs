@@ -64,7 +64,7 @@ fn read_chunks(
 fn read_page_list(
     memory: &GuestMemory,
     flags: u8,
-    command: &abi::RegMr,
+    command: &abi::RegisterMr,
     list: &mut [u64],
 ) -> Result<(), Refusal> {
     let inline = command.pbl.as_bytes();
@@ -84,13 +84,13 @@ fn read_page_list(
 }
 
 impl Commands<'_> {
-    pub(super) fn register_mr(&mut self, flags: u8, command: abi::RegMr) -> Outcome {
+    pub(super) fn register_mr(&mut self, flags: u8, command: abi::RegisterMr) -> Outcome {
         if command.flags & !abi::ADMIN_REG_MR_CMD_PHYS_PAGE_SIZE_SHIFT_MASK != 0 {
             return Err(Refusal::Unsupported("a region of physical addresses"));
         }
         let block = 1u64 << command.flags;
         ensure(block & PAGE_SIZES != 0, "there is no such page size")?;
-        let (iova, length) = (command.iova.get(), command.mr_length.get());
+        let (iova, length) = (u64::from(command.iova), u64::from(command.mr_length));
         let longest = u64::from(MAX_MR_PAGES) * PAGE_SIZE;
         ensure(
             (1..=longest).contains(&length),
@@ -117,7 +117,7 @@ impl Commands<'_> {
             .insert(command.pd.into(), Region::Fixed(mapping));
         let key = key.ok_or(Refusal::Exhausted("MR"))?;
         pd.users += 1;
-        reply(abi::RegMrResp {
+        reply(abi::RegisteredMr {
             l_key: key,
             r_key: key,
             // The device has one way to memory, which is interconnect 0.
@@ -128,7 +128,7 @@ impl Commands<'_> {
         })
     }
 
-    pub(super) fn deregister_mr(&mut self, command: abi::DeregMr) -> Outcome {
+    pub(super) fn deregister_mr(&mut self, command: abi::DeregisterMr) -> Outcome {
         let pd = self
             .srd
             .regions_mut()

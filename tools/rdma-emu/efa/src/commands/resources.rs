@@ -23,13 +23,13 @@ impl Commands<'_> {
             self.objects.uars.table.remove(uar);
             return Err(refusal);
         }
-        reply(abi::AllocUarResp {
+        reply(abi::AllocatedUar {
             uar: uar as u16,
             reserved: 0,
         })
     }
 
-    pub(super) fn deallocate_uar(&mut self, command: abi::DeallocUar) -> Outcome {
+    pub(super) fn deallocate_uar(&mut self, command: abi::DeallocateUar) -> Outcome {
         self.objects
             .uars
             .remove(command.uar.into(), |uar| uar.users)?;
@@ -40,10 +40,10 @@ impl Commands<'_> {
 
     pub(super) fn allocate_pd(&mut self) -> Outcome {
         let pd = self.objects.pds.insert(Pd::default())? as u16;
-        reply(abi::AllocPdResp { pd, reserved: 0 })
+        reply(abi::AllocatedPd { pd, reserved: 0 })
     }
 
-    pub(super) fn deallocate_pd(&mut self, command: abi::DeallocPd) -> Outcome {
+    pub(super) fn deallocate_pd(&mut self, command: abi::DeallocatePd) -> Outcome {
         self.objects.pds.remove(command.pd.into(), |pd| pd.users)?;
         done()
     }
@@ -53,7 +53,7 @@ impl Commands<'_> {
         let handles = self.srd.address_handles_mut();
         let ah = handles.acquire(command.pd.into(), command.dest_addr.into())?;
         pd.users += 1;
-        reply(abi::CreateAhResp { ah, reserved: 0 })
+        reply(abi::CreatedAh { ah, reserved: 0 })
     }
 
     pub(super) fn destroy_ah(&mut self, command: abi::DestroyAh) -> Outcome {
@@ -66,14 +66,12 @@ impl Commands<'_> {
 
     pub(super) fn create_cq(&mut self, command: abi::CreateCq) -> Outcome {
         const INTERRUPTS: u8 = abi::ADMIN_CREATE_CQ_CMD_INTERRUPT_MODE_ENABLED_MASK;
-        const ENTRY_WORDS: u8 = abi::ADMIN_CREATE_CQ_CMD_CQ_ENTRY_SIZE_WORDS_MASK;
-        const SOURCE: u8 = abi::ADMIN_CREATE_CQ_CMD_SET_SRC_ADDR_MASK;
-        if command.cq_caps_1 & !INTERRUPTS != 0 || command.cq_caps_2 & !(ENTRY_WORDS | SOURCE) != 0
-        {
+        let format = abi::CqeFormat::from_raw(command.cq_caps_2);
+        if command.cq_caps_1 & !INTERRUPTS != 0 || command.cq_caps_2 != format.into_raw() {
             return Err(Refusal::Unsupported("that kind of CQ"));
         }
-        let names_senders = command.cq_caps_2 & SOURCE != 0;
-        let entry_size = usize::from(command.cq_caps_2 & ENTRY_WORDS) * WORD;
+        let names_senders = format.source_gid;
+        let entry_size = usize::from(format.words) * WORD;
         ensure(
             entry_size == size_of::<abi::LargeCqe>()
                 || (entry_size == size_of::<abi::Cqe>() && !names_senders),
@@ -106,7 +104,7 @@ impl Commands<'_> {
             users: 0,
         })?;
         owner.users += 1;
-        reply(abi::CreateCqResp {
+        reply(abi::CreatedCq {
             cq_idx: cq as u16,
             sub_cq_actual_depth: depth.max(self.options.profile.least_stated_cq_depth),
             db_offset: Doorbell::Cq(cq).offset(uar),
@@ -130,7 +128,7 @@ impl Commands<'_> {
     pub(super) fn create_eq(&mut self, command: abi::CreateEq) -> Outcome {
         let entry_size = usize::from(command.caps) * WORD;
         ensure(
-            entry_size == size_of::<abi::Eqe>(),
+            entry_size == size_of::<abi::Event>(),
             "the entry size is wrong",
         )?;
         ensure(
@@ -151,7 +149,7 @@ impl Commands<'_> {
             .objects
             .eqs
             .insert(EventQueue::new(ring, command.msix_vec))? as u16;
-        reply(abi::CreateEqResp { eqn, reserved: 0 })
+        reply(abi::CreatedEq { eqn, reserved: 0 })
     }
 
     pub(super) fn destroy_eq(&mut self, command: abi::DestroyEq) -> Outcome {

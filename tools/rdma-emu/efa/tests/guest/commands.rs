@@ -35,7 +35,7 @@ fn a_register_is_in_memory_when_the_write_that_asks_for_it_returns() {
         driver.set(REGS_DEV_CTL_OFF, control);
         driver.set(REGS_MMIO_RESP_LO_OFF, place as u32);
         let Driver { device, bus, .. } = &mut driver;
-        device.write(bus, REGISTER_BAR, REGS_MMIO_REG_READ_OFF, 0x58_1234);
+        device.write(bus, REGISTER_BAR, REGS_MMIO_REG_READ_OFF as u64, 0x58_1234);
         assert_eq!(driver.get::<[u32; 2]>(place), [0x58_1234, status]);
     }
     driver.start();
@@ -121,7 +121,7 @@ fn keep_alives_never_overrun_their_ring() {
             driver.now += Duration::from_secs(1);
             driver.run();
         }
-        let events: [AsyncEvent; 4] = driver.get(driver.async_events);
+        let events: [Notice; 4] = driver.get(driver.async_events);
         let seen = events.map(|it| (it.aenq_common_desc.group, it.aenq_common_desc.flags));
         assert_eq!(seen, phases.map(|phase| (ADMIN_KEEP_ALIVE, phase)));
     }
@@ -172,7 +172,7 @@ fn regions_share_a_budget() {
     let (pd, list) = (driver.command(ADMIN_ALLOC_PD, ()).unwrap(), driver.page());
     let longest = u64::from(MAX_MR_PAGES) << 12;
     let mut register = |length: u64, list_size: u64| {
-        let mut command = RegMr {
+        let mut command = RegisterMr {
             mr_length: length.into(),
             flags: 30,
             iova: 4095.into(),

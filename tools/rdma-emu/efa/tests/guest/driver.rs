@@ -16,7 +16,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub(crate) const MAC: Mac = Mac([2, 0, 0, 0, 0, 1]);
 pub(crate) const MEMORY_SIZE: u64 = 128 << 10;
+pub(crate) const REGISTER_BAR: usize = abi::REG_BAR as usize;
+pub(crate) const SEND_MEMORY_BAR: usize = abi::MEM_BAR as usize;
 pub(crate) const DOORBELL_BAR: usize = 4;
+pub(crate) const ARM_CQ: u32 = 1 << 31;
 pub(crate) const ADMIN_DEPTH: u16 = 4;
 pub(crate) const QUEUE_DEPTH: u16 = 32;
 pub(crate) const QKEY: u32 = 5;
@@ -59,9 +62,9 @@ pub(crate) struct Process {
     pub(crate) ah: u16,
     pub(crate) key: u32,
     pub(crate) page: u64,
-    pub(crate) cq: abi::CreateCqResp,
+    pub(crate) cq: abi::CreatedCq,
     pub(crate) cq_ring: u64,
-    pub(crate) qp: abi::CreateQpResp,
+    pub(crate) qp: abi::CreatedQp,
     pub(crate) qp_command: abi::CreateQp,
 }
 
@@ -114,9 +117,9 @@ impl Driver {
             (abi::REGS_AQ_BASE_LO_OFF, self.commands as u32),
             (abi::REGS_AQ_CAPS_OFF, caps(self.command_size())),
             (abi::REGS_ACQ_BASE_LO_OFF, self.responses as u32),
-            (abi::REGS_ACQ_CAPS_OFF, caps(abi::ADMIN_ENTRY_SIZE)),
+            (abi::REGS_ACQ_CAPS_OFF, caps(64)),
             (abi::REGS_AENQ_BASE_LO_OFF, self.async_events as u32),
-            (abi::REGS_AENQ_CAPS_OFF, caps(abi::ADMIN_ENTRY_SIZE)),
+            (abi::REGS_AENQ_CAPS_OFF, caps(64)),
         ] {
             self.set(offset, value);
         }
@@ -148,8 +151,8 @@ impl Driver {
         self.run();
     }
 
-    pub(crate) fn set(&mut self, register: u64, value: u32) {
-        self.write(abi::REGISTER_BAR, register, value);
+    pub(crate) fn set(&mut self, register: usize, value: u32) {
+        self.write(REGISTER_BAR, register as u64, value);
     }
 
     pub(crate) fn ring(&mut self, doorbell: u32, value: u32) {
@@ -157,7 +160,7 @@ impl Driver {
     }
 
     /// Returns the response, or `None` if no proper one came.
-    pub(crate) fn submit(&mut self, opcode: u8, flags: u8, body: &[u8]) -> Option<abi::Response> {
+    pub(crate) fn submit(&mut self, opcode: u8, flags: u8, body: &[u8]) -> Option<abi::Completion> {
         let (size, slot) = (self.command_size(), u64::from(self.submitted % ADMIN_DEPTH));
         let (command_id, phase) = (self.submitted & 0xfff, self.submitted & ADMIN_DEPTH == 0);
         let mut entry = abi::CommandHeader {
@@ -181,7 +184,7 @@ impl Driver {
         self.submitted = self.submitted.wrapping_add(1);
         self.set(abi::REGS_AQ_PROD_DB_OFF, self.submitted.into());
 
-        let mut response: abi::Response = self.get(self.responses + slot * 64);
+        let mut response: abi::Completion = self.get(self.responses + slot * 64);
         let header = &mut response.acq_common_descriptor;
         let is_ours = (header.command, header.flags) == (command_id, phase.into());
         let checksum = std::mem::take(&mut header.checksum);
@@ -244,7 +247,7 @@ impl Driver {
             (command.cq_caps_1, command.eqn) =
                 (abi::ADMIN_CREATE_CQ_CMD_INTERRUPT_MODE_ENABLED_MASK, eqn);
         }
-        let cq: abi::CreateCqResp = self.command(abi::ADMIN_CREATE_CQ, command).unwrap();
+        let cq: abi::CreatedCq = self.command(abi::ADMIN_CREATE_CQ, command).unwrap();
         let depth = u32::from(QUEUE_DEPTH);
         let qp_command = abi::CreateQp {
             pd,
@@ -253,7 +256,7 @@ impl Driver {
             rq_base_addr: receive_ring.into(),
             send_cq_idx: cq.cq_idx.into(),
             recv_cq_idx: cq.cq_idx.into(),
-            qp_alloc_size: abi::QpSize {
+            qp_alloc_size: abi::QpSizes {
                 send_queue_ring_size: 64 * depth,
                 send_queue_depth: depth,
                 recv_queue_ring_size: 16 * depth,
@@ -261,7 +264,7 @@ impl Driver {
             },
             ..Default::default()
         };
-        let qp: abi::CreateQpResp = self.command(abi::ADMIN_CREATE_QP, qp_command).unwrap();
+        let qp: abi::CreatedQp = self.command(abi::ADMIN_CREATE_QP, qp_command).unwrap();
         for qp_state in abi::ADMIN_QP_STATE_INIT..=abi::ADMIN_QP_STATE_RTS {
             assert_eq!(
                 self.status(abi::ADMIN_MODIFY_QP, transition(qp.qp_handle, qp_state)),
@@ -284,7 +287,7 @@ impl Driver {
     /// Writes the `index`th request of a process through its mapping of the BAR.
     pub(crate) fn put_send(&self, process: &Process, index: u16, wqe: abi::SendWqe) {
         let offset = process.qp.llq_descriptors_offset + 64 * u32::from(index % QUEUE_DEPTH);
-        let file = self.device.memory(abi::SEND_MEMORY_BAR).unwrap();
+        let file = self.device.memory(SEND_MEMORY_BAR).unwrap();
         file.write_all_at(wqe.as_bytes(), offset.into()).unwrap();
     }
 
@@ -324,8 +327,8 @@ pub(crate) fn transition(qp_handle: u32, qp_state: u32) -> abi::ModifyQp {
 }
 
 /// Registers `page` at address 0, with every right.
-pub(crate) fn region(pd: u16, page: u64) -> abi::RegMr {
-    abi::RegMr {
+pub(crate) fn region(pd: u16, page: u64) -> abi::RegisterMr {
+    abi::RegisterMr {
         pd,
         pbl: [page.into(); 4],
         mr_length: 4096.into(),

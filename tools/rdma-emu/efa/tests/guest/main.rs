@@ -4,4 +4,5 @@
 
 mod commands;
 mod driver;
+mod numbering;
 mod queues;

@@ -53,7 +53,7 @@ fn a_doorbell_works_only_from_its_own_context_and_within_its_queue() {
     ];
     for page in pages.map(|offset| offset & !4095) {
         for offset in (page..page + 4096).step_by(4) {
-            driver.ring(offset, CQ_DB_ARM_MASK | 1);
+            driver.ring(offset, ARM_CQ | 1);
         }
     }
     driver.ring(victim.qp.sq_db_offset, u32::from(QUEUE_DEPTH) + 1);
@@ -113,7 +113,7 @@ fn no_process_can_overrun_an_event_queue() {
     for process in processes {
         driver.post_send(&process, 0, process.request(IO_RDMA_WRITE, &process));
         for _ in 0..10 {
-            driver.ring(process.cq.db_offset, CQ_DB_ARM_MASK);
+            driver.ring(process.cq.db_offset, ARM_CQ);
         }
     }
     assert_eq!(
@@ -125,7 +125,7 @@ fn no_process_can_overrun_an_event_queue() {
     for (expected, interrupts) in [(&[0, 2][..], 2), (&[0, 2, 3], 2), (&[0, 2, 3], 0)] {
         driver.set(REGS_EQ_DB_OFF, REGS_EQ_DB_ARM_MASK | u32::from(eqn));
         let events = driver
-            .get::<[Eqe; 4]>(ring)
+            .get::<[Event; 4]>(ring)
             .into_iter()
             .filter(|it| it.common == 1);
         assert_eq!(Vec::from_iter(events.map(|it| it.u.cqn)), expected);

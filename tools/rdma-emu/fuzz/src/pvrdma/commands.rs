@@ -23,10 +23,10 @@ fn plausible(guest: &Guest, input: &mut Input<'_>, command: u32) -> Vec<u8> {
     match command {
         CMD_QUERY_PORT | CMD_QUERY_PKEY => bytes_of([1u8, 0]),
         CMD_CREATE_UC => bytes_of(UAR_PFN + u64::from(handle)),
-        CMD_CREATE_BIND => bytes_of(extension::LinkBind {
+        CMD_CREATE_BIND => bytes_of(LinkBind {
             base: CreateBind {
                 index: handle,
-                vlan: input.pick(&[extension::NO_VLAN, 10]),
+                vlan: input.pick(&[NO_VLAN, 10]),
                 new_gid: driver::gid(input.below(4)),
                 gid_type: GID_TYPE_FLAG_ROCE_V2,
                 ..Default::default()
@@ -93,7 +93,7 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
             }
             _ => {
                 let command = match input.below(24) as u32 {
-                    21 => extension::CMD_QUERY_COUNTERS,
+                    21 => CMD_QUERY_COUNTERS,
                     22 => input.any(),
                     23 => CMD_MODIFY_QP,
                     command => command,

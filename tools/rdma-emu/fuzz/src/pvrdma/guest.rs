@@ -13,7 +13,9 @@ use rdma_emu_transport::wire::{Packet, Version};
 use rdma_emu_transport::{Mtu, State};
 use zerocopy::IntoBytes;
 
-use super::driver::{self, DEPTH, Driver, MAC, OPTIONS, Pages, QKEY, Qp, Queue, Ring};
+use super::driver::{
+    self, DEPTH, DOORBELL_BAR, Driver, MAC, OPTIONS, Pages, QKEY, Qp, Queue, REGISTER_BAR, Ring,
+};
 use crate::input::Input;
 use crate::wire::Wire;
 use crate::{GUARD, RUNS_PER_ACTION, Reach};
@@ -105,15 +107,15 @@ impl Guest {
         self.run();
     }
 
-    pub(crate) fn write(&mut self, bar: usize, offset: u64, value: u32) {
+    pub(crate) fn write(&mut self, bar: usize, offset: usize, value: u32) {
         let Driver { device, bus, .. } = &mut self.driver;
-        device.write(bus, bar, offset, value);
+        device.write(bus, bar, offset as u64, value);
         self.run();
     }
 
-    pub(crate) fn doorbell(&mut self, offset: u64, value: u32) {
-        let page = u64::from(self.driver.context) * PAGE_SIZE;
-        self.write(PCI_RESOURCE_UAR, page + offset, value);
+    pub(crate) fn doorbell(&mut self, offset: usize, value: u32) {
+        let page = self.driver.context as usize * PAGE_SIZE as usize;
+        self.write(DOORBELL_BAR, page + offset, value);
     }
 
     /// Returns whether the error register is clear afterwards.
@@ -124,7 +126,7 @@ impl Guest {
         };
         let command = [header.as_bytes(), body].concat();
         self.driver.store(self.command_slot, &command[..]);
-        self.write(PCI_RESOURCE_REG, REG_REQUEST, 0);
+        self.write(REGISTER_BAR, REG_REQUEST, 0);
         self.driver.read(REG_ERR) == 0
     }
 
@@ -199,7 +201,7 @@ impl Guest {
             _ if index == 2 => driver::datagram(qp, input.below(4) as u8, |_| {}),
             WR_ATOMIC_CMP_AND_SWP | WR_ATOMIC_FETCH_AND_ADD => {
                 length = 8;
-                let atomic = AtomicWr {
+                let atomic = AtomicOperands {
                     remote_addr,
                     rkey: key,
                     ..Default::default()
@@ -207,7 +209,7 @@ impl Guest {
                 driver::wqe(opcode, atomic)
             }
             WR_FAST_REG_MR => {
-                let registration = FastRegWr {
+                let registration = FastRegOperands {
                     iova_start: buffer.addr,
                     pl_pdir_dma: self.spare.directory,
                     page_shift: PAGE_SIZE.ilog2(),
@@ -221,7 +223,7 @@ impl Guest {
             }
             _ => driver::wqe(opcode, [remote_addr, key.into()]),
         };
-        (wqe.num_sge, wqe.ex) = (input.pick(&[1, 3]), key.to_le_bytes());
+        (wqe.num_sge, wqe.ex) = (input.pick(&[1, 3]), key);
         wqe.send_flags ^= input.below(8) as u32;
 
         let sges = [Sge { length, ..buffer }; 3];

@@ -2,12 +2,12 @@
 
 //! Any access to registers and doorbells, in any order, with any shared region.
 
-use rdma_emu_memory::PAGE_SIZE;
 use rdma_emu_pci::Function;
 use rdma_emu_pvrdma::abi::*;
 use rdma_emu_pvrdma::limits::MAX_UAR;
 use zerocopy::IntoBytes;
 
+use super::driver::{DOORBELL_BAR, REGISTER_BAR};
 use super::guest::{Guest, intact};
 use crate::Reach;
 use crate::input::Input;
@@ -19,17 +19,17 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
     let mut guest = Guest::new(input, true);
     let shared: SharedRegion = guest.driver.load(0);
     while !input.is_empty() {
-        let register = 4 * input.below(REGISTERS) as u64;
+        let register = 4 * input.below(REGISTERS);
         match input.below(10) {
-            0 => drop(guest.driver.device.read(input.below(6), register)),
+            0 => drop(guest.driver.device.read(input.below(6), register as u64)),
             1 | 2 => {
-                let value = input.number() as u32 ^ input.pick(&[0, extension::MAGIC]);
-                guest.write(PCI_RESOURCE_REG, register, value);
+                let value = input.number() as u32 ^ input.pick(&[0, EXT_MAGIC]);
+                guest.write(REGISTER_BAR, register, value);
             }
             3 | 4 => {
-                let page = input.number() % u64::from(MAX_UAR);
+                let page = (input.number() % u64::from(MAX_UAR)) as usize;
                 let value = input.number() as u32 ^ ((input.below(8) as u32) << 29);
-                guest.write(PCI_RESOURCE_UAR, page * PAGE_SIZE + register % 16, value);
+                guest.write(DOORBELL_BAR, page * PAGE_SIZE + register % 16, value);
             }
             5 => {
                 let mut region = shared;
@@ -37,11 +37,9 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
                 input.damage(&mut region.as_mut_bytes()[..caps]);
                 guest.driver.store(0, &region);
                 for register in [REG_DSRLOW, REG_DSRHIGH, REG_IMR, REG_CTL] {
-                    guest.write(PCI_RESOURCE_REG, register, 0);
+                    guest.write(REGISTER_BAR, register, 0);
                 }
-                guest
-                    .reach
-                    .count(guest.driver.device.read(PCI_RESOURCE_REG, REG_ERR) == 0);
+                guest.reach.count(guest.driver.read(REG_ERR) == 0);
             }
             6 => drop(guest.command(input.below(22) as u32, &input.any::<[u8; 4]>())),
             7 => guest.post_send(input, intact),
@@ -50,7 +48,7 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
         }
         // The harness reaches the guest's memory as the device does, so this lasts for one access.
         if input.flag() {
-            guest.write(PCI_RESOURCE_REG, input.pick(&[REG_REQUEST, REG_CTL]), 0);
+            guest.write(REGISTER_BAR, input.pick(&[REG_REQUEST, REG_CTL]), 0);
         }
         guest.driver.bus.memory.set_bus_master(true);
     }

@@ -14,7 +14,7 @@ use rdma_emu_transport::Transport;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Options;
-use crate::abi::{self, extension};
+use crate::abi;
 use crate::faults::{BAD_RESPONSE, command_name};
 use crate::objects::Objects;
 use crate::refusal::Refusal;
@@ -99,7 +99,7 @@ impl Commands<'_> {
             abi::CMD_MODIFY_QP => self.call("MODIFY_QP", Self::modify_qp),
             abi::CMD_QUERY_QP => self.call("QUERY_QP", Self::query_qp),
             abi::CMD_DESTROY_QP => self.call("DESTROY_QP", Self::destroy_qp),
-            extension::CMD_QUERY_COUNTERS => self.call("QUERY_COUNTERS", Self::query_counters),
+            abi::CMD_QUERY_COUNTERS => self.call("QUERY_COUNTERS", Self::query_counters),
             _ => {
                 debug!("command {command:#x}");
                 Err(Refusal::Unsupported("that command"))
@@ -128,7 +128,7 @@ impl Commands<'_> {
             budget,
             address,
             len,
-            max_len: abi::PAGE_DIR_MAX_PAGES,
+            max_len: abi::PAGE_DIR_MAX_PAGES as u32,
         }
     }
 }

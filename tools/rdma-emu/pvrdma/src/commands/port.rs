@@ -8,7 +8,7 @@ use rdma_emu_transport::wire::Mac;
 use rdma_emu_transport::{Counter, Gid, MAX_MESSAGE_SIZE};
 
 use super::{Commands, Outcome, Response};
-use crate::abi::extension::{LinkBind, NO_VLAN};
+use crate::abi::{LinkBind, NO_VLAN};
 use crate::limits::GID_TABLE_LEN;
 use crate::refusal::{Refusal, ensure};
 use crate::{Features, abi};

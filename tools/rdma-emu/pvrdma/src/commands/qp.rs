@@ -10,7 +10,7 @@ use rdma_emu_transport::{Attributes, GSI_QPN, ModifyError, Mtu, Path, State};
 
 use super::port::check_port;
 use super::{Commands, Outcome, Response};
-use crate::abi::extension::{QUIET_RECEIVE, QUIET_SEND};
+use crate::abi::{QUIET_RECEIVE_OFFSET, QUIET_SEND_OFFSET};
 use crate::faults::{RECEIVE, SEND};
 use crate::objects::{KERNEL_CONTEXT, Qp, Receives};
 use crate::refusal::{Refusal, ensure, errno};
@@ -68,7 +68,7 @@ fn open_rings(
     .exposed(faults, SEND);
     let receives = match command.is_srq {
         0 => Receives::Own(
-            WorkRing::new::<abi::RecvWqe>(
+            WorkRing::new::<abi::ReceiveWqe>(
                 directory,
                 Indices::Rx,
                 send_end.into(),
@@ -190,9 +190,9 @@ impl Commands<'_> {
         let directory = self.directory(command.pdir_dma, command.total_chunks.into());
         let (mut send, mut receives) = open_rings(&directory, &command, &self.objects.faults)?;
         if self.objects.has_quiet_doorbells(context) {
-            send.set_quiet_word(QUIET_SEND);
+            send.set_quiet_word(QUIET_SEND_OFFSET);
             if let Receives::Own(ring) = &mut receives {
-                ring.set_quiet_word(QUIET_RECEIVE);
+                ring.set_quiet_word(QUIET_RECEIVE_OFFSET);
             }
         }
         let qp = Qp {
@@ -233,7 +233,7 @@ impl Commands<'_> {
                 (Profile::Esxi, GSI_QPN) => profile.max_qp() + 1,
                 _ => qpn,
             };
-            Response::new(&abi::CreateQpRespV2 {
+            Response::new(&abi::CreatedQp {
                 qpn,
                 qp_handle,
                 max_send_wr,
@@ -243,7 +243,7 @@ impl Commands<'_> {
                 max_inline_data,
             })
         } else {
-            Response::new(&abi::CreateQpResp {
+            Response::new(&abi::CreatedQpWithoutHandle {
                 qpn,
                 max_send_wr,
                 max_recv_wr,

@@ -5,7 +5,7 @@
 use rdma_emu_memory::{Access, PAGE_SIZE, Region, Regions};
 
 use super::{Commands, Outcome, Response};
-use crate::abi::extension::{CQ_FLAG_SOURCE_GID, CQ_VECTOR_SHIFT, LargeCqe};
+use crate::abi::{CQ_SOURCE_GID, CQ_VECTOR_MASK, CqFlags};
 use crate::cq::Cq;
 use crate::faults::{CQ, RECEIVE};
 use crate::limits::{MAX_CQE, MAX_UAR};
@@ -16,7 +16,7 @@ use crate::wqe::{mapping, region_access};
 use crate::{Features, Profile, abi};
 
 impl Commands<'_> {
-    pub(super) fn create_context(&mut self, command: abi::CreateUc) -> Outcome {
+    pub(super) fn create_context(&mut self, command: abi::CreateContext) -> Outcome {
         let mut page = command.pfn64.wrapping_sub(self.shared.uar_pfn64);
         if self.objects.version < abi::PPN64_VERSION {
             page &= u64::from(u32::MAX);
@@ -52,6 +52,7 @@ impl Commands<'_> {
         &mut self,
         abi::CreatePd {
             ctx_handle: context,
+            ..
         }: abi::CreatePd,
     ) -> Outcome {
         self.objects.context(context)?;
@@ -113,10 +114,11 @@ impl Commands<'_> {
             .insert(command.pd_handle, region);
         let key = key.ok_or(Refusal::Exhausted("MR"))?;
         self.objects.pds.get(command.pd_handle)?.users += 1;
-        Ok(Response::new(&abi::CreateMrResp {
+        Ok(Response::new(&abi::CreatedMr {
             mr_handle: Regions::handle(key),
             lkey: key,
             rkey: key,
+            reserved: [0; 4],
         }))
     }
 
@@ -131,15 +133,16 @@ impl Commands<'_> {
 
     pub(super) fn create_cq(&mut self, command: abi::CreateCq) -> Outcome {
         const SMALL: usize = size_of::<abi::Cqe>();
-        const LARGE: usize = size_of::<LargeCqe>();
+        const LARGE: usize = abi::LARGE_CQE_SIZE;
 
         self.objects.context(command.ctx_handle)?;
-        let (features, [size, flags]) = (self.objects.features, command.reserved);
+        let features = self.objects.features;
+        let abi::CqOptions {
+            cqe_size: size,
+            flags,
+        } = zerocopy::transmute!(command.reserved);
         let (vector, flags) = match features.contains(Features::CQ_VECTORS) {
-            true => (
-                (flags >> CQ_VECTOR_SHIFT) as u8,
-                flags & !(!0 << CQ_VECTOR_SHIFT),
-            ),
+            true => (CqFlags::from_raw(flags).vector, flags & !CQ_VECTOR_MASK),
             false => (0, flags),
         };
         let [size, flags] = match features.contains(Features::SOURCE_GID) {
@@ -152,7 +155,7 @@ impl Commands<'_> {
         )?;
         let stride = match (usize::from(size), flags) {
             (0 | SMALL, 0) => SMALL,
-            (LARGE, 0 | CQ_FLAG_SOURCE_GID) => LARGE,
+            (LARGE, 0 | CQ_SOURCE_GID) => LARGE,
             _ => {
                 return Err(Refusal::Invalid(
                     "the entry size does not go with the flags",
@@ -175,7 +178,7 @@ impl Commands<'_> {
                 .cqs
                 .insert(Cq::new(command.ctx_handle, vector, ring, flags != 0))?;
         *self.objects.context(command.ctx_handle)? += 1;
-        Ok(Response::new(&abi::CreateCqResp { cq_handle, cqe }))
+        Ok(Response::new(&abi::CreatedCq { cq_handle, cqe }))
     }
 
     pub(super) fn destroy_cq(&mut self, handle: u32) -> Outcome {
@@ -199,10 +202,11 @@ impl Commands<'_> {
             return Err(Refusal::Unsupported("that type of SRQ"));
         }
         let directory = self.directory(command.pdir_dma, command.nchunks);
-        let mut ring = WorkRing::new::<abi::RecvWqe>(&directory, Indices::Rx, 1, max_wr, max_sge)?
-            .exposed(&self.objects.faults, RECEIVE);
+        let mut ring =
+            WorkRing::new::<abi::ReceiveWqe>(&directory, Indices::Rx, 1, max_wr, max_sge)?
+                .exposed(&self.objects.faults, RECEIVE);
         if self.objects.has_quiet_doorbells(context) {
-            ring.set_quiet_word(abi::extension::QUIET_RECEIVE);
+            ring.set_quiet_word(abi::QUIET_RECEIVE_OFFSET);
         }
         let handle = self.objects.srqs.insert(Srq {
             pd,

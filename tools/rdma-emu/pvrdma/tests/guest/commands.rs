@@ -163,11 +163,11 @@ fn the_pages_of_all_regions_together_are_bounded() {
     let command = CreateMr {
         length: 1 << 30,
         pdir_dma: address,
-        nchunks: PAGE_DIR_MAX_PAGES,
+        nchunks: PAGE_DIR_MAX_PAGES as u32,
         ..Default::default()
     };
     let keys = Vec::from_iter((0..100).map_while(|_| driver.create_mr(command).ok()));
-    assert_eq!(keys.len(), max_pages(0) / PAGE_DIR_MAX_PAGES as usize - 1);
+    assert_eq!(keys.len(), max_pages(0) / PAGE_DIR_MAX_PAGES - 1);
     assert_eq!(driver.create_mr(command), Err(ENOMEM));
     assert_eq!(driver.command(CMD_DESTROY_MR, keys[0] >> 8), Ok(()));
     assert!(driver.create_mr(command).is_ok());

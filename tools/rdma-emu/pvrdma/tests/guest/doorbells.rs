@@ -2,7 +2,6 @@
 
 //! Watched rings, and the doorbells that a driver may leave out.
 
-use rdma_emu_pvrdma::abi::extension::{QUIET_RECEIVE, QUIET_SEND};
 use rdma_emu_pvrdma::abi::*;
 use rdma_emu_transport::State;
 
@@ -10,8 +9,8 @@ use crate::driver::*;
 
 const WRITTEN: (u32, u32) = (WC_RDMA_WRITE, 0);
 
-fn is_quiet(driver: &Driver, ring: Ring, word: u64) -> bool {
-    driver.load::<u32>((ring.indices & !0xfff) + word) != 0
+fn is_quiet(driver: &Driver, ring: Ring, word: usize) -> bool {
+    driver.load::<u32>((ring.indices & !0xfff) + word as u64) != 0
 }
 
 fn push_write(driver: &Driver, qp: Qp) {
@@ -25,7 +24,7 @@ fn push_write(driver: &Driver, qp: Qp) {
 /// Returns a QP that the device is watching.
 fn watched(driver: &mut Driver) -> Qp {
     let qp = driver.open(QPT_RC);
-    assert!(!is_quiet(driver, qp.send, QUIET_SEND));
+    assert!(!is_quiet(driver, qp.send, QUIET_SEND_OFFSET));
     driver.doorbell(UAR_QP_OFFSET, UAR_QP_SEND | qp.handle);
     qp
 }
@@ -35,7 +34,7 @@ fn a_watched_ring_needs_no_doorbell() {
     let mut driver = Driver::new();
     let qp = watched(&mut driver);
     for _ in 0..3 * DEPTH {
-        assert!(is_quiet(&driver, qp.send, QUIET_SEND));
+        assert!(is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
         assert!(!driver.device.watch(&driver.bus));
         push_write(&driver, qp);
         assert!(driver.device.watch(&driver.bus));
@@ -43,7 +42,7 @@ fn a_watched_ring_needs_no_doorbell() {
         assert_eq!(driver.outcomes(), [WRITTEN]);
     }
     assert!(!driver.device.stop_watching(&driver.bus));
-    assert!(!is_quiet(&driver, qp.send, QUIET_SEND));
+    assert!(!is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
 }
 
 #[test]
@@ -62,10 +61,10 @@ fn a_ring_that_makes_way_for_others_gets_a_last_look_too() {
     let qp = watched(&mut driver);
     push_write(&driver, qp);
     for _ in 0..16 {
-        assert!(is_quiet(&driver, qp.send, QUIET_SEND));
+        assert!(is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
         watched(&mut driver);
     }
-    assert!(!is_quiet(&driver, qp.send, QUIET_SEND));
+    assert!(!is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
     assert_eq!(driver.outcomes(), [WRITTEN]);
 }
 
@@ -100,7 +99,7 @@ fn a_qp_with_the_number_of_a_destroyed_one_is_watched_anew() {
     for _ in 0..2 {
         let qp = driver.create_qp(QPT_GSI, |_| {}).unwrap();
         driver.doorbell(UAR_QP_OFFSET, UAR_QP_SEND | qp.handle);
-        assert!(is_quiet(&driver, qp.send, QUIET_SEND));
+        assert!(is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
         driver.command::<()>(CMD_DESTROY_QP, qp.handle).unwrap();
     }
 }
@@ -112,10 +111,10 @@ fn a_receive_ring_wants_doorbells_only_in_the_error_state() {
     let by_command = |driver: &mut Driver| driver.set_state(qp, State::Error);
     let by_failure = |driver: &mut Driver| driver.post(qp, wqe(u32::MAX, ()));
     for fail in [&by_command as &dyn Fn(&mut Driver), &by_failure] {
-        assert!(is_quiet(&driver, qp.receive, QUIET_RECEIVE));
+        assert!(is_quiet(&driver, qp.receive, QUIET_RECEIVE_OFFSET));
         driver.post_receive(qp.receive);
         fail(&mut driver);
-        assert!(!is_quiet(&driver, qp.receive, QUIET_RECEIVE));
+        assert!(!is_quiet(&driver, qp.receive, QUIET_RECEIVE_OFFSET));
         assert_eq!(driver.outcomes().last(), Some(&(WC_RECV, 5)));
 
         driver.set_state(qp, State::Reset);
@@ -123,7 +122,7 @@ fn a_receive_ring_wants_doorbells_only_in_the_error_state() {
         driver.connect(qp);
     }
     let srq = driver.create_srq();
-    assert!(is_quiet(&driver, srq.ring, QUIET_RECEIVE));
+    assert!(is_quiet(&driver, srq.ring, QUIET_RECEIVE_OFFSET));
 }
 
 #[test]
@@ -131,9 +130,9 @@ fn a_process_is_watched_but_its_pages_get_no_words() {
     let mut driver = Driver::new();
     driver.become_user(1);
     let (qp, srq) = (watched(&mut driver), driver.create_srq());
-    assert!(!is_quiet(&driver, qp.send, QUIET_SEND));
-    assert!(!is_quiet(&driver, qp.receive, QUIET_RECEIVE));
-    assert!(!is_quiet(&driver, srq.ring, QUIET_RECEIVE));
+    assert!(!is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
+    assert!(!is_quiet(&driver, qp.receive, QUIET_RECEIVE_OFFSET));
+    assert!(!is_quiet(&driver, srq.ring, QUIET_RECEIVE_OFFSET));
     push_write(&driver, qp);
     assert!(driver.device.watch(&driver.bus));
 }

@@ -8,7 +8,6 @@ use std::time::Instant;
 use rdma_emu_faults::Faults;
 use rdma_emu_memory::GuestMemory;
 use rdma_emu_pci::{Bus, Function};
-use rdma_emu_pvrdma::abi::extension::LargeCqe;
 use rdma_emu_pvrdma::abi::*;
 use rdma_emu_pvrdma::{FAULT_KINDS, Features, Options, Profile, Pvrdma};
 use rdma_emu_transport::wire::{Mac, Version};
@@ -25,6 +24,8 @@ pub(crate) const GIDS: [&str; 4] = [
 pub(crate) const QKEY: u32 = 0x1111;
 pub(crate) const DEPTH: u32 = 8;
 pub(crate) const UAR_PFN: u64 = 0xfe000;
+pub(crate) const REGISTER_BAR: usize = PCI_RESOURCE_REG as usize;
+pub(crate) const DOORBELL_BAR: usize = PCI_RESOURCE_UAR as usize;
 
 pub(crate) const ENOMEM: u32 = 12;
 pub(crate) const EFAULT: u32 = 14;
@@ -145,7 +146,7 @@ impl Driver {
         let (events, notifications) = (driver.pages(4), driver.pages(4));
         (driver.events, driver.notifications) =
             (Ring::new(events, 512, 8), Ring::new(notifications, 1024, 4));
-        let info = |pages: Pages| RingPageInfo {
+        let info = |pages: Pages| RingPages {
             num_pages: 4,
             reserved: 0,
             pdir_dma: pages.directory,
@@ -168,13 +169,13 @@ impl Driver {
     /// Lists a ring for one more completion `vector`.
     pub(crate) fn offer_ring(&mut self, vector: u64) -> Ring {
         let pages = self.pages(2);
-        let info = RingPageInfo {
+        let info = RingPages {
             num_pages: 2,
             reserved: 0,
             pdir_dma: pages.directory,
         };
         self.store(
-            SHARED + extension::NOTIFICATION_RINGS + (vector - 1) * 16,
+            SHARED + NOTIFICATION_RINGS_OFFSET as u64 + (vector - 1) * 16,
             &info,
         );
         Ring::new(pages, 1024, 4)
@@ -187,7 +188,7 @@ impl Driver {
 
     pub(crate) fn activate(self, features: Features) -> Self {
         let mut driver = self;
-        driver.write(extension::REG_FEATURES, extension::MAGIC | features.bits());
+        driver.write(REG_EXT_FEATURES, EXT_MAGIC | features.bits());
         driver.write(REG_IMR, 0);
         driver.write(REG_CTL, DEVICE_CTL_ACTIVATE);
         assert_eq!(driver.read(REG_ERR), 0);
@@ -258,21 +259,21 @@ impl Driver {
         }
     }
 
-    pub(crate) fn read(&mut self, register: u64) -> u32 {
-        self.device.read(PCI_RESOURCE_REG, register)
+    pub(crate) fn read(&mut self, register: usize) -> u32 {
+        self.device.read(REGISTER_BAR, register as u64)
     }
 
-    pub(crate) fn write(&mut self, register: u64, value: u32) {
+    pub(crate) fn write(&mut self, register: usize, value: u32) {
         self.device
-            .write(&mut self.bus, PCI_RESOURCE_REG, register, value);
+            .write(&mut self.bus, REGISTER_BAR, register as u64, value);
         self.settle();
     }
 
-    pub(crate) fn doorbell(&mut self, offset: u64, value: u32) {
+    pub(crate) fn doorbell(&mut self, offset: usize, value: u32) {
         self.device.write(
             &mut self.bus,
-            PCI_RESOURCE_UAR,
-            u64::from(self.context) * PAGE + offset,
+            DOORBELL_BAR,
+            u64::from(self.context) * PAGE + offset as u64,
             value,
         );
         self.settle();
@@ -312,7 +313,7 @@ impl Driver {
         let gid_type = self.caps().gid_types;
         self.command(
             CMD_CREATE_BIND,
-            extension::LinkBind {
+            LinkBind {
                 base: CreateBind {
                     index,
                     new_gid,
@@ -325,7 +326,7 @@ impl Driver {
     }
 
     pub(crate) fn counter(&mut self, counter: Counter) -> u64 {
-        self.command::<[u64; 65]>(extension::CMD_QUERY_COUNTERS, ())
+        self.command::<[u64; 1 + MAX_COUNTERS]>(CMD_QUERY_COUNTERS, ())
             .unwrap()[1 + counter as usize]
     }
 
@@ -335,7 +336,7 @@ impl Driver {
             ..command
         };
         self.command(CMD_CREATE_MR, command)
-            .map(|response: CreateMrResp| response.lkey)
+            .map(|response: CreatedMr| response.lkey)
     }
 
     pub(crate) fn create_fast_mr(&mut self, nchunks: u32) -> Result<u32, u32> {
@@ -357,7 +358,7 @@ impl Driver {
             nchunks: count as u32,
             reserved,
         };
-        let response: CreateCqResp = self.command(CMD_CREATE_CQ, command)?;
+        let response: CreatedCq = self.command(CMD_CREATE_CQ, command)?;
         Ok(Queue {
             handle: response.cq_handle,
             ring: Ring::new(pages, response.cqe, stride),
@@ -538,7 +539,7 @@ impl Driver {
         };
         self.push(
             ring,
-            RecvWqe {
+            ReceiveWqe {
                 wr_id: 2,
                 num_sge: 1,
                 total_len: 0,
@@ -579,14 +580,18 @@ pub(crate) fn wqe(opcode: u32, member: impl Immutable + IntoBytes) -> SendWqe {
 }
 
 /// Returns a send from one of the port's GIDs to itself.
-pub(crate) fn datagram(to: Qp, gid_index: u8, adjust: impl FnOnce(&mut UdWr)) -> SendWqe {
-    let av = Av {
+pub(crate) fn datagram(
+    to: Qp,
+    gid_index: u8,
+    adjust: impl FnOnce(&mut DatagramOperands),
+) -> SendWqe {
+    let av = AddressVector {
         gid_index,
         dgid: gid(gid_index.into()),
         dmac: MAC,
         ..Default::default()
     };
-    let mut wr = UdWr {
+    let mut wr = DatagramOperands {
         remote_qpn: to.number,
         remote_qkey: QKEY,
         av,

@@ -2,7 +2,6 @@
 
 //! The extensions, and addressing in WQEs and completions.
 
-use rdma_emu_pvrdma::abi::extension::*;
 use rdma_emu_pvrdma::abi::*;
 use rdma_emu_pvrdma::{Features, Options};
 use rdma_emu_transport::Counter::{self, *};
@@ -18,7 +17,10 @@ fn the_driver_gets_what_is_both_offered_and_wanted() {
         ..OPTIONS
     });
     assert_eq!(
-        (driver.caps().device_cap_flags2, driver.read(REG_FEATURES)),
+        (
+            driver.caps().device_cap_flags2,
+            driver.read(REG_EXT_FEATURES)
+        ),
         (0x5258_0011, 0)
     );
     for (written, read) in [
@@ -26,14 +28,14 @@ fn the_driver_gets_what_is_both_offered_and_wanted() {
         (0x5258_ffff, 0x5258_0011),
         (0x5258_0003, 0x5258_0001),
     ] {
-        driver.write(REG_FEATURES, written);
-        assert_eq!(driver.read(REG_FEATURES), read);
+        driver.write(REG_EXT_FEATURES, written);
+        assert_eq!(driver.read(REG_EXT_FEATURES), read);
     }
     driver.write(REG_CTL, DEVICE_CTL_ACTIVATE);
-    driver.write(REG_FEATURES, 0x5258_0010);
-    assert_eq!(driver.read(REG_FEATURES), 0x5258_0001);
+    driver.write(REG_EXT_FEATURES, 0x5258_0010);
+    assert_eq!(driver.read(REG_EXT_FEATURES), 0x5258_0001);
     driver.write(REG_CTL, DEVICE_CTL_RESET);
-    assert_eq!(driver.read(REG_FEATURES), 0);
+    assert_eq!(driver.read(REG_EXT_FEATURES), 0);
 
     let driver = Driver::probe(Options {
         features: Features::empty(),
@@ -56,7 +58,7 @@ fn deep_region(driver: &mut Driver) -> Result<u32, u32> {
     driver.create_mr(CreateMr {
         length: (1 << 30) + 4096,
         pdir_dma: root,
-        nchunks: PAGE_DIR_MAX_PAGES + 1,
+        nchunks: PAGE_DIR_MAX_PAGES as u32 + 1,
         access_flags: 0xf,
         ..Default::default()
     })
@@ -67,10 +69,10 @@ fn a_large_region_reaches_the_page_after_a_gibibyte() {
     let mut driver = Driver::new();
     let (rkey, qp) = (deep_region(&mut driver).unwrap(), driver.open(QPT_RC));
     driver.store(driver.buffer.addr, &[7u8; 256]);
-    let target = RdmaWr {
+    let target = RdmaOperands {
         remote_addr: (1 << 30) + 1000,
         rkey,
-        reserved: 0,
+        reserved: [0; 4],
     };
     driver.post(qp, wqe(WR_RDMA_WRITE, target));
     assert_eq!(
@@ -79,7 +81,7 @@ fn a_large_region_reaches_the_page_after_a_gibibyte() {
     );
 
     let too_large = CreateMr {
-        nchunks: driver.read(REG_MR_PAGES) + 1,
+        nchunks: driver.read(REG_EXT_MR_PAGES) + 1,
         ..Default::default()
     };
     assert_eq!(driver.create_mr(too_large), Err(EINVAL));
@@ -146,7 +148,7 @@ fn the_kernel_learns_the_vlan_of_a_datagram() {
 fn each_extension_works_only_when_negotiated() {
     for feature in Features::all() {
         let mut driver = Driver::start(OPTIONS, feature);
-        driver.cq = driver.create_cq(8, [128, CQ_FLAG_SOURCE_GID]).unwrap();
+        driver.cq = driver.create_cq(8, [128, CQ_SOURCE_GID]).unwrap();
         let qp = driver.open(QPT_UD);
         driver.post(
             qp,
@@ -154,7 +156,7 @@ fn each_extension_works_only_when_negotiated() {
                 (wr.av.dmac, wr.av.reserved[0]) = ([2; 6], AV_LOOPBACK)
             }),
         );
-        driver.write(REG_LINK_MTU, 1500);
+        driver.write(REG_EXT_LINK_MTU, 1500);
         let port: PortAttr = driver.command(CMD_QUERY_PORT, 1u8).unwrap();
         let working = [
             driver.command::<()>(CMD_QUERY_COUNTERS, ()).is_ok(),
@@ -162,11 +164,11 @@ fn each_extension_works_only_when_negotiated() {
             driver.create_cq(8, [24, 0]).is_err(),
             driver.wire.0.is_empty(),
             driver.create_qp(QPT_UC, |_| {}).is_ok(),
-            driver.load::<u32>(qp.send.indices + QUIET_SEND) != 0,
+            driver.load::<u32>(qp.send.indices + QUIET_SEND_OFFSET as u64) != 0,
             port.active_mtu < port.max_mtu,
             driver.try_create_srq().is_ok(),
             deep_region(&mut driver).is_ok(),
-            driver.read(REG_CQ_VECTORS) != 0,
+            driver.read(REG_EXT_CQ_VECTORS) != 0,
         ];
         assert!(
             working
@@ -185,7 +187,8 @@ fn the_counters_are_those_of_the_specification() {
         .lines()
         .skip(2)
         .take_while(|line| !line.starts_with("=="));
-    let names = Vec::from_iter(rows.map(|row| row.split("``").nth(1).unwrap().replace('_', "")));
+    let names = Vec::from_iter(rows.map(|row| row.split("``").nth(1).unwrap()));
+    assert_eq!(names, COUNTER_NAMES.map(|name| name.to_str().unwrap()));
     let counters = [
         TxPackets,
         TxBytes,
@@ -218,7 +221,7 @@ fn the_counters_are_those_of_the_specification() {
     ];
     for counter in counters {
         assert_eq!(
-            names[counter as usize],
+            names[counter as usize].replace('_', ""),
             format!("{counter:?}").to_lowercase()
         );
     }
@@ -234,7 +237,7 @@ fn large_fast_registration_has_its_limit_in_a_register() {
         let mut driver = Driver::start(OPTIONS, features);
         assert_eq!(
             (
-                driver.read(REG_FAST_REG_PAGES),
+                driver.read(REG_EXT_FAST_REG_PAGES),
                 driver.caps().max_fast_reg_page_list_len
             ),
             (limit, 128)
@@ -244,7 +247,7 @@ fn large_fast_registration_has_its_limit_in_a_register() {
         let (qp, pages) = (driver.open(QPT_RC), driver.pages(limit.into()));
         for (capacity, status) in [(limit, 0), (limit - 1, 6)] {
             let rkey = driver.create_fast_mr(capacity).unwrap();
-            let register = FastRegWr {
+            let register = FastRegOperands {
                 pl_pdir_dma: pages.directory,
                 page_shift: 12,
                 page_list_len: limit,
@@ -279,7 +282,7 @@ fn source_gids_need_entries_of_128_bytes_and_the_pages_for_them() {
 
 #[test]
 fn each_receive_names_its_sender_if_the_cq_asked() {
-    for flags in [0, CQ_FLAG_SOURCE_GID] {
+    for flags in [0, CQ_SOURCE_GID] {
         let mut driver = Driver::new();
         driver.cq = driver.create_cq(8, [128, flags]).unwrap();
         let receiver = driver.open(QPT_UD);
@@ -353,7 +356,12 @@ fn the_address_vector_reaches_the_wire() {
 }
 
 /// Sends a MAD, and checks whether it arrived and which counters moved.
-fn check_gsi_send(driver: &mut Driver, adjust: fn(&mut UdWr), arrives: bool, moved: &[Counter]) {
+fn check_gsi_send(
+    driver: &mut Driver,
+    adjust: fn(&mut DatagramOperands),
+    arrives: bool,
+    moved: &[Counter],
+) {
     const WATCHED: [Counter; 4] = [TxPackets, LoopbackByFlag, LoopbackByMac, RxDropQkey];
     let (gsi, before) = (
         driver.open(QPT_GSI),

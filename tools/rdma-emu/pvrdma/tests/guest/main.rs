@@ -7,5 +7,6 @@ mod doorbells;
 mod driver;
 mod extensions;
 mod faults;
+mod numbering;
 mod profile;
 mod queues;

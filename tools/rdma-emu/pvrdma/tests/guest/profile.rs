@@ -47,7 +47,7 @@ fn it_numbers_and_sizes_things_its_own_way() {
         nchunks: 2,
         ..Default::default()
     };
-    let created: CreateCqResp = driver.command(CMD_CREATE_CQ, command).unwrap();
+    let created: CreatedCq = driver.command(CMD_CREATE_CQ, command).unwrap();
     assert_eq!(created.cqe, 64);
     assert_eq!(driver.command(CMD_CREATE_UC, UAR_PFN + 1), Ok(0u32));
     assert_eq!(driver.command(CMD_DESTROY_UC, 0u32), Ok(()));

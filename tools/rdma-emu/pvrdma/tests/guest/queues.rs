@@ -14,10 +14,10 @@ const FLUSHED: u32 = Status::Flushed as u32;
 fn write_to(remote_addr: u64, rkey: u32) -> SendWqe {
     wqe(
         WR_RDMA_WRITE,
-        RdmaWr {
+        RdmaOperands {
             remote_addr,
             rkey,
-            reserved: 0,
+            reserved: [0; 4],
         },
     )
 }
@@ -37,7 +37,7 @@ fn rings_wrap_and_unsignalled_requests_free_their_entries() {
             qp,
             SendWqe {
                 send_flags: 0,
-                ex: round.to_be_bytes(),
+                ex: round.to_be(),
                 ..wqe(WR_SEND_WITH_IMM, ())
             },
         );
@@ -49,7 +49,7 @@ fn rings_wrap_and_unsignalled_requests_free_their_entries() {
                 cqe.base.imm_data,
             )
         }));
-        assert_eq!(seen, [(2, 256, WC_WITH_IMM, round.to_be_bytes())]);
+        assert_eq!(seen, [(2, 256, WC_WITH_IMM, round.to_be())]);
         assert_eq!(driver.load::<u32>(driver.buffer.addr + 4096), round);
         assert_eq!(
             driver.load::<[u32; 4]>(qp.send.indices),
@@ -64,7 +64,7 @@ fn reads_and_atomics_take_their_operands_from_the_wqe() {
     let qp = driver.open(QPT_RC);
     let (remote_addr, rkey) = (driver.buffer.addr + 4096, driver.buffer.lkey);
     driver.buffer.length = 8;
-    let atomic = |compare_add, swap| AtomicWr {
+    let atomic = |compare_add, swap| AtomicOperands {
         remote_addr,
         compare_add,
         swap,
@@ -81,10 +81,10 @@ fn reads_and_atomics_take_their_operands_from_the_wqe() {
         (
             wqe(
                 WR_RDMA_READ,
-                RdmaWr {
+                RdmaOperands {
                     remote_addr,
                     rkey,
-                    reserved: 0,
+                    reserved: [0; 4],
                 },
             ),
             WC_RDMA_READ,
@@ -152,7 +152,7 @@ fn the_kernel_registers_and_invalidates_with_work_requests() {
         })
         .unwrap();
     let rkey = driver.create_fast_mr(2).unwrap() ^ 0xff;
-    let register = FastRegWr {
+    let register = FastRegOperands {
         iova_start: 0x5fff,
         pl_pdir_dma: pages.directory,
         page_shift: 12,
@@ -163,7 +163,7 @@ fn the_kernel_registers_and_invalidates_with_work_requests() {
         reserved: 0,
     };
     let invalidate = |opcode| SendWqe {
-        ex: rkey.to_le_bytes(),
+        ex: rkey,
         ..wqe(opcode, ())
     };
 
@@ -181,10 +181,7 @@ fn the_kernel_registers_and_invalidates_with_work_requests() {
     driver.post_receive(qp.receive);
     driver.post(qp, invalidate(WR_SEND_WITH_INV));
     let cqe = driver.poll()[0].base;
-    assert_eq!(
-        (cqe.wc_flags, cqe.imm_data),
-        (WC_WITH_INVALIDATE, rkey.to_le_bytes())
-    );
+    assert_eq!((cqe.wc_flags, cqe.imm_data), (WC_WITH_INVALIDATE, rkey));
     driver.post(qp, write_to(0x5fff, rkey));
     assert_eq!(driver.take_events(), [[EVENT_QP_ACCESS_ERR, qp.handle]]);
 }
@@ -194,7 +191,7 @@ fn malformed_wqes_complete_in_error() {
     let register = |page_shift, page_list_len| {
         wqe(
             WR_FAST_REG_MR,
-            FastRegWr {
+            FastRegOperands {
                 page_shift,
                 page_list_len,
                 ..Default::default()
@@ -240,7 +237,7 @@ fn a_registration_takes_only_pages_of_4_kib() {
             qp,
             wqe(
                 WR_FAST_REG_MR,
-                FastRegWr {
+                FastRegOperands {
                     page_shift,
                     rkey,
                     ..Default::default()
@@ -395,12 +392,13 @@ fn a_cq_notifies_once_per_arming_for_what_it_was_armed_for() {
 
 #[test]
 fn only_hints_are_ignored() {
-    let ignores = |offset, value| Pvrdma::ignores(PCI_RESOURCE_UAR, 4096 + offset, value | 5);
+    let ignores =
+        |offset: usize, value| Pvrdma::ignores(DOORBELL_BAR, 4096 + offset as u64, value | 5);
     assert!(ignores(UAR_CQ_OFFSET, UAR_CQ_POLL));
     assert!(
         !ignores(UAR_CQ_OFFSET, UAR_CQ_POLL | UAR_CQ_ARM) && !ignores(UAR_QP_OFFSET, UAR_QP_RECV)
     );
-    assert!(!Pvrdma::ignores(PCI_RESOURCE_REG, REG_DSRHIGH, 0));
+    assert!(!Pvrdma::ignores(REGISTER_BAR, REG_DSRHIGH as u64, 0));
 }
 
 #[test]

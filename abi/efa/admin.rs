@@ -2,10 +2,19 @@
 
 //! The entries of the admin queues and the event queues.
 
+// No C header has these two.
+/// From this version of the admin queue on, completions have a checksum.
+pub const CHECKSUM_VERSION: u32 = 2;
+/// From this one on, a command is a [`LongEntry`], and has one too.
+pub const LONG_VERSION: u32 = 3;
+
 constants! {
     ADMIN_SUCCESS: u8 = 0;
     ADMIN_RESOURCE_ALLOCATION_FAILURE: u8 = 1;
     ADMIN_UNSUPPORTED_OPCODE: u8 = 3;
+    ADMIN_MALFORMED_REQUEST: u8 = 4;
+    ADMIN_ILLEGAL_PARAMETER: u8 = 5;
+    ADMIN_UNKNOWN_ERROR: u8 = 6;
     ADMIN_RESOURCE_BUSY: u8 = 7;
 
     ADMIN_AQ_COMMON_DESC_COMMAND_ID_MASK: u16 = 0xfff;
@@ -18,8 +27,15 @@ constants! {
     ADMIN_NOTIFICATION: u16 = 3;
     ADMIN_KEEP_ALIVE: u16 = 4;
 
-    ADMIN_EQE_EVENT_TYPE_MASK: u32 = 0x1fe;
     ADMIN_EQE_EVENT_TYPE_COMPLETION: u32 = 0;
+}
+
+bitfields! {
+    /// [`Event::common`].
+    struct EventHeader(u32) {
+        0:0 phase as ADMIN_EQE_PHASE_MASK;
+        8:1 kind as ADMIN_EQE_EVENT_TYPE_MASK;
+    }
 }
 
 layouts! {
@@ -95,5 +111,20 @@ layouts! {
         common: u32,
         reserved: u32,
         u: CompletionEvent,
+    }
+}
+
+impl From<u64> for Address {
+    fn from(address: u64) -> Self {
+        Self {
+            mem_addr_low: address as u32,
+            mem_addr_high: (address >> 32) as u32,
+        }
+    }
+}
+
+impl From<Address> for u64 {
+    fn from(address: Address) -> Self {
+        (u64::from(address.mem_addr_high) << 32) | u64::from(address.mem_addr_low)
     }
 }

@@ -2,13 +2,15 @@
 
 //! What the device says about itself.
 
-use super::queues::ControlBuffer;
+use super::admin::ControlBuffer;
 
 constants! {
     ADMIN_DEVICE_ATTR: u8 = 1;
     ADMIN_AENQ_CONFIG: u8 = 2;
     ADMIN_NETWORK_ATTR: u8 = 3;
     ADMIN_QUEUE_ATTR_1: u8 = 4;
+    ADMIN_HW_HINTS: u8 = 5;
+    ADMIN_HOST_INFO: u8 = 6;
     ADMIN_EVENT_QUEUE_ATTR: u8 = 7;
     ADMIN_QUEUE_ATTR_2: u8 = 9;
 
@@ -17,13 +19,6 @@ constants! {
     ADMIN_FEATURE_DEVICE_ATTR_DESC_DATA_POLLING_128_MASK: u32 = 1 << 2;
     ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_WRITE_MASK: u32 = 1 << 3;
     ADMIN_FEATURE_DEVICE_ATTR_DESC_UNSOLICITED_WRITE_RECV_MASK: u32 = 1 << 4;
-
-    ADMIN_GET_STATS_TYPE_BASIC: u8 = 0;
-    ADMIN_GET_STATS_TYPE_MESSAGES: u8 = 1;
-    ADMIN_GET_STATS_TYPE_RDMA_READ: u8 = 2;
-    ADMIN_GET_STATS_TYPE_RDMA_WRITE: u8 = 3;
-    ADMIN_GET_STATS_TYPE_NETWORK: u8 = 4;
-    ADMIN_GET_STATS_SCOPE_ALL: u8 = 0;
 }
 
 layouts! {
@@ -43,13 +38,6 @@ layouts! {
         control_buffer: ControlBuffer,
         feature_common: FeatureId,
         u: [u32; 11],
-    }
-
-    struct GetStatistics = "admin_aq_get_stats_cmd" {
-        control_buffer: ControlBuffer,
-        r#type: u8,
-        scope: u8,
-        scope_modifier: u16,
     }
 
     struct DeviceFeature = "admin_feature_device_attr_desc" {
@@ -111,5 +99,12 @@ layouts! {
     struct NetworkFeature = "admin_feature_network_attr_desc" {
         addr: [u8; 16],
         mtu: u32,
+    }
+
+    struct HintsFeature = "admin_hw_hints" {
+        mmio_read_timeout: u16,
+        driver_watchdog_timeout: u16,
+        admin_completion_timeout: u16,
+        poll_interval: u16,
     }
 }

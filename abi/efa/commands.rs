@@ -2,7 +2,7 @@
 
 //! The commands that create and change objects, and their responses after the common header.
 
-use super::queues::Address;
+use super::admin::Address;
 
 constants! {
     ADMIN_CREATE_QP: u8 = 1;
@@ -44,6 +44,11 @@ constants! {
     ADMIN_MODIFY_QP_CMD_SQ_DRAINED_ASYNC_NOTIFY_MASK: u32 = 1 << 4;
     ADMIN_MODIFY_QP_CMD_RNR_RETRY_MASK: u32 = 1 << 5;
 
+    /// A chunk of an indirect page list has this many addresses, and then the next chunk's place.
+    ADDRESSES_PER_CHUNK: usize = 510
+        => "(4096 - sizeof(struct efa_admin_ctrl_buff_info)) / sizeof(u64)";
+
+    ADMIN_REG_MR_CMD_PHYS_PAGE_SIZE_SHIFT_MASK: u8 = 0x3f;
     ADMIN_REG_MR_CMD_LOCAL_WRITE_ENABLE_MASK: u8 = 1 << 0;
     ADMIN_REG_MR_CMD_REMOTE_WRITE_ENABLE_MASK: u8 = 1 << 1;
     ADMIN_REG_MR_CMD_REMOTE_READ_ENABLE_MASK: u8 = 1 << 2;
@@ -52,10 +57,18 @@ constants! {
     ADMIN_REG_MR_RESP_RDMA_RECV_IC_ID_MASK: u8 = 1 << 2;
 
     ADMIN_CREATE_CQ_CMD_INTERRUPT_MODE_ENABLED_MASK: u8 = 1 << 5;
-    ADMIN_CREATE_CQ_CMD_SET_SRC_ADDR_MASK: u8 = 1 << 5;
     ADMIN_CREATE_CQ_RESP_DB_VALID_MASK: u32 = 1;
 
     ADMIN_CREATE_EQ_CMD_COMPLETION_EVENTS_MASK: u32 = 1;
+}
+
+bitfields! {
+    /// What the entries of a new completion queue are like.
+    struct CqeFormat(u8) {
+        4:0 words as ADMIN_CREATE_CQ_CMD_CQ_ENTRY_SIZE_WORDS_MASK;
+        /// An entry has the GID of a sender that no address handle stands for.
+        5:5 source_gid => bool as ADMIN_CREATE_CQ_CMD_SET_SRC_ADDR_MASK;
+    }
 }
 
 layouts! {
@@ -119,6 +132,10 @@ layouts! {
         reserved2: u16,
     }
 
+    struct DestroyQp = "admin_destroy_qp_cmd" {
+        qp_handle: u32,
+    }
+
     struct CreateAh = "admin_create_ah_cmd" {
         dest_addr: [u8; 16],
         pd: u16,
@@ -158,9 +175,13 @@ layouts! {
         rdma_recv_ic_id: u8,
     }
 
+    struct DeregisterMr = "admin_dereg_mr_cmd" {
+        l_key: u32,
+    }
+
     struct CreateCq = "admin_create_cq_cmd" {
         cq_caps_1: u8,
-        /// Flags, above the size of an entry in words.
+        /// [`CqeFormat`].
         cq_caps_2: u8,
         sub_cq_depth: u16,
         eqn: u16,
@@ -178,12 +199,27 @@ layouts! {
         flags: u32,
     }
 
+    struct DestroyCq = "admin_destroy_cq_cmd" {
+        cq_idx: u16,
+        reserved1: u16,
+    }
+
     struct AllocatedPd = "admin_alloc_pd_resp" {
         pd: u16,
         reserved: u16,
     }
 
+    struct DeallocatePd = "admin_dealloc_pd_cmd" {
+        pd: u16,
+        reserved: u16,
+    }
+
     struct AllocatedUar = "admin_alloc_uar_resp" {
+        uar: u16,
+        reserved: u16,
+    }
+
+    struct DeallocateUar = "admin_dealloc_uar_cmd" {
         uar: u16,
         reserved: u16,
     }
@@ -199,6 +235,11 @@ layouts! {
     }
 
     struct CreatedEq = "admin_create_eq_resp" {
+        eqn: u16,
+        reserved: u16,
+    }
+
+    struct DestroyEq = "admin_destroy_eq_cmd" {
         eqn: u16,
         reserved: u16,
     }

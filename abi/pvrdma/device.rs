@@ -1,20 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Registers, the shared region and events.
-
-/// The size of a page, as the device counts them.
-pub(crate) const PAGE_SIZE: usize = 4096;
+//! Registers, doorbells, the shared region and events.
 
 constants! {
+    /// The size of a page, as the device counts them. A page table fills one.
+    PAGE_SIZE: usize = 4096 => "sizeof(u64) << PVRDMA_PTABLE_SHIFT";
+
     /// The first version, which has only RoCE v1.
     ROCEV1_VERSION: u32 = 17;
+    /// From here on, a device can have RoCE v2.
+    ROCEV2_VERSION: u32 = 18;
     /// From here on, frame numbers of doorbell pages have 64 bits.
     PPN64_VERSION: u32 = 19;
     /// From here on, a queue pair's handle can differ from its number.
     QPHANDLE_VERSION: u32 = 20;
-    /// The version that this driver speaks.
+    /// The newest version.
     VERSION: u32 = 20;
 
+    PCI_RESOURCE_MSIX: u32 = 0;
     PCI_RESOURCE_REG: u32 = 1;
     PCI_RESOURCE_UAR: u32 = 2;
 
@@ -23,12 +26,17 @@ constants! {
     INTR_VECTOR_CQ: usize = 2;
     MAX_INTERRUPTS: u32 = 3;
 
+    INTR_CAUSE_RESPONSE: u32 = 1 << 0;
+    INTR_CAUSE_ASYNC: u32 = 1 << 1;
+    INTR_CAUSE_CQ: u32 = 1 << 2;
+
     REG_VERSION: usize = 0x00;
     REG_DSRLOW: usize = 0x04;
     REG_DSRHIGH: usize = 0x08;
     REG_CTL: usize = 0x0c;
     REG_REQUEST: usize = 0x10;
     REG_ERR: usize = 0x14;
+    REG_ICR: usize = 0x18;
     REG_IMR: usize = 0x1c;
     REG_MACL: usize = 0x20;
     REG_MACH: usize = 0x24;
@@ -37,16 +45,9 @@ constants! {
     DEVICE_CTL_UNQUIESCE: u32 = 1;
     DEVICE_CTL_RESET: u32 = 2;
 
-    UAR_HANDLE_MASK: u32 = 0x00ff_ffff;
     UAR_QP_OFFSET: usize = 0;
-    UAR_QP_SEND: u32 = 1 << 30;
-    UAR_QP_RECV: u32 = 1 << 31;
     UAR_CQ_OFFSET: usize = 4;
-    UAR_CQ_ARM_SOL: u32 = 1 << 29;
-    UAR_CQ_ARM: u32 = 1 << 30;
-    UAR_CQ_POLL: u32 = 1 << 31;
     UAR_SRQ_OFFSET: usize = 8;
-    UAR_SRQ_RECV: u32 = 1 << 30;
 
     GOS_BITS_32: u32 = 1;
     GOS_BITS_64: u32 = 2;
@@ -83,6 +84,37 @@ constants! {
     EVENT_QP_LAST_WQE_REACHED: u32 = 16;
     EVENT_CLIENT_REREGISTER: u32 = 17;
     EVENT_GID_CHANGE: u32 = 18;
+}
+
+bitfields! {
+    /// What is written at [`UAR_QP_OFFSET`] of a doorbell page.
+    struct QpDoorbell(u32) {
+        23:0 handle as UAR_HANDLE_MASK;
+        30:30 send => bool as UAR_QP_SEND;
+        31:31 receive => bool as UAR_QP_RECV;
+    }
+
+    /// What is written at [`UAR_CQ_OFFSET`].
+    struct CqDoorbell(u32) {
+        23:0 handle = "UAR_HANDLE_MASK";
+        29:29 arm_solicited => bool as UAR_CQ_ARM_SOL;
+        30:30 arm => bool as UAR_CQ_ARM;
+        31:31 poll => bool as UAR_CQ_POLL;
+    }
+
+    /// What is written at [`UAR_SRQ_OFFSET`].
+    struct SrqDoorbell(u32) {
+        23:0 handle = "UAR_HANDLE_MASK";
+        30:30 receive => bool as UAR_SRQ_RECV;
+    }
+
+    /// What the driver says about the guest. C has bit fields for it, and no masks.
+    struct GuestInfo(u64) {
+        /// [`GOS_BITS_32`] or [`GOS_BITS_64`].
+        1:0 word_size;
+        5:2 system;
+        21:6 version => u16;
+    }
 }
 
 layouts! {
@@ -154,7 +186,7 @@ layouts! {
     struct SharedRegion = "device_shared_region" {
         driver_version: u32,
         pad: u32,
-        /// The word size in bits 0 and 1, the system in bits 2 to 5, and its version above.
+        /// [`GuestInfo`].
         gos_info: u64,
         cmd_slot_dma: u64,
         resp_slot_dma: u64,

@@ -17,6 +17,8 @@ constants! {
     SEND_FENCE: u32 = 1 << 0;
     SEND_SIGNALED: u32 = 1 << 1;
     SEND_SOLICITED: u32 = 1 << 2;
+    SEND_INLINE: u32 = 1 << 3;
+    SEND_IP_CSUM: u32 = 1 << 4;
 
     WC_SUCCESS: u32 = 0;
     WC_LOC_LEN_ERR: u32 = 1;
@@ -35,6 +37,14 @@ constants! {
     WC_FATAL_ERR: u32 = 19;
     WC_RESP_TIMEOUT_ERR: u32 = 20;
 
+    WC_SEND: u32 = 0;
+    WC_RDMA_WRITE: u32 = 1;
+    WC_RDMA_READ: u32 = 2;
+    WC_COMP_SWAP: u32 = 3;
+    WC_FETCH_ADD: u32 = 4;
+    WC_LOCAL_INV: u32 = 7;
+    WC_FAST_REG_MR: u32 = 8;
+    WC_RECV: u32 = 128;
     WC_RECV_RDMA_WITH_IMM: u32 = 129;
 
     WC_GRH: u32 = 1 << 0;
@@ -49,8 +59,24 @@ constants! {
     NETWORK_IPV6: u8 = 2;
 }
 
-/// The bits of [`Cqe::qp`] that hold the handle.
-pub(crate) const CQE_QP_MASK: u32 = 0xffff;
+/// The bits of [`Cqe::qp`] that hold the handle. No C header has it.
+pub const CQE_QP_MASK: u32 = 0xffff;
+
+bitfields! {
+    /// What an address vector belongs to. No C header has its fields.
+    struct PortPd(u32) {
+        23:0 pd;
+        31:24 port => u8;
+    }
+
+    /// How the packets to an address are marked. No C header has the first two fields.
+    struct Flow(u32) {
+        19:0 label;
+        27:20 traffic_class => u8;
+        /// Only with [`EXT_LINK`](super::EXT_LINK).
+        31:28 service_level = "AV_SL_MASK";
+    }
+}
 
 layouts! {
     /// The indices of a ring. They count to twice its length, so that full differs from empty.
@@ -118,9 +144,9 @@ layouts! {
     }
 
     struct AddressVector = "av" {
-        /// The port in the top byte, above the protection domain's handle.
+        /// [`PortPd`].
         port_pd: u32,
-        /// The traffic class in bits 20 to 27, above the flow label.
+        /// [`Flow`].
         sl_tclass_flowlabel: u32,
         dgid: [u8; 16],
         src_path_bits: u8,

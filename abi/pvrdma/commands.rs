@@ -38,6 +38,8 @@ constants! {
     PORT_ACTIVE: u32 = 4;
     PORT_ACTIVE_DEFER: u32 = 5;
 
+    PORT_CM_SUP: u32 = 1 << 16;
+
     WIDTH_1X: u8 = 1;
     WIDTH_4X: u8 = 2;
     WIDTH_8X: u8 = 4;
@@ -59,6 +61,7 @@ constants! {
     ACCESS_REMOTE_ATOMIC: u32 = 1 << 3;
     ACCESS_MW_BIND: u32 = 1 << 4;
     ZERO_BASED: u32 = 1 << 5;
+    ACCESS_ON_DEMAND: u32 = 1 << 6;
 
     QPT_GSI: u8 = 1;
     QPT_RC: u8 = 2;
@@ -93,16 +96,18 @@ constants! {
     QP_RNR_RETRY: u32 = 1 << 11;
     QP_RQ_PSN: u32 = 1 << 12;
     QP_MAX_QP_RD_ATOMIC: u32 = 1 << 13;
+    QP_ALT_PATH: u32 = 1 << 14;
     QP_MIN_RNR_TIMER: u32 = 1 << 15;
     QP_SQ_PSN: u32 = 1 << 16;
     QP_MAX_DEST_RD_ATOMIC: u32 = 1 << 17;
     QP_PATH_MIG_STATE: u32 = 1 << 18;
+    QP_CAP: u32 = 1 << 19;
     QP_DEST_QPN: u32 = 1 << 20;
     QP_ATTR_MASK_MAX: u32 = 1 << 20;
-}
 
-/// The mask of [`ModifySrq`] that sets the limit, numbered as in the verbs' user ABI.
-pub(crate) const SRQ_LIMIT: u32 = 1 << 1;
+    /// The mask of [`ModifySrq`] that sets the limit. The device numbers it as the verbs do.
+    SRQ_LIMIT: u32 = 1 << 1 => "IB_SRQ_LIMIT";
+}
 
 layouts! {
     struct CommandHeader = "cmd_hdr" {
@@ -220,7 +225,7 @@ layouts! {
         ctx_handle: u32,
         cqe: u32,
         nchunks: u32,
-        /// With source GIDs, the size of an entry and then flags.
+        /// With extensions, [`CqOptions`](super::CqOptions).
         reserved: [u16; 2],
     }
 
@@ -284,15 +289,33 @@ layouts! {
         reserved: [u8; 3],
     }
 
+    /// The response before [`QPHANDLE_VERSION`](super::QPHANDLE_VERSION).
+    struct CreatedQpWithoutHandle = "cmd_create_qp_resp" {
+        qpn: u32,
+        max_send_wr: u32,
+        max_recv_wr: u32,
+        max_send_sge: u32,
+        max_recv_sge: u32,
+        max_inline_data: u32,
+    }
+
     struct CreatedQp = "cmd_create_qp_resp_v2" {
         qpn: u32,
-        /// Only from [`QPHANDLE_VERSION`](super::QPHANDLE_VERSION) on.
         qp_handle: u32,
         max_send_wr: u32,
         max_recv_wr: u32,
         max_send_sge: u32,
         max_recv_sge: u32,
         max_inline_data: u32,
+    }
+
+    struct QpCap = "qp_cap" {
+        max_send_wr: u32,
+        max_recv_wr: u32,
+        max_send_sge: u32,
+        max_recv_sge: u32,
+        max_inline_data: u32,
+        reserved: u32,
     }
 
     struct GlobalRoute = "global_route" {
@@ -341,7 +364,7 @@ layouts! {
         alt_port_num: u8,
         alt_timeout: u8,
         reserved: [u8; 5],
-        cap: [u32; 6],
+        cap: QpCap,
         ah_attr: AhAttr,
         alt_ah_attr: AhAttr,
     }
