@@ -83,6 +83,8 @@ def _with_moved_modules(file: Path, places: dict[Path, Path]) -> bytes:
 
     def redirect(path: re.Match[bytes]) -> bytes:
         module = Path(os.path.normpath(file.parent / os.fsdecode(path[0])))
+        if module not in places:
+            return path[0]
         return os.fsencode(os.path.relpath(places[module], places[file].parent))
 
     return re.sub(rb'(?<=#\[path = ")\.\./[^"]+', redirect, file.read_bytes())
