@@ -3,8 +3,11 @@
 //! RDMA devices, and their registration.
 
 mod attributes;
+pub mod counters;
+pub mod health;
+pub mod port;
+pub mod roce;
 mod sysfs;
-mod unsupported;
 
 pub use self::{
     attributes::{
@@ -12,26 +15,21 @@ pub use self::{
         Capabilities,
         Capability, //
     },
-    sysfs::File,
-    unsupported::Unsupported, //
+    sysfs::File, //
 };
+pub use crate::verbs::unsupported::Unsupported;
 
 use crate::{
     ah,
     bindings,
     context,
-    counters,
     cq,
     event::DeviceEvents,
     ioctl,
     mr,
     pd,
-    port::{
-        self,
-        Gid, //
-    },
+    port::Gid,
     qp,
-    roce,
     source_gid,
     srq,
     support::{

@@ -52,43 +52,54 @@
 #[path = "../bindings/bindings.rs"]
 mod bindings;
 #[macro_use]
-mod macros;
+mod common;
 
-pub mod ah;
-mod caller;
-pub mod context;
-pub mod counters;
-pub mod cq;
+mod consumer;
 pub mod device;
-pub mod event;
-pub mod health;
-pub mod ioctl;
-mod ledger;
-pub mod mmap;
-pub mod mr;
-mod object;
-pub mod pd;
-pub mod port;
-pub mod qp;
-pub mod restrack;
-pub mod roce;
-pub mod source_gid;
-pub mod srq;
+#[path = "../support/support.rs"]
 pub mod support;
 #[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
 mod tests;
-pub mod umem;
-pub mod wc;
-pub mod wr;
+mod uverbs;
+mod verbs;
 
 pub use self::{
-    caller::{
-        Caller,
-        Udata, //
+    consumer::wc,
+    device::{
+        counters,
+        health,
+        port,
+        roce, //
     },
-    support::sync::Sleepable, //
+    support::sync::Sleepable,
+    uverbs::{
+        context,
+        ioctl,
+        mmap,
+        udata::{
+            Caller,
+            Udata, //
+        },
+        umem, //
+    },
+    verbs::{
+        ah,
+        cq,
+        event,
+        mr,
+        pd,
+        qp,
+        restrack,
+        source_gid,
+        srq,
+        wr, //
+    }, //
 };
 
+use self::{
+    common::object,
+    consumer::ledger, //
+};
 use kernel::prelude::*;
 
 module! {

@@ -82,7 +82,7 @@ def test_adds_each_part_and_one_line_to_each_of_three_files(graft, tree):
     before = {name: (tree / name).read_text().splitlines() for name in HOOKED}
     graft()
     for name, place in {
-        "rust/rdma/qp.rs": f"{CRATE}/qp.rs",
+        "rust/rdma/verbs/qp.rs": f"{CRATE}/verbs/qp.rs",
         "rust/.kunitconfig": "drivers/infiniband/rust/.kunitconfig",
         "Kconfig": "drivers/infiniband/rust/Kconfig",
         "abi/efa/user.rs": "drivers/infiniband/hw/efa_rust/abi/user.rs",
@@ -130,12 +130,12 @@ def test_follows_the_checkout_and_keeps_other_files(graft, checkout, tree):
     graft()
     (tree / CRATE / "wr/mine.rs").write_text("mine")
     untouched = snapshot(tree)[f"{CRATE}/pd.rs"]
-    append(checkout / "rust/rdma/qp.rs", "// edited\n")
+    append(checkout / "rust/rdma/verbs/qp.rs", "// edited\n")
     (checkout / "rust/rdma/new.rs").write_text("new")
     for directory in ("wr", "ledger"):
         shutil.rmtree(checkout / "rust/rdma" / directory)
     graft()
-    assert (tree / CRATE / "qp.rs").read_text().endswith("// edited\n")
+    assert (tree / CRATE / "verbs/qp.rs").read_text().endswith("// edited\n")
     assert (tree / CRATE / "new.rs").read_text() == "new"
     assert os.listdir(tree / CRATE / "wr") == ["mine.rs"]
     assert not (tree / CRATE / "ledger").exists()
@@ -175,10 +175,10 @@ def test_refuses_to_replace_a_foreign_file(refusal, tree, make):
 @pytest.mark.parametrize("removed", [False, True])
 def test_refuses_to_lose_an_edit_in_the_tree(graft, refusal, checkout, tree, removed):
     graft()
-    append(tree / CRATE / "qp.rs", "// mine\n")
+    append(tree / CRATE / "verbs/qp.rs", "// mine\n")
     if removed:
-        (checkout / "rust/rdma/qp.rs").unlink()
-    assert f"{CRATE}/qp.rs" in refusal()
+        (checkout / "rust/rdma/verbs/qp.rs").unlink()
+    assert f"{CRATE}/verbs/qp.rs" in refusal()
 
 
 @pytest.mark.parametrize("line", ["nonsense", f"{'0' * 64}  /outside", f"{'0' * 64}  a/../../b"])

@@ -2,7 +2,7 @@
 
 //! The record of a shared receive queue, whose requests complete in any order and on many queues.
 
-use super::{
+use super::ledger::{
     Entry,
     Record,
     Side,
@@ -93,7 +93,7 @@ impl Record for Pool {
 #[kunit_tests(rust_rdma_pool)]
 mod tests {
     use super::{
-        super::tests::record,
+        super::ledger::tests::record,
         *, //
     };
 

@@ -2,8 +2,8 @@
 
 //! The kernel queue pairs that complete to a queue.
 
-use super::{
-    flusher::DRAIN_TIME,
+use super::flusher::DRAIN_TIME;
+use crate::cq::{
     header,
     Header, //
 };

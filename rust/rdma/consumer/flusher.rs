@@ -8,7 +8,7 @@
 //! complete the requests from the ledgers. The completion handlers run from a work item, as they
 //! must not run from inside a verb.
 
-use super::{
+use crate::cq::{
     header,
     notify, //
 };
@@ -44,7 +44,7 @@ use kernel::{
 };
 
 /// How long a device has to flush a queue pair that has failed.
-pub(super) const DRAIN_TIME: Delta = Delta::from_secs(5);
+pub(crate) const DRAIN_TIME: Delta = Delta::from_secs(5);
 
 /// How long consumers may wait for their sends once a removal has begun.
 const REMOVAL_TIME: Delta = Delta::from_secs(10);
@@ -134,14 +134,14 @@ impl Flusher {
         }))
     }
 
-    pub(super) fn add(&self, cq: *mut bindings::ib_cq, gate: Arc<Gate<bindings::ib_cq>>) -> Result {
+    pub(crate) fn add(&self, cq: *mut bindings::ib_cq, gate: Arc<Gate<bindings::ib_cq>>) -> Result {
         // Reclaim must not wait for the lock.
         let node = RBTreeNode::new(cq.addr(), gate, GFP_KERNEL)?;
         self.state.lock().queues.insert(node);
         Ok(())
     }
 
-    pub(super) fn remove(&self, cq: *mut bindings::ib_cq) {
+    pub(crate) fn remove(&self, cq: *mut bindings::ib_cq) {
         self.state.lock().queues.remove(&cq.addr());
     }
 

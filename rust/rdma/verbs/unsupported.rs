@@ -2,9 +2,9 @@
 
 //! A stand-in for the objects that a driver does not have.
 
-use super::Provider;
 use crate::{
     cq,
+    device::Provider,
     mr,
     qp,
     Caller,

@@ -2,10 +2,7 @@
 
 //! Completion queues.
 
-mod flusher;
-mod members;
-
-pub(crate) use self::{
+pub(crate) use crate::consumer::{
     flusher::{
         Flusher,
         Halt,
@@ -131,7 +128,7 @@ type PollWithGids =
 /// Each function requires a live queue of the driver that the value was made for.
 #[derive(Clone, Copy)]
 pub(crate) struct KernelCalls {
-    purge: unsafe fn(*mut bindings::ib_cq, u32, &mut dyn FnMut(Cookie)),
+    pub(crate) purge: unsafe fn(*mut bindings::ib_cq, u32, &mut dyn FnMut(Cookie)),
     /// There if the queue reports source GIDs. It has the requirements of [`poll_with_gids`].
     pub(crate) poll_with_gids: Option<PollWithGids>,
 }
@@ -160,13 +157,13 @@ pub(crate) struct Header {
     pub(crate) kernel: Option<KernelCalls>,
     /// The lock also serialises the driver's [`KernelOperations`].
     #[pin]
-    members: IrqSaveLock<Members>,
+    pub(crate) members: IrqSaveLock<Members>,
     /// Whether a queue pair has used the queue. By then the core has finished setting it up.
-    used: Atomic<bool>,
+    pub(crate) used: Atomic<bool>,
     /// Whether the queue was ever armed. The handler of a directly polled one must not run.
     armed: Atomic<bool>,
     /// Whether it has been armed since its handler last ran.
-    expecting: Atomic<bool>,
+    pub(crate) expecting: Atomic<bool>,
 }
 
 pub(crate) type Object<T> = object::Object<bindings::ib_cq, Header, <T as Provider>::Cq>;

@@ -8,9 +8,7 @@
 //! A send or receive queue has a [`Ledger`], which is a ring. Posting holds its lock, and polling
 //! that of the completion queue, so the two sides share only a [`Position`] each.
 
-mod pool;
-
-pub(crate) use self::pool::{
+pub(crate) use super::pool::{
     Pool,
     SharedPool, //
 };
@@ -43,10 +41,10 @@ use kernel::{
 };
 
 /// No device has deeper queues, and this bounds the memory that a driver can ask for.
-const MAX_DEPTH: u32 = 1 << 20;
+pub(super) const MAX_DEPTH: u32 = 1 << 20;
 
 /// From one cookie of a queue to the next. The lowest bit is the [`Side`].
-const STEP: u64 = 2;
+pub(super) const STEP: u64 = 2;
 
 /// Which of a queue pair's queues a cookie is from.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,7 +64,7 @@ impl Side {
     }
 
     /// Returns the first cookie of a new queue. It is far from those of all recent ones.
-    fn first_cookie(self) -> u64 {
+    pub(super) fn first_cookie(self) -> u64 {
         static QUEUES: Atomic<u32> = Atomic::new(1);
 
         u64::from(QUEUES.fetch_add(1, Relaxed)).reverse_bits() | self as u64
@@ -328,10 +326,10 @@ impl Redeemer {
 
 #[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
 #[kunit_tests(rust_rdma_ledger)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    pub(super) fn record(book: &mut impl Record, id: u64, signalled: bool) -> Result<Cookie> {
+    pub(crate) fn record(book: &mut impl Record, id: u64, signalled: bool) -> Result<Cookie> {
         let mut issued = Cookie(0);
         book.record(
             Entry {

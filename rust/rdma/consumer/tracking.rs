@@ -2,7 +2,7 @@
 
 //! How the completions of a kernel consumer's queue pair find their requests.
 
-use super::{
+use crate::qp::{
     Capacity,
     State,
     Type, //
@@ -30,21 +30,21 @@ use kernel::{
 /// # Invariants
 ///
 /// This is dropped with its queue pair, which is on `device`.
-pub(super) struct Tracking {
+pub(crate) struct Tracking {
     device: *mut bindings::ib_device,
     /// The second is there if receives complete to a queue of their own.
     memberships: [Option<Membership>; 2],
 }
 
 /// By [`Side`]. A process's queue pair has neither, and one with a shared receive queue the first.
-pub(super) type Ledgers = [Option<Arc<Ledger>>; 2];
+pub(crate) type Ledgers = [Option<Arc<Ledger>>; 2];
 
 impl Tracking {
     /// # Safety
     ///
     /// `qp` must be in its create callback, with both completion queues. `pool` must be that of its
     /// shared receive queue, if it has one. The result must be dropped with the queue pair.
-    pub(super) unsafe fn new(
+    pub(crate) unsafe fn new(
         qp: *mut bindings::ib_qp,
         kind: Type,
         handle: u32,
@@ -84,7 +84,7 @@ impl Tracking {
         ))
     }
 
-    pub(super) fn memberships(&self) -> impl Iterator<Item = &Membership> {
+    pub(crate) fn memberships(&self) -> impl Iterator<Item = &Membership> {
         self.memberships.iter().flatten()
     }
 
@@ -94,13 +94,13 @@ impl Tracking {
     }
 
     /// Completes all requests as flushed, without the driver, until the queue pair is reset.
-    pub(super) fn flush(&self) {
+    pub(crate) fn flush(&self) {
         self.memberships().for_each(Membership::flush);
         self.flusher().wake();
     }
 
     /// Follows the queue pair into `state`, which its driver has accepted.
-    pub(super) fn follow(&self, ledgers: &Ledgers, state: State) {
+    pub(crate) fn follow(&self, ledgers: &Ledgers, state: State) {
         let enter = |ledgers: &[Option<Arc<Ledger>>], mode| {
             ledgers.iter().flatten().for_each(|it| it.enter(mode))
         };

@@ -3,7 +3,6 @@
 //! Queue pairs.
 
 mod attributes;
-mod tracking;
 
 pub use self::attributes::{
     Attributes,
@@ -12,7 +11,7 @@ pub use self::attributes::{
     State, //
 };
 
-use self::tracking::{
+use crate::consumer::tracking::{
     Ledgers,
     Tracking, //
 };
