@@ -8,7 +8,6 @@ ifneq ($(wildcard $(objtree)/include/config/auto.conf),)
 ifdef need-builtin
 $(foreach option,RUST SMP INFINIBAND INFINIBAND_USER_ACCESS PCI_MSI,$(if $(CONFIG_$(option)),, \
 	$(error This kernel lacks CONFIG_$(option). Enable it and rebuild the kernel)))
-$(if $(CONFIG_CFI),$(error The abstractions do not support CONFIG_CFI. Use a kernel without it))
 endif
 endif
 

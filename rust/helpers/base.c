@@ -80,22 +80,11 @@ void rust_rdma_helper_dma_unmap_single(struct device *dev, dma_addr_t addr, size
 	dma_unmap_single(dev, addr, size, dir);
 }
 
-unsigned long rust_rdma_helper_spin_lock_irqsave(spinlock_t *lock)
-{
-	unsigned long flags;
-
-	spin_lock_irqsave(lock, flags);
-	return flags;
-}
-
-void rust_rdma_helper_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags)
-{
-	spin_unlock_irqrestore(lock, flags);
-}
-
-void rust_rdma_helper_init_delayed_work(struct delayed_work *work, work_func_t func)
+void rust_rdma_helper_init_delayed_work(struct delayed_work *work, work_func_t func,
+					const char *name, struct lock_class_key *key)
 {
 	INIT_DELAYED_WORK(work, func);
+	lockdep_init_map(&work->work.lockdep_map, name, key, 0);
 }
 
 struct workqueue_struct *rust_rdma_helper_alloc_reclaim_workqueue(const char *name)
@@ -113,4 +102,19 @@ void rust_rdma_helper_mod_delayed_work(struct workqueue_struct *wq, struct delay
 				       unsigned long delay)
 {
 	mod_delayed_work(wq, work, delay);
+}
+
+void rust_rdma_helper_timer_setup(struct timer_list *timer, void (*func)(struct timer_list *))
+{
+	timer_setup(timer, func, 0);
+}
+
+void rust_rdma_helper_mod_timer_after(struct timer_list *timer, unsigned long delay)
+{
+	mod_timer(timer, jiffies + delay);
+}
+
+void *rust_rdma_helper_vmalloc_user(unsigned long size)
+{
+	return vmalloc_user(size);
 }

@@ -71,3 +71,19 @@ void *rust_rdma_helper_uverbs_attr_get_obj(const struct uverbs_attr_bundle *attr
 {
 	return uverbs_attr_get_obj(attrs, idx);
 }
+
+struct ib_umem *rust_rdma_helper_ib_umem_get_dmabuf(struct ib_device *device, unsigned long offset,
+						    size_t size, int fd, int access)
+{
+	struct ib_umem_dmabuf *dmabuf = ib_umem_dmabuf_get_pinned(device, offset, size, fd, access);
+
+	return IS_ERR(dmabuf) ? ERR_CAST(dmabuf) : &dmabuf->umem;
+}
+
+/* The core reports a type that is taken only by leaving the operations off its list. */
+bool rust_rdma_helper_rdma_link_try_register(struct rdma_link_ops *ops)
+{
+	INIT_LIST_HEAD(&ops->list);
+	rdma_link_register(ops);
+	return !list_empty(&ops->list);
+}

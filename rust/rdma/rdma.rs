@@ -3,21 +3,22 @@
 //! Abstractions for RDMA drivers.
 //!
 //! A driver implements [`device::Provider`] for its device, and the `Operations` trait of each
-//! verbs object for a type of its own. It then registers the device in its probe:
+//! verbs object for a type of its own. It then registers a [`device::Unregistered`] in its probe,
+//! which has an `enable_` method for each optional part:
 //!
 //! | Object | Every driver | Optional |
 //! |---|---|---|
-//! | device | [`device::Provider`] | [`roce::Operations`], [`counters::Operations`] |
+//! | device | [`device::Provider`] | [`roce`], [`counters`], [`link`] |
 //! | user context | [`context::Operations`] | |
 //! | protection domain | [`pd::Operations`] | |
-//! | memory region | [`mr::Operations`] | [`mr::KernelOperations`], [`mr::FastOperations`] |
-//! | ioctl method | | [`ioctl::MrMethod`] |
-//! | completion queue | [`cq::Operations`] | [`cq::KernelOperations`], [`source_gid::Operations`] |
-//! | queue pair | [`qp::Operations`] | [`wr::SendQueue`], [`wr::ReceiveQueue`] |
-//! | shared receive queue | | [`srq::Operations`], [`wr::ReceiveQueue`] |
-//! | address handle | | [`ah::KernelOperations`], [`ah::UserOperations`] |
-//!
-//! [`device::Unregistered`] has a method that turns each optional part on.
+//! | memory region | [`mr::Operations`] | the other traits of [`mr`], [`ioctl::MrMethod`] |
+//! | completion queue | [`cq::Operations`] | the other traits of [`cq`], [`source_gid`] |
+//! | queue pair | [`qp::Operations`] | [`wr`], [`qp::Multicast`] |
+//! | shared receive queue | | [`srq::Provider`] |
+//! | address handle | | [`ah::KernelProvider`], [`ah::UserProvider`] |
+//! | memory window | | [`mw::Provider`] |
+//! | XRC domain | | [`xrcd::Provider`] |
+//! | counters of queue pairs | | [`qp_counter::Provider`], [`comp_counter::Provider`] |
 //!
 //! # Rules
 //!
@@ -36,71 +37,94 @@
 //! A driver can tell its device to do DMA anywhere. Apart from that, safe code cannot corrupt
 //! memory through this crate. In particular, kernel consumers treat a work request's ID as a
 //! pointer, so drivers never see it: see [`wr::Cookie`]. This relies on consumers keeping the rules
-//! of the verbs; `Documentation/abstractions.rst` names two places where they do not.
+//! of the verbs; `Documentation/abstractions.rst` names the places where they do not.
 //!
 //! # Examples
 //!
 //! `samples/rdma_sample` in rust-rdma is a whole driver, of a device that has only protection
-//! domains. `drivers/infiniband/hw/efa_rust` serves processes, and `vmw_pvrdma_rust` the kernel
-//! too.
+//! domains, and `samples/rdma_loopback` a software device that moves data.
+//! `drivers/infiniband/hw/efa_rust` serves processes, and `vmw_pvrdma_rust` the kernel too.
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
 // Kbuild gives this on the command line, which rustdoc ignores when it collects examples.
-#![cfg_attr(doctest, no_std, feature(used_with_arg))]
+#![cfg_attr(doctest, no_std, feature(cfi_encoding, used_with_arg))]
 
+// Each of these imports only from those above it.
 #[path = "../bindings/bindings.rs"]
 mod bindings;
+
+#[macro_use]
+#[path = "../support/support.rs"]
+pub mod support;
+
 #[macro_use]
 mod common;
 
 mod consumer;
-pub mod device;
-#[path = "../support/support.rs"]
-pub mod support;
-#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
-mod tests;
+
 mod uverbs;
+
+pub mod device;
+
 mod verbs;
 
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+mod tests;
+
+#[doc(inline)]
 pub use self::{
     consumer::wc,
     device::{
         counters,
         health,
+        link,
         port,
         roce, //
     },
     support::sync::Sleepable,
     uverbs::{
         context,
-        ioctl,
         mmap,
-        udata::{
-            Caller,
-            Udata, //
-        },
+        udata::Udata,
         umem, //
     },
     verbs::{
         ah,
+        caller::Caller,
+        comp_counter,
         cq,
         event,
         mr,
+        mw,
         pd,
         qp,
+        qp_counter,
         restrack,
         source_gid,
         srq,
-        wr, //
+        wr,
+        xrcd, //
     }, //
 };
 
-use self::{
-    common::object,
-    consumer::ledger, //
-};
+/// Methods that a driver adds to the uverbs ioctl interface.
+pub mod ioctl {
+    pub use crate::{
+        uverbs::ioctl::{
+            Call,
+            Output,
+            DRIVER_IDS, //
+        },
+        verbs::mr::method::MrMethod, //
+    };
+}
+
 use kernel::prelude::*;
+use support::task::{
+    Queue,
+    ReclaimQueue, //
+};
 
 module! {
     type: Rdma,
@@ -110,13 +134,19 @@ module! {
 }
 
 struct Rdma {
-    _work_queue: cq::WorkQueue,
+    _reaper: link::Reaper,
+    _work_queue: ReclaimQueue,
 }
 
 impl kernel::Module for Rdma {
     fn init(_: &'static ThisModule) -> Result<Self> {
-        // SAFETY: This is the module's initialisation, and the module keeps the result.
-        let _work_queue = unsafe { cq::WorkQueue::new() }?;
-        Ok(Self { _work_queue })
+        // SAFETY: This is the module's initialisation.
+        unsafe { device::registration::init() };
+        Ok(Self {
+            // SAFETY: This is the module's initialisation, and the module keeps the result.
+            _reaper: unsafe { link::Reaper::new() }?,
+            // SAFETY: As above, and this field is dropped last.
+            _work_queue: unsafe { Queue::create_reclaim() }?,
+        })
     }
 }

@@ -24,19 +24,17 @@ mod verbs {
         bindings,
         device::Config,
         event::QpEvent,
-        support::kunit::with_device,
+        support::kunit::{
+            await_that,
+            with_device, //
+        },
         wc::{
             Completion,
-            Plain,
             Status, //
         },
         wr::Cookie, //
     };
-    use kernel::{
-        io::poll::read_poll_timeout,
-        prelude::*,
-        time::Delta, //
-    };
+    use kernel::prelude::*;
 
     fn success(cookie: Cookie) -> Completion {
         Completion::new(HANDLE, cookie, Status::Success)
@@ -107,57 +105,20 @@ mod verbs {
     }
 
     #[test]
-    fn the_short_cut_takes_only_the_next_request_of_a_live_queue_pair() -> Result {
-        with_consumer(|consumer| {
-            let takes = |qp_handle, cookie, byte_len| {
-                consumer.state().plain = Some(Plain {
-                    qp_handle,
-                    cookie,
-                    byte_len,
-                });
-                consumer.poll().is_some()
-            };
-            let qp = consumer.create_qp(4)?;
-            let [first, second, third, _] = post_four_receives(consumer, &qp)?;
-            assert_eq!(report(consumer, success(first)).0, Ok(()));
-
-            let wrong = [
-                (HANDLE, first, 0),
-                (HANDLE, third, 0),
-                (HANDLE + 1, second, 0),
-                (HANDLE, second, 1),
-            ];
-            assert_eq!(
-                wrong.map(|(qp, cookie, len)| takes(qp, cookie, len)),
-                [false; 4]
-            );
-            assert!(takes(HANDLE, second, 0));
-            drop(qp);
-            assert!(!takes(HANDLE, third, 0));
-            Ok(())
-        })
-    }
-
-    #[test]
-    fn one_poll_has_plain_then_general_then_flushed_completions() -> Result {
+    fn one_poll_has_the_drivers_completions_and_then_the_flushed_ones() -> Result {
         with_consumer(|consumer| {
             let qp = consumer.create_qp(4)?;
-            let [first, second, third, _] = post_four_receives(consumer, &qp)?;
+            let [first, second, ..] = post_four_receives(consumer, &qp)?;
             consumer.state().refuse_changes = true;
             qp.enter(bindings::IB_QPS_ERR)?;
-            // This opens the short cut, and leaves no room for the flush.
+            // This leaves no room for the flush.
             assert_eq!(report(consumer, success(first)).0, Ok(()));
 
-            consumer.state().plain = Some(Plain {
-                qp_handle: HANDLE,
-                cookie: second,
-                byte_len: 0,
-            });
-            consumer.state().pending = Some(success(third));
+            consumer.state().pending = Some(success(second));
             let polled = consumer.poll_up_to::<4>().map(|wc| (id(&wc), wc.status));
             assert!(polled.eq([
                 (2, bindings::IB_WC_SUCCESS),
-                (3, bindings::IB_WC_SUCCESS),
+                (3, bindings::IB_WC_WR_FLUSH_ERR),
                 (4, bindings::IB_WC_WR_FLUSH_ERR),
             ]));
             Ok(())
@@ -211,14 +172,7 @@ mod verbs {
     }
 
     fn flushed_once_announced(consumer: &Consumer<'_>) -> Result<KVec<u64>> {
-        // The limit only keeps a failure from hanging.
-        let (pause, limit) = (Delta::from_millis(1), Delta::from_secs(20));
-        read_poll_timeout(
-            || Ok(consumer.handler_calls()),
-            |&calls| calls > 0,
-            pause,
-            limit,
-        )?;
+        await_that(|| consumer.handler_calls() > 0)?;
         flushed(consumer)
     }
 

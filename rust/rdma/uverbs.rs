@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The interface to processes.
+//! The interface to processes: their contexts, memory and private data.
 
 pub mod context;
-pub mod ioctl;
+pub(crate) mod ioctl;
 pub mod mmap;
 pub(crate) mod udata;
 pub mod umem;

@@ -1,63 +1,78 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Memory that is shared with a device.
+//!
+//! It is accessed through the `kernel` crate's [`CoherentView`], with `io_read!` and `io_write!`.
 
 mod pages;
-mod slots;
 mod user;
-mod view;
 
 pub use self::{
     pages::Pages,
-    slots::Slots,
     user::{
         UserBuffer,
         UserPages, //
-    },
-    view::View, //
+    }, //
 };
 
 use super::sync::Sleepable;
-use core::{
-    marker::PhantomData,
-    ptr::NonNull, //
-};
+use core::marker::PhantomData;
 use kernel::{
     device::{
         Bound,
         Device, //
     },
-    dma::Coherent,
+    dma::{
+        Coherent,
+        CoherentIoBackend,
+        CoherentView, //
+    },
+    io::{
+        io_project,
+        Io,
+        IoBackend,
+        IoBase, //
+    },
     page::PAGE_SIZE,
-    prelude::*,
-    sync::Arc, //
+    prelude::*, //
 };
 
-/// Coherent DMA memory that cannot be used once the device is unbound.
+/// Returns the `T` at `offset` in `bytes`. One that is misaligned or does not fit gives an error.
+#[inline]
+pub fn value_at<T: FromBytes + IntoBytes>(
+    bytes: CoherentView<'_, [u8]>,
+    offset: usize,
+) -> Result<CoherentView<'_, T>> {
+    io_project!(bytes, [try: offset..]).try_cast()
+}
+
+/// Coherent DMA memory that starts with an `E`.
 ///
-/// It starts with an `E`. The device may write to it at any time, so it is accessed as a [`View`].
+/// A bare [`Coherent`] cannot serve: it can outlive its device's binding, and its type needs two
+/// traits that only `unsafe` code can implement.
 ///
 /// # Examples
 ///
 /// ```
-/// use kernel::prelude::*;
+/// use kernel::{io::io_read, prelude::*};
 /// use rdma::support::dma::Buffer;
 ///
 /// #[derive(FromBytes, IntoBytes)]
 /// #[repr(C)]
-/// struct Event {
-///     kind: u32,
-///     handle: u32,
+/// struct Ring {
+///     head: u32,
+///     entries: [u32; 15],
 /// }
 ///
-/// fn event(ring: &Buffer<'_>, index: usize) -> Result<Event> {
-///     ring.read(index * size_of::<Event>())
+/// fn oldest(ring: &Buffer<'_, Ring>) -> Result<u32> {
+///     let head = io_read!(ring, .head) as usize;
+///     Ok(io_read!(ring, .entries[try: head]))
 /// }
 /// ```
 ///
 /// # Invariants
 ///
-/// `bytes` fits an `E`.
+/// `bytes` is as large and as aligned as an `E`.
 pub struct Buffer<'bound, E = [u64; 0]> {
     bytes: Coherent<[u8]>,
     _bound: PhantomData<&'bound Device<Bound>>,
@@ -85,77 +100,33 @@ impl<'bound, E> Buffer<'bound, E> {
         self.bytes.dma_address().into()
     }
 
-    #[inline(always)]
-    fn start(&self) -> *mut u8 {
-        self.bytes.as_mut_ptr().cast()
-    }
-
     /// Returns the whole buffer.
-    #[inline(always)]
-    pub fn view(&self) -> View<'_, E> {
-        // SAFETY: The memory is ours while it is borrowed, and fits an `E` by the type invariant.
-        unsafe { View::new(self.start(), self.bytes.len()) }
-    }
-
-    /// Copies out the value at `offset`, as [`View::read`] does.
     #[inline]
-    pub fn read<T: FromBytes>(&self, offset: usize) -> Result<T> {
-        self.view().read(offset)
+    pub fn bytes(&self) -> CoherentView<'_, [u8]> {
+        self.bytes.as_view()
     }
 
-    /// Copies `value` in at `offset`, as [`View::write`] does.
+    /// Copies out the value at `offset`.
     #[inline]
-    pub fn write<T: IntoBytes>(&self, offset: usize, value: T) -> Result {
-        self.view().write(offset, value)
+    pub fn read<T: FromBytes + IntoBytes>(&self, offset: usize) -> Result<T> {
+        value_at(self.bytes(), offset).map(Io::copy_read)
+    }
+
+    /// Copies `value` in at `offset`.
+    #[inline]
+    pub fn write<T: FromBytes + IntoBytes>(&self, offset: usize, value: T) -> Result {
+        value_at(self.bytes(), offset).map(|place| place.copy_write(value))
     }
 }
 
-/// A [`Buffer`] with several owners. Unlike with a plain [`Arc`], its address is one load away.
-///
-/// # Invariants
-///
-/// `start` is that of `buffer`.
-pub struct Shared<'bound, E> {
-    start: NonNull<u8>,
-    buffer: Arc<Buffer<'bound, E>>,
-}
+impl<'a, E: FromBytes + IntoBytes> IoBase<'a> for &'a Buffer<'_, E> {
+    type Backend = CoherentIoBackend;
+    type Target = E;
 
-// SAFETY: The pointer is into `buffer`, which is `Send`.
-unsafe impl<E> Send for Shared<'_, E> {}
-
-// SAFETY: The pointer is used for the same volatile accesses that a shared `buffer` allows.
-unsafe impl<E> Sync for Shared<'_, E> {}
-
-impl<E> Clone for Shared<'_, E> {
-    fn clone(&self) -> Self {
-        // INVARIANT: It is the same buffer.
-        Self {
-            start: self.start,
-            buffer: self.buffer.clone(),
-        }
-    }
-}
-
-impl<'bound, E> Shared<'bound, E> {
-    /// Allocates a zeroed `E`, aligned to a page.
-    pub fn new(dev: &'bound Device<Bound>, sleepable: Sleepable) -> Result<Self> {
-        let buffer = Arc::new(Buffer::new(dev, sleepable, size_of::<E>())?, GFP_KERNEL)?;
-        // INVARIANT: The memory of a buffer does not move.
-        Ok(Self {
-            start: NonNull::new(buffer.start()).ok_or(ENOMEM)?,
-            buffer,
-        })
-    }
-
-    /// Returns the address at which the device sees the buffer.
-    pub fn dma_address(&self) -> u64 {
-        self.buffer.dma_address()
-    }
-
-    /// Returns the whole buffer.
-    #[inline(always)]
-    pub fn view(&self) -> View<'_, E> {
-        // SAFETY: This is the memory of `buffer`, which fits an `E` and lives while we do.
-        unsafe { View::new(self.start.as_ptr(), size_of::<E>()) }
+    #[inline]
+    fn as_view(self) -> CoherentView<'a, E> {
+        // SAFETY: The bytes start with room for an `E`, by the type invariant. Any bytes are one,
+        // and it has no padding.
+        unsafe { CoherentIoBackend::project_view(self.bytes(), self.bytes.as_mut_ptr().cast()) }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A device for unit tests.
+//! What unit tests need: a device, and patience.
 
 use super::scope::Scope;
 use crate::bindings;
@@ -11,12 +11,14 @@ use kernel::{
     },
     error::to_result,
     faux,
+    io::poll::read_poll_timeout,
     prelude::*,
     str::CString,
     sync::atomic::{
         Atomic,
         Relaxed, //
-    }, //
+    },
+    time::Delta, //
 };
 
 /// Runs `test` as the probe of a device that can do DMA, and then unbinds the device.
@@ -38,9 +40,15 @@ pub fn with_device(test: impl for<'bound> FnOnce(&mut Scope<'bound>) -> Result) 
         bindings::dma_coerce_mask_and_coherent(raw, u64::MAX)
     })
     // SAFETY: The scope is a temporary, so it is dropped before `faux`.
-    .and_then(|()| test(&mut unsafe { Scope::new(dev) }));
+    .and_then(|()| test(&mut unsafe { Scope::new(dev, dev) }));
 
     // SAFETY: The device is valid, and whatever borrowed it in `test` is gone.
     unsafe { (*raw).dma_parms = core::ptr::null_mut() };
     result
+}
+
+/// Waits until `condition` holds. The limit on that only keeps a failure from hanging.
+pub fn await_that(mut condition: impl FnMut() -> bool) -> Result {
+    let (pause, limit) = (Delta::from_millis(1), Delta::from_secs(20));
+    read_poll_timeout(|| Ok(condition()), |&holds| holds, pause, limit).map(drop)
 }

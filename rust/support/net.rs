@@ -21,6 +21,16 @@ use kernel::{
 /// An Ethernet address.
 pub type MacAddress = [u8; 6];
 
+/// Names a net device without keeping it. A later one can have the same name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Id(usize);
+
+impl Id {
+    pub(crate) fn of(netdev: *mut bindings::net_device) -> Self {
+        Self(netdev.addr())
+    }
+}
+
 /// A net device, as a notification lends it.
 ///
 /// # Invariants
@@ -30,8 +40,21 @@ pub type MacAddress = [u8; 6];
 pub struct Device(Opaque<bindings::net_device>);
 
 impl Device {
+    /// # Safety
+    ///
+    /// `netdev` must be valid for `'a`, and this thread must hold the RTNL lock for that long.
+    pub(crate) unsafe fn from_raw<'a>(netdev: *mut bindings::net_device) -> &'a Self {
+        // SAFETY: `Self` is a transparent wrapper, and the caller vouches for the invariant.
+        unsafe { &*netdev.cast() }
+    }
+
     pub(crate) fn as_raw(&self) -> *mut bindings::net_device {
         self.0.get()
+    }
+
+    /// Returns what tells the net device from all others that exist.
+    pub fn id(&self) -> Id {
+        Id::of(self.as_raw())
     }
 
     /// Returns the PCI function that provides the net device, if one does so directly.
@@ -74,6 +97,10 @@ pub enum Event {
     Unregister,
     /// It was brought up, or was up when the watch began.
     Up,
+    /// It was brought down.
+    Down,
+    /// Its carrier came or went.
+    Change,
     /// Its MAC address changed.
     ChangeAddress,
     /// Its MTU changed.
@@ -81,11 +108,13 @@ pub enum Event {
 }
 
 impl Event {
-    fn from_raw(command: c_ulong) -> Option<Self> {
+    pub(crate) fn from_raw(command: c_ulong) -> Option<Self> {
         match u32::try_from(command).ok()? {
             bindings::NETDEV_REGISTER => Some(Self::Register),
             bindings::NETDEV_UNREGISTER => Some(Self::Unregister),
             bindings::NETDEV_UP => Some(Self::Up),
+            bindings::NETDEV_DOWN => Some(Self::Down),
+            bindings::NETDEV_CHANGE => Some(Self::Change),
             bindings::NETDEV_CHANGEADDR => Some(Self::ChangeAddress),
             bindings::NETDEV_CHANGEMTU => Some(Self::ChangeMtu),
             _ => None,
@@ -146,7 +175,7 @@ impl<F: Fn(&Device, Event) + Sync> Notifier<F> {
             let handler = unsafe { &(*block.cast::<Self>()).handler };
             // SAFETY: The chain passes a valid net device, and holds the RTNL lock for these
             // events.
-            let netdev = unsafe { &*bindings::netdev_notifier_info_to_dev(info).cast::<Device>() };
+            let netdev = unsafe { Device::from_raw(bindings::netdev_notifier_info_to_dev(info)) };
             handler(netdev, event);
         }
         bindings::NOTIFY_DONE as c_int

@@ -121,7 +121,7 @@ impl<T: Driver> pci::Driver for Scoped<T> {
         let bound: &'bound pci::Device<Bound> = pdev;
         // SAFETY: The scope is dropped on failure, or becomes the driver's private data, which the
         // driver core drops while it unbinds the device. `T` only borrows it.
-        let mut scope = unsafe { Scope::new(bound.as_ref()) };
+        let mut scope = unsafe { Scope::new(bound.as_ref(), bound.as_ref()) };
 
         pdev.enable_device_mem()?;
         scope.keep(Ok(Enabled(bound)))?;

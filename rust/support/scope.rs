@@ -2,10 +2,8 @@
 
 //! Resources that last for as long as a driver is bound.
 
-use crate::{
-    bindings,
-    Sleepable, //
-};
+use super::sync::Sleepable;
+use crate::bindings;
 use core::marker::PhantomData;
 use kernel::{
     device::{
@@ -22,11 +20,17 @@ use kernel::{
 /// probe. When the probe fails or the device is unbound, the scope ends its registrations, the
 /// latest first.
 ///
+/// That is why a driver implements [`pci::Driver`](super::pci::Driver) and not the `kernel` crate's
+/// trait, which this crate implements for it. There the probe returns what it owns, and so can leak
+/// it. Devres could own the scope, but may release the MSI state that the scope still uses.
+///
 /// # Invariants
 ///
-/// The scope is dropped before `'bound` ends and before `dev` is unbound.
+/// The scope is dropped before `'bound` ends and before `dev` is unbound. `dma` is `dev`, or is
+/// bound whenever that is.
 pub struct Scope<'bound> {
     dev: &'bound Device<Bound>,
+    dma: &'bound Device<Bound>,
     resources: KVec<KBox<dyn Send + 'bound>>,
     shutdown: Option<KBox<dyn Fn(Sleepable) + Send + 'bound>>,
     // With a shorter lifetime, a resource could borrow from the probe's stack.
@@ -34,16 +38,17 @@ pub struct Scope<'bound> {
 }
 
 impl<'bound> Scope<'bound> {
-    /// Creates an empty scope.
+    /// Creates an empty scope, for a device whose DMA is that of `dma`.
     ///
     /// # Safety
     ///
     /// The caller must drop it before `'bound` ends and before `dev` is unbound, and must give safe
-    /// code no more than a reference to it.
-    pub(crate) unsafe fn new(dev: &'bound Device<Bound>) -> Self {
+    /// code no more than a reference to it. `dma` must be bound whenever `dev` is.
+    pub(crate) unsafe fn new(dev: &'bound Device<Bound>, dma: &'bound Device<Bound>) -> Self {
         // INVARIANT: The caller drops the scope in time.
         Self {
             dev,
+            dma,
             resources: KVec::new(),
             shutdown: None,
             _invariant: PhantomData,
@@ -55,15 +60,22 @@ impl<'bound> Scope<'bound> {
         self.dev
     }
 
-    /// Has `stop` run if the system shuts down with the device bound, in place of any earlier one.
+    /// Returns the device to allocate and map DMA memory for: the parent of an auxiliary device,
+    /// and otherwise the device itself.
+    pub fn dma_device(&self) -> &'bound Device<Bound> {
+        self.dma
+    }
+
+    /// Has `stop` run if the system shuts down with a PCI device bound.
     ///
-    /// The scope does not end then. This is for a device that would go on with DMA unasked.
+    /// It replaces any earlier one. The scope does not end then.
+    /// This is for a device that would go on with DMA unasked.
     pub fn on_shutdown(&mut self, stop: impl Fn(Sleepable) + Send + 'bound) -> Result {
         self.shutdown = Some(KBox::new(stop, GFP_KERNEL)?);
         Ok(())
     }
 
-    pub(crate) fn shut_down(&self, sleepable: Sleepable) {
+    pub(super) fn shut_down(&self, sleepable: Sleepable) {
         self.shutdown.iter().for_each(|stop| stop(sleepable));
     }
 

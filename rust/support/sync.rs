@@ -1,16 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sleeping, and locks.
+//! Sleeping.
 //!
 //! C header: [`include/linux/completion.h`](srctree/include/linux/completion.h)
-
-mod fast;
-
-pub(crate) use self::fast::{
-    IrqSaveGuard,
-    IrqSaveLock,
-    Position, //
-};
 
 use crate::bindings;
 use kernel::{
@@ -47,7 +39,14 @@ impl Sleepable {
     }
 }
 
+/// Rounds `time` up. A negative one is zero.
+pub(super) fn to_jiffies(time: Delta) -> c_ulong {
+    msecs_to_jiffies(time.as_millis_ceil().clamp(0, i32::MAX.into()) as u32)
+}
+
 /// Wakes a thread that waits for a device, which may interrupt too often or not at all.
+///
+/// The `kernel` crate's completion cannot serve: it works once, and its wait has no limit.
 ///
 /// # Examples
 ///
@@ -114,7 +113,7 @@ impl Completion {
     ) -> Result<R> {
         let (mut left, mut first_stray) = (timeout, None::<Instant<Monotonic>>);
         while left > Delta::ZERO {
-            let jiffies = msecs_to_jiffies(left.as_millis_ceil().try_into().unwrap_or(u32::MAX));
+            let jiffies = to_jiffies(left);
             // SAFETY: `inner` is initialised, by the type invariant.
             if unsafe { bindings::wait_for_completion_timeout(self.inner.get(), jiffies) } == 0 {
                 break;

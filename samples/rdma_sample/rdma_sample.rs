@@ -60,9 +60,6 @@ impl Provider for Sample<'_> {
     type Mr = Unsupported;
     type Cq = Unsupported;
     type Qp = Unsupported;
-    type Srq = Unsupported;
-    type KernelAh = Unsupported;
-    type UserAh = Unsupported;
 
     const DRIVER_ID: DriverId = DriverId::Unknown;
     const ABI_VERSION: u32 = 1;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Rust types for the core's enumerations and flags, and lock classes.
+//! Rust types for the core's enumerations and flags.
 
 /// Declares an enum whose variants stand for constants of a C enum.
 macro_rules! c_enum {
@@ -74,21 +74,4 @@ macro_rules! c_flags {
             }
         }
     };
-}
-
-/// Returns the name and the key of a new lock class.
-///
-/// Lockdep compares names by address. With the `kernel` crate's macros, each driver that generic
-/// code is compiled into would get a copy of the name for the one key.
-macro_rules! lock_class {
-    ($name:literal) => {{
-        #[inline(never)]
-        fn class() -> (
-            &'static ::core::ffi::CStr,
-            ::core::pin::Pin<&'static ::kernel::sync::LockClassKey>,
-        ) {
-            ($name, ::kernel::static_lock_class!())
-        }
-        class()
-    }};
 }

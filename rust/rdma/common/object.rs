@@ -90,10 +90,3 @@ pub(crate) fn no_header<D>(_: &D) -> Result<Result> {
 pub(crate) fn status(body: impl FnOnce() -> Result) -> c_int {
     body().map_or_else(Error::to_errno, |()| 0)
 }
-
-/// Passes `error` on, and has the compiler keep the branch that gives it out of the usual path.
-#[cold]
-#[inline(never)]
-pub(crate) fn unlikely(error: Error) -> Error {
-    error
-}

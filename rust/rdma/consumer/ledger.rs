@@ -6,37 +6,32 @@
 //! stays here, and drivers and devices get a cookie that redeems it at most once.
 //!
 //! A send or receive queue has a [`Ledger`], which is a ring. Posting holds its lock, and polling
-//! that of the completion queue, so the two sides share only a [`Position`] each.
+//! that of the completion queue, so the two sides share only a counter each.
 
-pub(crate) use super::pool::{
-    Pool,
-    SharedPool, //
+use super::{
+    payload::Loans,
+    regions::Grant, //
 };
-
-use crate::{
-    object::unlikely,
-    support::sync::{
-        IrqSaveGuard,
-        IrqSaveLock,
-        Position, //
-    },
-    wr::Cookie, //
+use crate::common::request::{
+    Cookie,
+    Sge, //
 };
-use core::{
-    cell::{
-        Cell,
-        UnsafeCell, //
-    },
-    marker::PhantomData, //
+use core::cell::{
+    Cell,
+    UnsafeCell, //
 };
 use kernel::{
     prelude::*,
     sync::{
         atomic::{
+            Acquire,
             Atomic,
-            Relaxed, //
+            Relaxed,
+            Release, //
         },
-        Arc, //
+        Arc,
+        SpinLockIrq,
+        SpinLockIrqGuard, //
     }, //
 };
 
@@ -46,6 +41,12 @@ pub(super) const MAX_DEPTH: u32 = 1 << 20;
 /// From one cookie of a queue to the next. The lowest bit is the [`Side`].
 pub(super) const STEP: u64 = 2;
 
+/// Returns the place of `cookie` among a power of two of `slots`.
+#[inline]
+pub(super) fn slot_of(cookie: Cookie, slots: usize) -> usize {
+    (cookie.0 / STEP) as usize & slots.wrapping_sub(1)
+}
+
 /// Which of a queue pair's queues a cookie is from.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Side {
@@ -54,12 +55,11 @@ pub(crate) enum Side {
 }
 
 impl Side {
-    #[inline(always)]
-    pub(crate) fn of(cookie: Cookie) -> Self {
-        if cookie.0 % STEP == 0 {
-            Self::Send
-        } else {
-            Self::Receive
+    #[inline]
+    pub(super) fn of(cookie: Cookie) -> Self {
+        match cookie.0 % STEP {
+            0 => Self::Send,
+            _ => Self::Receive,
         }
     }
 
@@ -83,17 +83,25 @@ pub(crate) struct Entry {
     pub(crate) signalled: bool,
 }
 
-/// Where requests are recorded.
+/// A list of requests that is being posted, with the queue locked. None completes until it ends.
 pub(crate) trait Record {
-    /// Has `write` queue the request under a new cookie, and records `entry` if that succeeds.
+    /// Has `write` hand a request to the driver under a new cookie, and records it if that
+    /// succeeds. A full queue gives [`ENOMEM`].
     ///
-    /// A full queue gives [`ENOMEM`].
-    fn record(&mut self, entry: Entry, write: impl FnOnce(Cookie) -> Result) -> Result;
+    /// # Safety
+    ///
+    /// `entry` and `sges` must describe a consumer's request, which must be refused on an error.
+    unsafe fn record(
+        &mut self,
+        entry: Entry,
+        sges: &[Sge],
+        write: impl FnOnce(Cookie) -> Result,
+    ) -> Result;
 }
 
 /// What becomes of a request that is posted.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Mode {
+pub(super) enum Mode {
     /// It goes to the driver.
     Open,
     /// It is refused, as the queue pair is not ready.
@@ -104,35 +112,43 @@ pub(crate) enum Mode {
     Flushing,
 }
 
+/// The side of a ledger that posts.
+struct Poster {
+    mode: Mode,
+    next: u64,
+    /// Where `next` would leave no room, when `retired` was last looked at.
+    limit: u64,
+}
+
 /// # Invariants
 ///
-/// - `slots` has a power of two of elements, and `mask` is one step fewer.
-///   `room` is at most as many steps.
-/// - The cookies from `retired` up to `posted` are outstanding, and span at most `room`. Their
-///   slots are only read, by the one [`Redeemer`], which alone advances `retired`.
-/// - The other slots, and `posted`, are written only with `mode` locked.
+/// - `slots` has a power of two of elements, and `room` is at most as many steps.
+/// - The cookies from `retired` up to `posted` are outstanding. Their slots are only read, by the
+///   one [`Redeemer`], which alone advances `retired`.
+/// - The other slots, and `posted`, are written only with `poster` locked. Its `next` lies from
+///   `posted` to its `limit`, which is at most `room` beyond `retired`.
 #[pin_data]
-#[repr(C)]
-pub(crate) struct Ledger {
+pub(super) struct Ledger {
     #[pin]
-    mode: IrqSaveLock<Mode>,
-    posted: Position,
-    retired: Position,
+    poster: SpinLockIrq<Poster>,
+    posted: Atomic<u64>,
+    retired: Atomic<u64>,
     room: u64,
-    mask: usize,
     slots: KVVec<UnsafeCell<Entry>>,
+    loans: Option<Arc<Loans>>,
 }
 
 // SAFETY: By the type invariant, the two sides never use the same slot, and each is one thread.
 unsafe impl Sync for Ledger {}
 
 impl Ledger {
-    /// Creates a closed ledger for `depth` requests, and the means to complete those.
-    pub(crate) fn new(side: Side, depth: u32) -> Result<(Arc<Self>, Redeemer)> {
-        Self::starting_at(side.first_cookie(), depth)
-    }
-
-    fn starting_at(first: u64, depth: u32) -> Result<(Arc<Self>, Redeemer)> {
+    /// Creates a closed ledger for `depth` requests from the cookie `first` on, and the means to
+    /// complete those.
+    pub(super) fn new(
+        first: u64,
+        depth: u32,
+        loans: Option<Arc<Loans>>,
+    ) -> Result<(Arc<Self>, Redeemer)> {
         if depth > MAX_DEPTH {
             return Err(EINVAL);
         }
@@ -142,131 +158,223 @@ impl Ledger {
             slots.push(UnsafeCell::default(), GFP_KERNEL)?;
         }
         let (name, key) = lock_class!(c"rdma::Ledger");
+        let poster = Poster {
+            mode: Mode::Closed,
+            next: first,
+            limit: first,
+        };
         // INVARIANT: Nothing is outstanding, and this makes the one `Redeemer`.
         let ledger = pin_init!(Self {
-            mode <- IrqSaveLock::new(Mode::Closed, name, key),
-            posted: Position::new(first),
-            retired: Position::new(first),
+            poster <- SpinLockIrq::new(poster, name, key),
+            posted: Atomic::new(first),
+            retired: Atomic::new(first),
             room: u64::from(depth) * STEP,
-            mask: (count - 1) * STEP as usize,
             slots,
+            loans,
         });
         let ledger = Arc::pin_init(ledger, GFP_KERNEL)?;
-        Ok((ledger.clone(), Redeemer(ledger, PhantomData)))
+        let redeemer = Redeemer {
+            ledger: ledger.clone(),
+            oldest: Cell::new(first),
+            end: Cell::new(first),
+        };
+        Ok((ledger, redeemer))
     }
 
-    #[inline(always)]
+    #[inline]
     fn slot(&self, cookie: u64) -> *mut Entry {
-        let index = (cookie as usize & self.mask) / STEP as usize;
-        // SAFETY: The mask is a whole number of steps, and leaves an index in range.
-        unsafe {
-            core::hint::assert_unchecked(self.mask % STEP as usize == 0);
-            self.slots.get_unchecked(index).get()
-        }
+        self.slots[slot_of(Cookie(cookie), self.slots.len())].get()
     }
 
-    /// Starts a list of requests. None can be completed until the result is dropped.
-    #[inline(always)]
-    pub(crate) fn post(&self) -> Posting<'_> {
-        let mode = self.mode.lock();
-        // INVARIANT: No request has been added yet.
+    #[inline]
+    pub(super) fn post(&self) -> Posting<'_> {
         Posting {
             ledger: self,
-            next: self.posted.acquire(),
-            mode,
+            poster: self.poster.lock(),
+            written: false,
+            withheld: false,
         }
     }
 
     /// Changes the mode, unless the queue is being flushed.
-    pub(crate) fn enter(&self, next: Mode) {
-        let mut mode = self.mode.lock();
-        if *mode != Mode::Flushing {
-            *mode = next;
+    pub(super) fn enter(&self, next: Mode) {
+        let mut poster = self.poster.lock();
+        if poster.mode != Mode::Flushing {
+            poster.mode = next;
         }
     }
 }
 
 /// # Invariants
 ///
-/// `mode` is that of `ledger`. The slots from `posted` up to `next` are filled, and within its
-/// room.
+/// `poster` is that of `ledger`. The slots from `posted` up to its `next` are filled.
 pub(crate) struct Posting<'a> {
     ledger: &'a Ledger,
-    next: u64,
-    pub(crate) mode: IrqSaveGuard<'a, Mode>,
+    poster: SpinLockIrqGuard<'a, Poster>,
+    /// Whether the driver has taken a request.
+    pub(super) written: bool,
+    /// Whether one is left for us to flush.
+    pub(super) withheld: bool,
+}
+
+impl Posting<'_> {
+    /// Begins a fast registration, ahead of its request.
+    ///
+    /// # Safety
+    ///
+    /// `grant` must be a consumer's request. If that is then refused, this must be undone with
+    /// [`Self::revoke`].
+    #[inline]
+    pub(crate) unsafe fn grant(&self, grant: Grant) {
+        if let Some(loans) = &self.ledger.loans {
+            // SAFETY: The caller deals with a refusal. The queue pair and its completion queues
+            // tell the loans of a failure or an invalidation before the consumer hears of it.
+            unsafe { loans.grant(grant) };
+        }
+    }
+
+    /// Ends the fast registration of `key`.
+    #[inline]
+    pub(crate) fn revoke(&self, key: u32) {
+        self.ledger.loans.iter().for_each(|it| it.revoke(key));
+    }
+
+    /// Deals with a request that the driver has not got.
+    #[cold]
+    fn withhold(&mut self, error: Error) -> Result {
+        if let Some(loans) = &self.ledger.loans {
+            loans.recall(Cookie(self.poster.next));
+        }
+        if matches!(self.poster.mode, Mode::Open | Mode::Closed) {
+            return Err(error);
+        }
+        (self.poster.mode, self.withheld) = (Mode::Flushing, true);
+        Ok(())
+    }
 }
 
 impl Record for Posting<'_> {
-    #[inline(always)]
-    fn record(&mut self, entry: Entry, write: impl FnOnce(Cookie) -> Result) -> Result {
-        if self.next.wrapping_sub(self.ledger.retired.acquire()) >= self.ledger.room {
-            return Err(unlikely(ENOMEM));
+    #[inline]
+    unsafe fn record(
+        &mut self,
+        entry: Entry,
+        sges: &[Sge],
+        write: impl FnOnce(Cookie) -> Result,
+    ) -> Result {
+        let (ledger, cookie) = (self.ledger, self.poster.next);
+        if cookie == self.poster.limit {
+            self.poster.limit = ledger.retired.load(Acquire).wrapping_add(ledger.room);
+            if cookie == self.poster.limit {
+                return Err(ENOMEM);
+            }
         }
-        // SAFETY: With room left, the slot is not an outstanding one, and we hold the lock.
-        unsafe { self.ledger.slot(self.next).write(entry) };
-        write(Cookie(self.next))?;
-        // INVARIANT: The slot was just filled.
-        self.next = self.next.wrapping_add(STEP);
+        // SAFETY: Below the limit the slot is not an outstanding one, and we hold the lock.
+        unsafe { ledger.slot(cookie).write(entry) };
+        if let Some(loans) = &ledger.loans {
+            // SAFETY: The caller vouches for the request. `withhold` or the redeemer recalls it.
+            unsafe { loans.lend(Cookie(cookie), &entry, sges) };
+        }
+        let result = match self.poster.mode {
+            Mode::Open | Mode::Failing => write(Cookie(cookie)),
+            Mode::Closed | Mode::Flushing => Err(EINVAL),
+        };
+        match result {
+            Ok(()) => self.written = true,
+            Err(error) => self.withhold(error)?,
+        }
+        // INVARIANT: The slot was just filled, and is below the limit.
+        self.poster.next = cookie.wrapping_add(STEP);
         Ok(())
     }
 }
 
 impl Drop for Posting<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
-        self.ledger.posted.release(self.next);
+        self.ledger.posted.store(self.poster.next, Release);
     }
 }
 
 /// Takes the requests of a [`Ledger`] off the record, on one thread at a time.
-pub(crate) struct Redeemer(Arc<Ledger>, PhantomData<Cell<()>>);
+///
+/// # Invariants
+///
+/// `oldest` is the ledger's `retired`, and `end` is a value that its `posted` has had since.
+pub(super) struct Redeemer {
+    ledger: Arc<Ledger>,
+    oldest: Cell<u64>,
+    end: Cell<u64>,
+}
 
 impl Redeemer {
-    /// Returns the oldest outstanding cookie, and the one after the latest.
-    #[inline(always)]
-    fn outstanding(&self) -> (u64, u64) {
-        (self.0.retired.acquire(), self.0.posted.acquire())
+    /// Returns how far `cookie` is from the oldest, if it is known to be outstanding.
+    #[inline]
+    fn distance(&self, cookie: u64) -> Option<u64> {
+        let oldest = self.oldest.get();
+        Some(cookie.wrapping_sub(oldest)).filter(|&it| it < self.end.get().wrapping_sub(oldest))
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        let (oldest, end) = self.outstanding();
-        oldest == end
+    /// Learns of the requests that were posted since the last look.
+    #[inline]
+    fn catch_up(&self) {
+        self.end.set(self.ledger.posted.load(Acquire));
+    }
+
+    /// Returns the request of `cookie`, if it is known to be outstanding.
+    #[inline]
+    fn entry(&self, cookie: u64) -> Option<Entry> {
+        self.distance(cookie)?;
+        // SAFETY: Nothing writes the slot of an outstanding cookie.
+        Some(unsafe { self.ledger.slot(cookie).read() })
+    }
+
+    /// Returns the cookies from the oldest up to `end`.
+    fn before(&self, end: u64) -> impl Iterator<Item = u64> {
+        let oldest = self.oldest.get();
+        (0..end.wrapping_sub(oldest) / STEP).map(move |step| oldest.wrapping_add(step * STEP))
+    }
+
+    /// Returns whether a request before `end` is waiting for a completion of its own.
+    fn owes_before(&self, end: u64) -> bool {
+        self.before(end)
+            .filter_map(|it| self.entry(it))
+            .any(|it| it.signalled)
+    }
+
+    /// Takes the requests before `end` off the record. They must be known to be outstanding.
+    #[inline]
+    fn retire_before(&self, end: u64) {
+        if let Some(loans) = &self.ledger.loans {
+            self.recall_before(loans, end);
+        }
+        // INVARIANT: Both move together.
+        self.oldest.set(end);
+        self.ledger.retired.store(end, Release);
+    }
+
+    fn recall_before(&self, loans: &Loans, end: u64) {
+        self.before(end).for_each(|it| loans.recall(Cookie(it)));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.catch_up();
+        self.oldest == self.end
     }
 
     /// Returns whether a request is waiting for a completion of its own.
-    pub(crate) fn is_owed(&self) -> bool {
-        let (oldest, end) = self.outstanding();
-        // SAFETY: The cookies up to the end are outstanding.
-        unsafe { self.any_signalled(oldest, end.wrapping_sub(oldest)) }
+    pub(super) fn is_owed(&self) -> bool {
+        self.catch_up();
+        self.owes_before(self.end.get())
     }
 
-    /// # Safety
-    ///
-    /// The cookies from `oldest` on, and less than `distance` from it, must be outstanding.
-    unsafe fn any_signalled(&self, oldest: u64, distance: u64) -> bool {
-        // SAFETY: Nothing writes the slot of an outstanding cookie.
-        let entry = |step| unsafe { self.0.slot(oldest.wrapping_add(step * STEP)).read() };
-        (0..distance / STEP).any(|step| entry(step).signalled)
-    }
-
-    /// Does what [`Self::redeem`] does, in the usual case: for the oldest request, if that is
-    /// signalled and has room for `len` bytes.
-    #[inline(always)]
-    pub(crate) fn redeem_oldest(&self, cookie: Cookie, len: u32) -> Option<Entry> {
-        let ledger = &*self.0;
-        let oldest = cookie.0;
-        if ledger.retired.acquire() != oldest || ledger.posted.acquire() == oldest {
-            return None;
-        }
-        // SAFETY: The cookie is outstanding, so nothing writes its slot.
-        let entry = unsafe { ledger.slot(oldest).read() };
-        if !entry.signalled || len > entry.len {
-            return None;
-        }
-        ledger.retired.release(oldest.wrapping_add(STEP));
-        Some(Entry {
-            signalled: true,
-            ..entry
+    /// Looks again for a request that was posted since the last look.
+    fn find_new(&self, cookie: u64) -> Option<Entry> {
+        self.catch_up();
+        self.entry(cookie).or_else(|| {
+            // A device can be quicker than the rest of the list. Its consumer still needs that.
+            drop(self.ledger.poster.lock());
+            self.catch_up();
+            self.entry(cookie)
         })
     }
 
@@ -274,53 +382,39 @@ impl Redeemer {
     ///
     /// Nothing changes on an error: [`EINVAL`] if the request is not outstanding or is not one
     /// whose success is reported, and [`EPROTO`] if an earlier one is still owed its completion.
-    pub(crate) fn redeem(&self, cookie: Cookie, succeeded: bool) -> Result<Entry> {
-        let find = || {
-            let (oldest, end) = self.outstanding();
-            let distance = cookie.0.wrapping_sub(oldest);
-            (distance < end.wrapping_sub(oldest) && distance % STEP == 0)
-                .then_some((oldest, distance))
-        };
-        // A device can be quicker than the rest of the list. Its consumer still needs that.
-        let found = find().or_else(|| {
-            drop(self.0.mode.lock());
-            find()
-        });
-        let (oldest, distance) = found.ok_or(EINVAL)?;
-
-        // SAFETY: Every cookie up to this one is outstanding, so nothing writes its slot.
-        let (entry, passes_over) = unsafe {
-            (
-                self.0.slot(cookie.0).read(),
-                self.any_signalled(oldest, distance),
-            )
-        };
-        if succeeded && !entry.signalled {
+    #[inline]
+    pub(super) fn redeem(&self, Cookie(cookie): Cookie, succeeded: bool) -> Result<Entry> {
+        let entry = self
+            .entry(cookie)
+            .or_else(|| self.find_new(cookie))
+            .ok_or(EINVAL)?;
+        let distance = cookie.wrapping_sub(self.oldest.get());
+        if distance % STEP != 0 || (succeeded && !entry.signalled) {
             return Err(EINVAL);
         }
-        if passes_over {
+        if distance != 0 && self.owes_before(cookie) {
             return Err(EPROTO);
         }
-        self.0.retired.release(cookie.0.wrapping_add(STEP));
+        self.retire_before(cookie.wrapping_add(STEP));
         Ok(entry)
     }
 
     /// Takes the queue away from its driver.
-    pub(crate) fn start_flushing(&self) {
-        self.0.enter(Mode::Flushing);
+    pub(super) fn start_flushing(&self) {
+        self.ledger.enter(Mode::Flushing);
     }
 
     /// Takes the oldest request off the record.
-    pub(crate) fn next_flushed(&self) -> Option<Entry> {
-        let (oldest, end) = self.outstanding();
-        (oldest != end).then(|| self.redeem(Cookie(oldest), false).ok())?
+    pub(super) fn next_flushed(&self) -> Option<Entry> {
+        (!self.is_empty()).then(|| self.redeem(Cookie(self.oldest.get()), false).ok())?
     }
 
     /// Forgets the requests of a queue pair that was reset, and closes the queue.
-    pub(crate) fn reset(&self) {
-        let mut mode = self.0.mode.lock();
-        *mode = Mode::Closed;
-        self.0.retired.release(self.0.posted.acquire());
+    pub(super) fn reset(&self) {
+        let mut poster = self.ledger.poster.lock();
+        poster.mode = Mode::Closed;
+        self.catch_up();
+        self.retire_before(self.end.get());
     }
 }
 
@@ -331,38 +425,39 @@ pub(super) mod tests {
 
     pub(crate) fn record(book: &mut impl Record, id: u64, signalled: bool) -> Result<Cookie> {
         let mut issued = Cookie(0);
-        book.record(
-            Entry {
-                id,
-                signalled,
-                ..Default::default()
-            },
-            |cookie| {
-                issued = cookie;
-                Ok(())
-            },
-        )?;
+        let entry = Entry {
+            id,
+            signalled,
+            ..Default::default()
+        };
+        let write = |cookie| {
+            issued = cookie;
+            Ok(())
+        };
+        // SAFETY: The request lends no memory, and no consumer gets its ID.
+        unsafe { book.record(entry, &[], write) }?;
         Ok(issued)
     }
 
     struct Queue(Arc<Ledger>, Redeemer);
 
     impl Queue {
+        fn starting_at(first: u64, depth: u32) -> Result<Self> {
+            let (ledger, redeemer) = Ledger::new(first, depth, None)?;
+            ledger.enter(Mode::Open);
+            Ok(Self(ledger, redeemer))
+        }
+
         fn new(depth: u32) -> Result<Self> {
-            Ledger::new(Side::Send, depth).map(|(ledger, redeemer)| Self(ledger, redeemer))
+            Self::starting_at(Side::Send.first_cookie(), depth)
         }
 
         fn post(&self, id: u64, signalled: bool) -> Result<Cookie> {
             record(&mut self.0.post(), id, signalled)
         }
 
-        /// Tries both ways, as a poll does.
         fn redeem(&self, cookie: Cookie) -> Option<u64> {
-            let entry = self
-                .1
-                .redeem_oldest(cookie, 0)
-                .or_else(|| self.1.redeem(cookie, true).ok());
-            entry.map(|entry| entry.id)
+            self.1.redeem(cookie, true).ok().map(|entry| entry.id)
         }
     }
 
@@ -409,9 +504,9 @@ pub(super) mod tests {
         let queue = Queue::new(1)?;
         let mut posting = queue.0.post();
         let cookie = record(&mut posting, 1, true)?;
-        let early = queue.1.redeem_oldest(cookie, 0);
+        let was_empty = queue.1.is_empty();
         drop(posting);
-        assert_eq!((early, queue.redeem(cookie)), (None, Some(1)));
+        assert_eq!((was_empty, queue.redeem(cookie)), (true, Some(1)));
         Ok(())
     }
 
@@ -450,7 +545,8 @@ pub(super) mod tests {
     #[test]
     fn a_full_queue_refuses() -> Result {
         let queue = Queue::new(3)?;
-        let refused = queue.0.post().record(Entry::default(), |_| Err(EIO));
+        // SAFETY: The request lends no memory, and is refused.
+        let refused = unsafe { queue.0.post().record(Entry::default(), &[], |_| Err(EIO)) };
         assert_eq!(refused, Err(EIO));
         for id in 0..3 {
             queue.post(id, true)?;
@@ -466,6 +562,7 @@ pub(super) mod tests {
         let queue = Queue::new(1)?;
         let old = queue.post(1, true)?;
         queue.1.reset();
+        queue.0.enter(Mode::Open);
         let new = queue.post(2, true)?;
         assert_eq!([old, new].map(|it| queue.redeem(it)), [None, Some(2)]);
         Ok(())
@@ -473,8 +570,7 @@ pub(super) mod tests {
 
     #[test]
     fn cookies_wrap() -> Result {
-        let (ledger, redeemer) = Ledger::starting_at(u64::MAX - 3, 3)?;
-        let queue = Queue(ledger, redeemer);
+        let queue = Queue::starting_at(u64::MAX - 3, 3)?;
         let cookies = [
             queue.post(1, true)?,
             queue.post(2, false)?,

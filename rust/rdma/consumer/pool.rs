@@ -2,20 +2,29 @@
 
 //! The record of a shared receive queue, whose requests complete in any order and on many queues.
 
-use super::ledger::{
-    Entry,
-    Record,
-    Side,
-    MAX_DEPTH,
-    STEP, //
+use super::{
+    ledger::{
+        slot_of,
+        Entry,
+        Record,
+        Side,
+        MAX_DEPTH,
+        STEP, //
+    },
+    payload::{
+        Loans,
+        Payloads, //
+    }, //
 };
-use crate::wr::Cookie;
+use crate::common::request::{
+    Cookie,
+    Sge, //
+};
 use kernel::{
     prelude::*,
     sync::{
         Arc,
-        SpinLockIrq,
-        SpinLockIrqGuard, //
+        SpinLockIrq, //
     }, //
 };
 
@@ -26,16 +35,44 @@ pub(crate) struct Pool {
     slots: KVVec<Option<(Cookie, Entry)>>,
     /// The next cookie of each slot that can take a request.
     free: KVVec<Cookie>,
+    loans: Option<Arc<Loans>>,
 }
 
-pub(crate) type SharedPool = Arc<SpinLockIrq<Pool>>;
+pub(super) type SharedPool = Arc<SpinLockIrq<Pool>>;
 
-impl Pool {
-    pub(crate) fn share(depth: u32) -> Result<SharedPool> {
+/// A kernel consumer's shared receive queue. Dropping it may sleep.
+pub(crate) struct Srq {
+    pub(super) pool: SharedPool,
+    payloads: Option<Payloads>,
+}
+
+impl Srq {
+    /// `payloads` are new, and are there on a software device.
+    pub(crate) fn new(depth: u32, max_sge: u32, payloads: Option<Payloads>) -> Result<Self> {
+        let mut pool = Pool::new(depth)?;
+        if let Some(Payloads(loans)) = &payloads {
+            loans.open(Side::Receive, depth, max_sge)?;
+            pool.loans = Some(loans.clone());
+        }
         let (name, key) = lock_class!(c"rdma::Pool");
-        Arc::pin_init(SpinLockIrq::new(Self::new(depth)?, name, key), GFP_KERNEL)
+        let pool = Arc::pin_init(SpinLockIrq::new(pool, name, key), GFP_KERNEL)?;
+        Ok(Self { pool, payloads })
     }
 
+    /// Has `post` record a list of requests.
+    #[inline]
+    pub(crate) fn post<R>(&self, post: impl FnOnce(&mut Pool) -> R) -> R {
+        post(&mut self.pool.lock())
+    }
+}
+
+impl Drop for Srq {
+    fn drop(&mut self) {
+        self.payloads.iter().for_each(|it| it.0.close());
+    }
+}
+
+impl Pool {
     fn new(depth: u32) -> Result<Self> {
         Self::starting_at(Side::Receive.first_cookie(), depth)
     }
@@ -49,21 +86,26 @@ impl Pool {
             free.push(Cookie(first.wrapping_add(step * STEP)), GFP_KERNEL)?;
         }
         let slots = KVVec::from_elem(None, depth.next_power_of_two() as usize, GFP_KERNEL)?;
-        Ok(Self { slots, free })
+        Ok(Self {
+            slots,
+            free,
+            loans: None,
+        })
     }
 
     #[inline]
     fn slot(&mut self, cookie: Cookie) -> &mut Option<(Cookie, Entry)> {
-        let index = (cookie.0 / STEP) as usize & (self.slots.len() - 1);
+        let index = slot_of(cookie, self.slots.len());
         &mut self.slots[index]
     }
 
     /// Takes the request of `cookie` off the record. One that is not outstanding gives [`EINVAL`].
-    pub(crate) fn redeem(&mut self, cookie: Cookie) -> Result<Entry> {
+    pub(super) fn redeem(&mut self, cookie: Cookie) -> Result<Entry> {
         let (_, entry) = self
             .slot(cookie)
             .take_if(|(issued, _)| *issued == cookie)
             .ok_or(EINVAL)?;
+        self.loans.iter().for_each(|it| it.recall(cookie));
         let next = Cookie(cookie.0.wrapping_add(self.slots.len() as u64 * STEP));
         // There is room, as the slot was not in the list.
         self.free.push_within_capacity(next).or(Err(EINVAL))?;
@@ -71,18 +113,21 @@ impl Pool {
     }
 }
 
-impl Record for SpinLockIrqGuard<'_, Pool> {
-    #[inline]
-    fn record(&mut self, entry: Entry, write: impl FnOnce(Cookie) -> Result) -> Result {
-        Pool::record(self, entry, write)
-    }
-}
-
 impl Record for Pool {
     #[inline]
-    fn record(&mut self, entry: Entry, write: impl FnOnce(Cookie) -> Result) -> Result {
+    unsafe fn record(
+        &mut self,
+        entry: Entry,
+        sges: &[Sge],
+        write: impl FnOnce(Cookie) -> Result,
+    ) -> Result {
         let cookie = *self.free.last().ok_or(ENOMEM)?;
-        write(cookie)?;
+        if let Some(loans) = &self.loans {
+            // SAFETY: The caller vouches for the request. It is recalled below, when it is
+            // redeemed, or when the queue is dropped.
+            unsafe { loans.lend(cookie, &entry, sges) };
+        }
+        write(cookie).inspect_err(|_| self.loans.iter().for_each(|it| it.recall(cookie)))?;
         self.free.pop();
         *self.slot(cookie) = Some((cookie, entry));
         Ok(())

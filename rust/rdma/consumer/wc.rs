@@ -2,23 +2,24 @@
 
 //! Completions for kernel consumers.
 
-use crate::{
-    bindings,
-    cq::{
+use super::{
+    ledger::Entry,
+    members::{
         Member,
         Members,
         Stage, //
-    },
-    ledger::{
-        Entry,
-        Side, //
-    },
-    port::Gid,
-    support::net::MacAddress,
-    wr::{
-        Cookie,
-        Extra, //
     }, //
+};
+use crate::{
+    bindings,
+    common::{
+        address::Gid,
+        request::{
+            Cookie,
+            Extra, //
+        }, //
+    },
+    support::net::MacAddress, //
 };
 use core::mem::MaybeUninit;
 use kernel::{
@@ -120,50 +121,14 @@ pub struct Completion {
     pub service_level: u8,
 }
 
-/// A [`Completion`] that is a success, and has nothing but a length to report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Plain {
-    /// The [`handle`](crate::qp::Operations::handle) of the queue pair.
-    pub qp_handle: u32,
-    /// The request's cookie.
-    pub cookie: Cookie,
-    /// The bytes that were received or read.
-    pub byte_len: u32,
-}
-
 /// The room for a network header at the start of a datagram.
 const GRH_LEN: u32 = size_of::<bindings::ib_grh>() as u32;
 
 const VLAN_ID_MASK: u16 = 0xfff;
 
-/// Returns a completion of `request` that has nothing else in it.
-#[inline(always)]
-fn success(request: Entry) -> bindings::ib_wc {
-    // With `Default`, the compiler would clear it on the stack and then copy it.
-    bindings::ib_wc {
-        __bindgen_anon_1: bindings::ib_wc__bindgen_ty_1 { wr_id: request.id },
-        status: bindings::IB_WC_SUCCESS,
-        opcode: request.opcode.into(),
-        vendor_err: 0,
-        byte_len: 0,
-        qp: core::ptr::null_mut(),
-        ex: bindings::ib_wc__bindgen_ty_2 { imm_data: 0 },
-        src_qp: 0,
-        slid: 0,
-        wc_flags: 0,
-        pkey_index: 0,
-        sl: 0,
-        dlid_path_bits: 0,
-        port_num: 0,
-        smac: [0; 6],
-        vlan_id: 0,
-        network_hdr_type: 0,
-    }
-}
-
 impl Completion {
     /// Describes a completion with nothing more to say.
-    #[inline(always)]
+    #[inline]
     pub fn new(qp_handle: u32, cookie: Cookie, status: Status) -> Self {
         Self {
             qp_handle,
@@ -185,12 +150,14 @@ impl Completion {
     }
 
     /// Joins this to the request that it is for. Returns the source GID too.
-    #[inline(always)]
+    #[inline]
     fn to_raw(self, request: Entry, datagram: bool) -> (bindings::ib_wc, Gid) {
         let mut wc = bindings::ib_wc {
+            __bindgen_anon_1: bindings::ib_wc__bindgen_ty_1 { wr_id: request.id },
             status: self.status.as_raw(),
+            opcode: request.opcode.into(),
             vendor_err: self.vendor_error,
-            ..success(request)
+            ..Default::default()
         };
         if self.status != Status::Success {
             return (wc, Gid::default());
@@ -240,82 +207,6 @@ impl Completion {
     }
 }
 
-/// The room of one poll, for a short cut that makes no call.
-///
-/// # Invariants
-///
-/// For `'a`, `next` is valid for writes of `left` elements, which nothing else uses.
-pub struct PlainCompletions<'a> {
-    members: &'a Members,
-    next: *mut bindings::ib_wc,
-    left: u32,
-}
-
-impl<'a> PlainCompletions<'a> {
-    /// # Safety
-    ///
-    /// `wcs` must have room for `count` elements, which are ours for `'a`.
-    #[inline(always)]
-    pub(crate) unsafe fn new(members: &'a Members, wcs: *mut bindings::ib_wc, count: u32) -> Self {
-        // INVARIANT: The caller vouches for the room.
-        Self {
-            members,
-            next: wcs,
-            left: count,
-        }
-    }
-
-    /// Returns the start and size of the unused room. The elements before that are initialised.
-    #[inline(always)]
-    pub(crate) fn into_room(self) -> (*mut bindings::ib_wc, u32) {
-        (self.next, self.left)
-    }
-
-    /// Returns whether there is no more room.
-    #[inline(always)]
-    pub fn is_full(&self) -> bool {
-        self.left == 0
-    }
-
-    /// Hands `completion` to the consumer, or else changes nothing and returns false.
-    ///
-    /// It works while there is room, for the next request of the connection that
-    /// [`Completions::push`] last saw, if that request is signalled and the length fits it.
-    #[inline(always)]
-    #[must_use]
-    pub fn push(&mut self, completion: Plain) -> bool {
-        let Plain {
-            qp_handle,
-            cookie,
-            byte_len,
-        } = completion;
-        if self.is_full() {
-            return false;
-        }
-        let Some(member) = self.members.recent(qp_handle) else {
-            return false;
-        };
-        let ledger = member.ledger(Side::of(cookie));
-        let Some(request) = ledger.and_then(|it| it.redeem_oldest(cookie, byte_len)) else {
-            return false;
-        };
-        let wc = bindings::ib_wc {
-            byte_len,
-            qp: member.qp,
-            port_num: member.port,
-            ..success(request)
-        };
-        // SAFETY: There is room for one more, by the type invariant.
-        // INVARIANT: That one is taken off the room.
-        unsafe {
-            self.next.write(wc);
-            self.next = self.next.add(1);
-        }
-        self.left -= 1;
-        true
-    }
-}
-
 /// The room that a consumer has for completions, in one poll.
 ///
 /// # Invariants
@@ -332,7 +223,7 @@ pub struct Completions<'a> {
 
 impl<'a> Completions<'a> {
     #[inline]
-    pub(crate) fn new(
+    pub(super) fn new(
         members: &'a Members,
         wcs: &'a mut [MaybeUninit<bindings::ib_wc>],
         gids: &'a mut [MaybeUninit<bindings::ib_gid>],
@@ -368,28 +259,31 @@ impl<'a> Completions<'a> {
     /// - [`EPROTO`] if an earlier request has not had the completion that it is owed. The queue
     ///   pair's requests are now flushed without the driver, which must stop its device from using
     ///   them.
+    #[inline]
     pub fn push(&mut self, completion: &Completion) -> Result {
         if self.is_full() {
             return Err(ENOSPC);
         }
-        let member = self.members.find(completion.qp_handle).ok_or(ENOENT)?;
-        match self.members.redeem(
-            member,
-            completion.cookie,
-            completion.status == Status::Success,
-        )? {
-            Some(request) => self.deliver(member, completion, request),
-            None => Ok(()),
+        let member = self.members.qps.get(&completion.qp_handle).ok_or(ENOENT)?;
+        match member.redeem(completion.cookie, completion.status == Status::Success) {
+            Ok(request) => self.deliver(member, completion, request),
+            Err(error) => self.members.reject(member, error),
         }
     }
 
+    #[inline]
     fn deliver(&mut self, member: &Member, completion: &Completion, request: Entry) -> Result {
         let (Stage::Live, Some(slot)) = (member.stage, self.wcs.get_mut(self.len)) else {
             return Ok(());
         };
-        let (mut wc, gid) = completion.to_raw(request, member.datagram);
-        wc.qp = member.qp;
-        wc.port_num = member.port;
+        let (mut wc, gid) = completion.to_raw(request, member.identity.datagram);
+        (wc.qp, wc.port_num) = (member.identity.qp, member.identity.port);
+        // The consumer takes either as the end of the device's access to registered memory.
+        match (&member.identity.loans, completion.extra) {
+            (Some(loans), _) if wc.status != bindings::IB_WC_SUCCESS => loans.fail(),
+            (Some(loans), Extra::Invalidate(key)) => loans.revoke(key),
+            _ => {}
+        }
         slot.write(wc);
         if let Some(slot) = self.gids.get_mut(self.len) {
             slot.write(gid.to_raw());
@@ -402,7 +296,8 @@ impl<'a> Completions<'a> {
     }
 
     /// Ends the poll, and returns the number of completions.
-    pub(crate) fn finish(mut self) -> usize {
+    #[inline]
+    pub(super) fn finish(mut self) -> usize {
         if self.members.flush_due.get() {
             self.add_flushed();
         }
@@ -413,7 +308,7 @@ impl<'a> Completions<'a> {
     #[cold]
     fn add_flushed(&mut self) {
         let members = self.members;
-        for (&handle, member) in members.iter().filter(|(_, it)| it.flushing.get()) {
+        for (&handle, member) in members.qps.iter().filter(|(_, it)| it.flushing.get()) {
             let flushed = Completion::new(handle, Cookie::default(), Status::Flushed);
             for ledger in member.ledgers() {
                 while let Some(request) = (!self.is_full()).then(|| ledger.next_flushed()).flatten()

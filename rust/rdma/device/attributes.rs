@@ -2,20 +2,21 @@
 
 //! A device's identity and limits.
 
-use super::Provider;
+use super::{
+    fixed,
+    provider::Provider, //
+};
 use crate::{
     bindings,
-    object::status,
-    wr,
-    Sleepable,
-    Udata, //
+    common::{
+        allocation::provider,
+        object::status, //
+    },
+    consumer,
+    support::sync::Sleepable,
+    uverbs::udata::Udata, //
 };
-use kernel::{
-    page::PAGE_SHIFT,
-    prelude::*, //
-};
-
-const MAX_COUNT: u32 = 1 << 24;
+use kernel::prelude::*;
 
 c_flags! {
     /// What a device can do that needs no further callback.
@@ -37,6 +38,12 @@ c_flags! {
         SystemImageGuid = IB_DEVICE_SYS_IMAGE_GUID,
         /// It answers "receiver not ready" on reliable connections.
         RnrNak = IB_DEVICE_RC_RNR_NAK_GEN,
+        /// It resizes the shared receive queues of processes. This counts only if it has those.
+        SrqResize = IB_DEVICE_SRQ_RESIZE,
+        /// Its windows of type 2 belong to a queue pair. This counts only if it has windows.
+        WindowsType2A = IB_DEVICE_MEM_WINDOW_TYPE_2A,
+        /// They belong to a queue pair and its domain. This counts only if it has windows.
+        WindowsType2B = IB_DEVICE_MEM_WINDOW_TYPE_2B,
     }
 }
 
@@ -44,7 +51,7 @@ c_flags! {
 ///
 /// The limits of features that are not turned on are reported as zero. With kernel verbs, the
 /// limits of scatter lists must be from 1 to 65535, those of queues from 1 to 2<sup>24</sup>, and
-/// one of the page sizes must be no larger than the kernel's.
+/// one of the page sizes must be no larger than the kernel's. Registration names one that is not.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Attributes {
@@ -98,34 +105,38 @@ pub struct Attributes {
     pub max_srq_wr: u32,
     /// The longest scatter list in one.
     pub max_srq_sge: u32,
+    /// The most memory windows.
+    pub max_mw: u32,
+    /// The most multicast groups.
+    pub max_multicast_groups: u32,
+    /// The most queue pairs in one.
+    pub max_multicast_members: u32,
+    /// The most queue pairs in all of them.
+    pub max_multicast_attachments: u32,
+    /// The most completions that moderation can gather for one notification.
+    pub max_moderation_count: u16,
+    /// The longest time for which it can, in microseconds.
+    pub max_moderation_period: u16,
     /// The longest delay of an acknowledgment: 4.096 µs times two to this power.
     pub ack_delay: u8,
 }
 
 impl Attributes {
-    /// Kernel consumers divide by these limits, and size arrays by them, without checking them.
-    fn suits_kernel_consumers(&self) -> bool {
-        let lists = [self.max_send_sge, self.max_recv_sge, self.max_read_sge];
-        let queues = [self.max_qp_wr, self.max_cqe];
-        lists.iter().all(|len| (1..=wr::MAX_SGE).contains(len))
-            && queues.iter().all(|depth| (1..=MAX_COUNT).contains(depth))
-            && self.max_srq_sge <= wr::MAX_SGE
-            && self.max_srq_wr.max(self.max_fast_registration_pages) <= MAX_COUNT
-            && self.page_sizes.trailing_zeros() as usize <= PAGE_SHIFT
-    }
-
-    fn to_raw(self, ops: &Offered, max_pkeys: u16) -> Result<bindings::ib_device_attr> {
-        if ops.kernel_verbs && !self.suits_kernel_consumers() {
-            return Err(EINVAL);
+    fn to_raw(self, ops: &bindings::ib_device_ops, max_pkeys: u16) -> bindings::ib_device_attr {
+        let mut capabilities = self.capabilities;
+        if ops.create_srq.is_none() {
+            capabilities &= !Capability::SrqResize;
         }
-
+        if ops.alloc_mw.is_none() {
+            capabilities &= !(Capability::WindowsType2A | Capability::WindowsType2B);
+        }
         let mut raw = bindings::ib_device_attr {
             fw_ver: self.firmware_version,
             sys_image_guid: u64::from_ne_bytes(self.system_image_guid),
             vendor_id: self.vendor_id,
             vendor_part_id: self.vendor_part_id,
             hw_ver: self.hardware_version,
-            device_cap_flags: u32::from(self.capabilities).into(),
+            device_cap_flags: u32::from(capabilities).into(),
             page_size_cap: self.page_sizes,
             max_mr_size: self.max_mr_size,
             max_pd: self.max_pd,
@@ -147,29 +158,51 @@ impl Attributes {
         if self.atomics {
             raw.atomic_cap = bindings::IB_ATOMIC_HCA;
         }
-        if ops.srqs {
+        if ops.create_srq.is_some() {
             raw.max_srq = self.max_srq;
             raw.max_srq_wr = self.max_srq_wr;
             raw.max_srq_sge = self.max_srq_sge;
         }
         // Consumers reserve one of the pages for misalignment, and divide by the rest.
-        if ops.fast_registration && self.max_fast_registration_pages > 1 {
+        if ops.alloc_mr.is_some() && self.max_fast_registration_pages > 1 {
             raw.device_cap_flags |= bindings::IB_DEVICE_MEM_MGT_EXTENSIONS as u64;
             raw.max_fast_reg_page_list_len = self.max_fast_registration_pages;
         }
-        Ok(raw)
+        if ops.alloc_mw.is_some() {
+            raw.device_cap_flags |= bindings::IB_DEVICE_MEM_WINDOW as u64;
+            raw.max_mw = self.max_mw;
+        }
+        if ops.alloc_xrcd.is_some() {
+            raw.device_cap_flags |= bindings::IB_DEVICE_XRC as u64;
+        }
+        if ops.attach_mcast.is_some() {
+            raw.max_mcast_grp = self.max_multicast_groups;
+            raw.max_mcast_qp_attach = self.max_multicast_members;
+            raw.max_total_mcast_qp_attach = self.max_multicast_attachments;
+        }
+        if ops.modify_cq.is_some() {
+            raw.cq_caps.max_cq_moderation_count = self.max_moderation_count;
+            raw.cq_caps.max_cq_moderation_period = self.max_moderation_period;
+        }
+        raw
     }
 }
 
-/// The optional parts that a device has callbacks for.
-struct Offered {
-    kernel_verbs: bool,
-    srqs: bool,
-    fast_registration: bool,
+/// A request to change a device.
+#[non_exhaustive]
+pub struct Change {
+    /// Its description for people, padded with zeroes.
+    pub description: Option<[u8; 64]>,
+    /// The GUID that the devices of one system share, in network order.
+    pub system_image_guid: Option<[u8; 8]>,
 }
 
 pub(super) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
     ops.query_device = Some(query::<T>);
+    ops.get_dev_fw_str = Some(firmware);
+    if T::HAS_MODIFY_DEVICE {
+        ops.modify_device = Some(modify::<T>);
+    }
 }
 
 /// # Safety
@@ -181,25 +214,74 @@ unsafe extern "C" fn query<T: Provider>(
     udata: *mut bindings::ib_udata,
 ) -> c_int {
     status(|| {
-        // SAFETY: The core calls only while the device is registered, when its operations do not
-        // change, and passes its own `udata`.
-        let (fixed, provider, ops, udata) = unsafe {
-            (
-                super::fixed(device),
-                super::provider::<T>(device),
-                &(*device).ops,
-                Udata::from_raw(device, udata),
-            )
-        };
-        let offered = Offered {
-            kernel_verbs: ops.post_send.is_some(),
-            srqs: ops.create_srq.is_some(),
-            fast_registration: ops.alloc_mr.is_some(),
-        };
+        // SAFETY: The core calls only while the device is in its scope, when its operations do not
+        // change.
+        let (fixed, provider, ops) =
+            unsafe { (fixed(device), provider::<T>(device), &(*device).ops) };
+        // SAFETY: The core passes its own `udata`.
+        let udata = unsafe { Udata::from_raw(device, udata) };
         let attributes = provider.query_device(Sleepable::claim(), udata)?;
-        let raw = attributes.to_raw(&offered, fixed.pkey_table_len)?;
+        let mut raw = attributes.to_raw(ops, fixed.pkey_table_len);
+        if ops.poll_cq.is_some() {
+            consumer::check_limits(&raw, &fixed.log)?;
+        }
+        if fixed.link.is_some() {
+            raw.kernel_cap_flags |= u64::from(bindings::IBK_ALLOW_USER_UNREG);
+        }
         // SAFETY: `out` is ours to fill.
         unsafe { out.write(raw) };
         Ok(())
     })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `modify_device` of a device of `T`.
+unsafe extern "C" fn modify<T: Provider>(
+    device: *mut bindings::ib_device,
+    mask: c_int,
+    raw: *mut bindings::ib_device_modify,
+) -> c_int {
+    use bindings::{
+        IB_DEVICE_MODIFY_NODE_DESC as DESCRIPTION,
+        IB_DEVICE_MODIFY_SYS_IMAGE_GUID as GUID, //
+    };
+
+    status(|| {
+        let mask = mask as u32;
+        if mask & !(DESCRIPTION | GUID) != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        // SAFETY: The caller has filled the fields that the mask names.
+        let description = (mask & DESCRIPTION != 0).then(|| unsafe { (*raw).node_desc });
+        // SAFETY: As above.
+        let guid = (mask & GUID != 0).then(|| unsafe { (*raw).sys_image_guid });
+        let change = Change {
+            description,
+            system_image_guid: guid.map(u64::to_be_bytes),
+        };
+        // SAFETY: The core calls only while the device is in its scope.
+        unsafe { provider::<T>(device) }.modify_device(Sleepable::claim(), &change)?;
+        if let Some(description) = change.description {
+            // SAFETY: The field is the driver's to set. Its readers allow for a race.
+            unsafe { (&raw mut (*device).node_desc).write_volatile(description) };
+        }
+        Ok(())
+    })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `get_dev_fw_str` of one of our devices.
+unsafe extern "C" fn firmware(device: *mut bindings::ib_device, out: *mut c_char) {
+    // SAFETY: The core calls only while the device is in its scope.
+    let version = unsafe { fixed(device) }.firmware.to_bytes();
+    let len = version
+        .len()
+        .min(bindings::IB_FW_VERSION_NAME_MAX as usize - 1);
+    // SAFETY: `out` has room for `IB_FW_VERSION_NAME_MAX` bytes.
+    unsafe {
+        out.copy_from_nonoverlapping(version.as_ptr(), len);
+        out.add(len).write(0);
+    }
 }

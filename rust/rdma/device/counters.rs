@@ -2,13 +2,15 @@
 
 //! Counters of a device and its ports, for `rdma statistic` and the `hw_counters` directory.
 
+use super::{
+    fixed,
+    provider::Provider,
+    registration::Unregistered, //
+};
 use crate::{
     bindings,
-    device::{
-        self,
-        Provider, //
-    },
-    Sleepable, //
+    common::allocation::provider,
+    support::sync::Sleepable, //
 };
 use kernel::{
     error::from_result,
@@ -60,15 +62,18 @@ impl Descriptions {
     }
 }
 
-pub(crate) fn install<T: Operations>(ops: &mut bindings::ib_device_ops) -> Names {
-    const MAX: usize = u16::MAX as usize;
-    const { assert!(!T::NAMES.is_empty() && T::NAMES.len() + T::DEVICE_NAMES.len() <= MAX) };
-    ops.alloc_hw_port_stats = Some(allocate);
-    if !T::DEVICE_NAMES.is_empty() {
-        ops.alloc_hw_device_stats = Some(allocate_for_device);
+impl<T: Operations> Unregistered<T> {
+    /// Publishes the counters of the ports, and of the device.
+    pub fn enable_counters(&mut self) {
+        const MAX: usize = u16::MAX as usize;
+        const { assert!(!T::NAMES.is_empty() && T::NAMES.len() + T::DEVICE_NAMES.len() <= MAX) };
+        self.ops.alloc_hw_port_stats = Some(allocate);
+        if !T::DEVICE_NAMES.is_empty() {
+            self.ops.alloc_hw_device_stats = Some(allocate_for_device);
+        }
+        self.ops.get_hw_stats = Some(read::<T>);
+        self.counters = [T::DEVICE_NAMES, T::NAMES];
     }
-    ops.get_hw_stats = Some(read::<T>);
-    [T::DEVICE_NAMES, T::NAMES]
 }
 
 /// The port number by which the core means the device itself.
@@ -86,17 +91,28 @@ unsafe extern "C" fn allocate_for_device(
 
 /// # Safety
 ///
-/// `device` must be one of ours, and be being registered.
-unsafe extern "C" fn allocate(
+/// `device` must be one of ours, and be in its scope.
+pub(crate) unsafe extern "C" fn allocate(
     device: *mut bindings::ib_device,
     port: u32,
 ) -> *mut bindings::rdma_hw_stats {
     let lifespan = bindings::RDMA_HW_STATS_DEFAULT_LIFESPAN as c_ulong;
-    // SAFETY: The device is being registered. The core reads the descriptions only until it is
-    // unregistered, and `install` bounds their number.
+    // SAFETY: The device is in its scope. The core reads the descriptions only until it is
+    // unregistered, and `enable_counters` bounds their number.
     unsafe {
-        let names = &device::fixed(device).counters.0[usize::from(port != NO_PORT)];
+        let names = &fixed(device).counters.0[usize::from(port != NO_PORT)];
         bindings::rdma_alloc_hw_stats_struct(names.as_ptr(), names.len() as c_int, lifespan)
+    }
+}
+
+/// # Safety
+///
+/// `stats` must have come from [`allocate`], and be ours for `'a`.
+pub(crate) unsafe fn values<'a>(stats: *mut bindings::rdma_hw_stats) -> &'a mut [u64] {
+    // SAFETY: `stats` is valid, and ends in that many initialised values.
+    unsafe {
+        let first = (&raw mut (*stats).value).cast();
+        core::slice::from_raw_parts_mut(first, (*stats).num_counters as usize)
     }
 }
 
@@ -110,18 +126,13 @@ unsafe extern "C" fn read<T: Operations>(
     _index: c_int,
 ) -> c_int {
     from_result(|| {
-        // SAFETY: The device is registered. `stats` came from `allocate`, with that many zeroed
-        // values, and the core lets one caller at a time use them.
-        let (provider, count, values) = unsafe {
-            let count = (*stats).num_counters;
-            let first = (&raw mut (*stats).value).cast::<u64>();
-            let values = core::slice::from_raw_parts_mut(first, count as usize);
-            (device::provider::<T>(device), count, values)
-        };
+        // SAFETY: The device is registered. `stats` came from `allocate`, and the core lets one
+        // caller at a time use it.
+        let (provider, values) = unsafe { (provider::<T>(device), values(stats)) };
         match port {
             NO_PORT => provider.read_device_counters(Sleepable::claim(), values)?,
             _ => provider.read_counters(Sleepable::claim(), port, values)?,
         }
-        Ok(count)
+        Ok(values.len().try_into()?)
     })
 }

@@ -2,10 +2,8 @@
 
 //! What a driver does about a device that misbehaves.
 
-use crate::{
-    event::DeviceEvents,
-    support::ratelimit::RateLimit, //
-};
+use super::events::DeviceEvents;
+use crate::support::ratelimit::RateLimit;
 use kernel::{
     device::Device,
     fmt,

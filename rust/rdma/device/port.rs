@@ -2,48 +2,22 @@
 
 //! Ports, which are numbered from 1, and their addresses.
 
+use super::{
+    fixed,
+    provider::Provider,
+    roce, //
+};
 use crate::{
     bindings,
-    device::{
-        self,
-        Provider, //
+    common::{
+        allocation::provider,
+        object::status, //
     },
-    object::status,
-    roce,
-    Sleepable, //
+    support::sync::Sleepable, //
 };
-use core::net::Ipv6Addr;
 use kernel::prelude::*;
 
-/// A global identifier, in network order. On RoCE v2 it is an IP address.
-///
-/// # Examples
-///
-/// ```
-/// use core::net::Ipv4Addr;
-/// use rdma::port::Gid;
-///
-/// let all_hosts = Gid(Ipv4Addr::new(224, 0, 0, 1).to_ipv6_mapped().octets());
-/// assert!(all_hosts.is_multicast());
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Gid(pub [u8; 16]);
-
-impl Gid {
-    /// Returns whether this names a group, in IPv6 or as a mapped IPv4 address.
-    pub fn is_multicast(self) -> bool {
-        Ipv6Addr::from(self.0).to_canonical().is_multicast()
-    }
-
-    pub(crate) fn from_raw(gid: bindings::ib_gid) -> Self {
-        // SAFETY: Each member of the union covers all of its 16 bytes.
-        Self(unsafe { gid.raw })
-    }
-
-    pub(crate) fn to_raw(self) -> bindings::ib_gid {
-        bindings::ib_gid { raw: self.0 }
-    }
-}
+pub use crate::common::address::Gid;
 
 c_enum! {
     /// The most payload in one packet.
@@ -152,15 +126,36 @@ pub struct Attributes {
     pub bad_pkeys: u32,
     /// The packets that were dropped for their Q_Key.
     pub bad_qkeys: u32,
+    /// Bits of InfiniBand's capability mask, beside that of connection management on RoCE.
+    pub capability_mask: u32,
 }
 
-pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
+/// A request to change a port.
+#[non_exhaustive]
+pub struct Change {
+    /// The bits to set in [`Attributes::capability_mask`].
+    pub set_capabilities: u32,
+    /// The bits to clear in it, afterwards.
+    pub clear_capabilities: u32,
+    /// Whether [`Attributes::bad_qkeys`] starts again from zero.
+    pub reset_bad_qkeys: bool,
+    /// Whether the port goes down.
+    pub shut_down: bool,
+}
+
+pub(super) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
     ops.get_port_immutable = Some(immutable);
     ops.get_link_layer = Some(link_layer);
     ops.query_port = Some(query::<T>);
     ops.query_pkey = Some(query_pkey::<T>);
     if T::HAS_QUERY_GID {
         ops.query_gid = Some(query_gid::<T>);
+    }
+    if T::HAS_QUERY_PORT_SPEED {
+        ops.query_port_speed = Some(query_speed::<T>);
+    }
+    if T::HAS_MODIFY_PORT {
+        ops.modify_port = Some(modify::<T>);
     }
 }
 
@@ -173,7 +168,7 @@ unsafe extern "C" fn immutable(
     out: *mut bindings::ib_port_immutable,
 ) -> c_int {
     // SAFETY: The device is being registered.
-    let fixed = unsafe { device::fixed(device) };
+    let fixed = unsafe { fixed(device) };
     let immutable = bindings::ib_port_immutable {
         pkey_tbl_len: fixed.pkey_table_len.into(),
         gid_tbl_len: fixed.gid_table_len.into(),
@@ -193,9 +188,9 @@ unsafe extern "C" fn link_layer(
     _port: u32,
 ) -> bindings::rdma_link_layer {
     // SAFETY: The core calls only while the device is registered.
-    match unsafe { device::fixed(device) }.roce {
-        Some(_) => bindings::IB_LINK_LAYER_ETHERNET,
-        None => bindings::IB_LINK_LAYER_UNSPECIFIED,
+    match unsafe { fixed(device) }.roce {
+        Some(_) => bindings::rdma_link_layer::IB_LINK_LAYER_ETHERNET,
+        None => bindings::rdma_link_layer::IB_LINK_LAYER_UNSPECIFIED,
     }
 }
 
@@ -209,7 +204,7 @@ unsafe extern "C" fn query<T: Provider>(
 ) -> c_int {
     status(|| {
         // SAFETY: The core calls only while the device is registered.
-        let (fixed, provider) = unsafe { (device::fixed(device), device::provider::<T>(device)) };
+        let (fixed, provider) = unsafe { (fixed(device), provider::<T>(device)) };
         let mut attributes = provider.query_port(Sleepable::claim(), port)?;
         if fixed.roce.is_some() {
             // SAFETY: As above.
@@ -235,7 +230,8 @@ unsafe extern "C" fn query<T: Provider>(
             // The core sizes its tables once and then indexes them by these, so they are fixed.
             gid_tbl_len: fixed.gid_table_len.into(),
             pkey_tbl_len: fixed.pkey_table_len,
-            port_cap_flags: fixed.roce.map_or(0, |_| bindings::IB_PORT_CM_SUP),
+            port_cap_flags: attributes.capability_mask
+                | fixed.roce.map_or(0, |_| bindings::IB_PORT_CM_SUP),
             ..Default::default()
         };
         raw.set_ip_gids(fixed.roce.is_some().into());
@@ -256,7 +252,7 @@ unsafe extern "C" fn query_pkey<T: Provider>(
 ) -> c_int {
     status(|| {
         // SAFETY: The core calls only while the device is registered.
-        let (fixed, provider) = unsafe { (device::fixed(device), device::provider::<T>(device)) };
+        let (fixed, provider) = unsafe { (fixed(device), provider::<T>(device)) };
         if index >= fixed.pkey_table_len {
             return Err(EINVAL);
         }
@@ -278,10 +274,58 @@ unsafe extern "C" fn query_gid<T: Provider>(
 ) -> c_int {
     status(|| {
         // SAFETY: The core calls only while the device is registered.
-        let provider = unsafe { device::provider::<T>(device) };
+        let provider = unsafe { provider::<T>(device) };
         let gid = provider.query_gid(Sleepable::claim(), port, index.try_into()?)?;
         // SAFETY: `out` is ours to fill.
         unsafe { out.write(gid.to_raw()) };
         Ok(())
     })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `query_port_speed` of a device of `T`.
+unsafe extern "C" fn query_speed<T: Provider>(
+    device: *mut bindings::ib_device,
+    port: u32,
+    out: *mut u64,
+) -> c_int {
+    status(|| {
+        // SAFETY: The core calls only while the device is registered.
+        let speed = unsafe { provider::<T>(device) }.query_port_speed(Sleepable::claim(), port)?;
+        // SAFETY: `out` is ours to fill.
+        unsafe { out.write(speed) };
+        Ok(())
+    })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `modify_port` of a device of `T`.
+unsafe extern "C" fn modify<T: Provider>(
+    device: *mut bindings::ib_device,
+    port: u32,
+    mask: c_int,
+    raw: *mut bindings::ib_port_modify,
+) -> c_int {
+    use bindings::{
+        IB_PORT_RESET_QKEY_CNTR,
+        IB_PORT_SHUTDOWN, //
+    };
+
+    let mask = mask as u32;
+    if mask & !(IB_PORT_RESET_QKEY_CNTR | IB_PORT_SHUTDOWN) != 0 {
+        return EOPNOTSUPP.to_errno();
+    }
+    // SAFETY: Callers always fill these two fields.
+    let (set, clear) = unsafe { ((*raw).set_port_cap_mask, (*raw).clr_port_cap_mask) };
+    let change = Change {
+        set_capabilities: set,
+        clear_capabilities: clear,
+        reset_bad_qkeys: mask & IB_PORT_RESET_QKEY_CNTR != 0,
+        shut_down: mask & IB_PORT_SHUTDOWN != 0,
+    };
+    // SAFETY: The core calls only while the device is registered.
+    let provider = unsafe { provider::<T>(device) };
+    status(|| provider.modify_port(Sleepable::claim(), port, &change))
 }

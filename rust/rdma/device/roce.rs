@@ -2,20 +2,25 @@
 
 //! RDMA over Converged Ethernet: ports that take their GIDs from a net device.
 
-use crate::{
-    bindings,
-    device::{
-        self,
-        Provider, //
-    },
-    object::status,
+use super::{
     port::{
         self,
-        Gid,
         Mtu, //
     },
-    support::net,
-    Sleepable, //
+    provider::Provider,
+    registration::Unregistered, //
+};
+use crate::{
+    bindings,
+    common::{
+        address::Gid,
+        allocation::provider,
+        object::status, //
+    },
+    support::{
+        net,
+        sync::Sleepable, //
+    }, //
 };
 use kernel::prelude::*;
 
@@ -29,7 +34,7 @@ pub enum Version {
 }
 
 impl Version {
-    pub(crate) fn port_capabilities(self) -> u32 {
+    pub(super) fn port_capabilities(self) -> u32 {
         match self {
             Self::V1 => bindings::RDMA_CORE_PORT_IBA_ROCE,
             Self::V2 => bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
@@ -68,22 +73,56 @@ pub trait Operations: Provider {
     /// The first events come before the device is registered.
     fn netdev_event(
         &self,
+        _sleepable: Sleepable,
+        _port: u32,
+        _netdev: &net::Device,
+        _event: net::Event,
+    ) {
+    }
+
+    /// Fills an empty entry of the GID table.
+    fn add_gid(&self, _sleepable: Sleepable, _entry: &GidEntry) -> Result {
+        Ok(())
+    }
+
+    /// Empties an entry that [`Self::add_gid`] filled.
+    fn remove_gid(&self, _sleepable: Sleepable, _entry: &GidEntry) {}
+}
+
+/// A RoCE device that knows better than its net devices when its ports come and go.
+pub trait PortEvents: Operations {
+    /// Decides what [`net::Event::Up`], `Down` or `Change` means for `port`, in the core's place.
+    ///
+    /// Report that with [`DeviceEvents::port`](crate::event::DeviceEvents::port). The RTNL lock is
+    /// held.
+    fn report_port_event(
+        &self,
         sleepable: Sleepable,
         port: u32,
         netdev: &net::Device,
         event: net::Event,
     );
-
-    /// Fills an empty entry of the GID table.
-    fn add_gid(&self, sleepable: Sleepable, entry: &GidEntry) -> Result;
-
-    /// Empties an entry that [`Self::add_gid`] filled.
-    fn remove_gid(&self, sleepable: Sleepable, entry: &GidEntry);
 }
 
-pub(crate) fn install<T: Operations>(ops: &mut bindings::ib_device_ops) {
-    ops.add_gid = Some(add_gid::<T>);
-    ops.del_gid = Some(remove_gid::<T>);
+impl<T: Operations> Unregistered<T> {
+    /// Makes the ports RoCE ports. Otherwise the device has no transport that the core knows.
+    ///
+    /// The core manages the connections of such a port through a [`Gsi`](crate::qp::Type::Gsi)
+    /// queue pair. So registration fails, and says why, without kernel verbs and their address
+    /// handles, or if the driver refuses that queue pair.
+    pub fn enable_roce(&mut self, version: Version) {
+        self.ops.add_gid = Some(add_gid::<T>);
+        self.ops.del_gid = Some(remove_gid::<T>);
+        self.roce = Some((version, netdev_event::<T>));
+    }
+
+    /// Has the driver report when a port comes and goes, where the core would follow the net device.
+    pub fn enable_port_events(&mut self)
+    where
+        T: PortEvents,
+    {
+        self.ops.report_port_event = Some(report_port_event::<T>);
+    }
 }
 
 /// Calls `inspect` with the net device of `port`, or with null.
@@ -109,7 +148,7 @@ unsafe fn with_netdev<R>(
 /// # Safety
 ///
 /// `device` must be valid.
-pub(crate) unsafe fn follow_netdev(
+pub(super) unsafe fn follow_netdev(
     device: *mut bindings::ib_device,
     port: u32,
     attributes: &mut port::Attributes,
@@ -139,13 +178,13 @@ pub(crate) unsafe fn follow_netdev(
 /// # Safety
 ///
 /// `device` must be a valid device of `T` that has its provider, and whose port data is allocated.
-pub(crate) unsafe fn netdev_event<T: Operations>(
+unsafe fn netdev_event<T: Operations>(
     device: *mut bindings::ib_device,
     netdev: &net::Device,
     event: net::Event,
 ) {
     // SAFETY: `device` is valid and has its provider.
-    let (provider, ports) = unsafe { (device::provider::<T>(device), (*device).phys_port_cnt) };
+    let (provider, ports) = unsafe { (provider::<T>(device), (*device).phys_port_cnt) };
     // SAFETY: `device` is valid, and the core checks the port and takes its own reference. With the
     // port data allocated, only a bad port can make this fail.
     let pair = |port, netdev| unsafe { bindings::ib_device_set_netdev(device, netdev, port) };
@@ -178,20 +217,22 @@ unsafe fn decode<'a, T: Provider>(attr: *const bindings::ib_gid_attr) -> (&'a T,
     let [[a, b], [c, d], [e, f]] = mac.map(u16::to_ne_bytes);
 
     // SAFETY: The entry is valid, and these fields do not change.
-    unsafe {
-        let entry = GidEntry {
-            port: (*attr).port_num,
-            index: (*attr).index,
-            gid: Gid::from_raw((*attr).gid),
-            version: match (*attr).gid_type {
-                bindings::IB_GID_TYPE_ROCE_UDP_ENCAP => Version::V2,
-                _ => Version::V1,
-            },
-            mac: [a, b, c, d, e, f],
-            vlan: (vlan != u16::MAX).then_some(vlan),
-        };
-        (device::provider((*attr).device), entry)
-    }
+    let (device, port, index) = unsafe { ((*attr).device, (*attr).port_num, (*attr).index) };
+    // SAFETY: As above.
+    let (gid, gid_type) = unsafe { ((*attr).gid, (*attr).gid_type) };
+    let entry = GidEntry {
+        port,
+        index,
+        gid: Gid::from_raw(gid),
+        version: match gid_type {
+            bindings::IB_GID_TYPE_ROCE_UDP_ENCAP => Version::V2,
+            _ => Version::V1,
+        },
+        mac: [a, b, c, d, e, f],
+        vlan: (vlan != u16::MAX).then_some(vlan),
+    };
+    // SAFETY: The device is one of `T`, and stays in its scope.
+    (unsafe { provider(device) }, entry)
 }
 
 /// # Safety
@@ -217,4 +258,23 @@ unsafe extern "C" fn remove_gid<T: Operations>(
     let (provider, entry) = unsafe { decode::<T>(attr) };
     provider.remove_gid(Sleepable::claim(), &entry);
     0
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `report_port_event` of a device of `T`.
+unsafe extern "C" fn report_port_event<T: PortEvents>(
+    device: *mut bindings::ib_device,
+    netdev: *mut bindings::net_device,
+    event: c_ulong,
+) {
+    let mut port = 0;
+    // SAFETY: The core holds both devices for the call, and `port` is ours.
+    let is_paired = unsafe { bindings::ib_query_netdev_port(device, netdev, &mut port) } == 0;
+    if let (true, Some(event)) = (is_paired, net::Event::from_raw(event)) {
+        // SAFETY: The device is registered. The core calls from the net device's notification,
+        // which has the RTNL lock.
+        let (provider, netdev) = unsafe { (provider::<T>(device), net::Device::from_raw(netdev)) };
+        provider.report_port_event(Sleepable::claim(), port, netdev, event);
+    }
 }

@@ -25,7 +25,9 @@ use kernel::{
             Relaxed, //
         },
         SpinLockIrqGuard, //
-    }, //
+    },
+    time::Delta,
+    types::ScopeGuard, //
 };
 
 /// # Invariants
@@ -49,7 +51,9 @@ unsafe extern "C" fn count<A>(_: *mut A, context: *mut c_void) {
 /// Runs `test` with a domain and a completion queue on a new device of the fake driver.
 pub(super) fn with_consumer(test: impl FnOnce(&Consumer<'_>) -> Result) -> Result {
     with_device(|scope| {
-        let (device, state) = driver::register(scope, &Config::new(c"rust_kunit", [1; 8]))?;
+        let mut config = Config::new(c"rust_kunit", [1; 8]);
+        config.drain_timeout = Some(Delta::from_secs(5));
+        let (device, state) = driver::register(scope, &config)?;
         let (device, name) = (device.as_raw(), c"kunit".as_char_ptr());
         let handler_calls = &Atomic::new(0);
         let context = ptr::from_ref(handler_calls).cast_mut().cast();
@@ -58,25 +62,27 @@ pub(super) fn with_consumer(test: impl FnOnce(&Consumer<'_>) -> Result) -> Resul
             ..Default::default()
         };
 
-        // SAFETY: The device is registered until the scope ends. Each object is destroyed once,
-        // before that and before its handler's context.
-        unsafe {
-            let pd = from_err_ptr(bindings::__ib_alloc_pd(device, 0, name))?;
-            let cq = bindings::__ib_create_cq(device, Some(count), None, context, &attr, name);
-            let result = from_err_ptr(cq).and_then(|cq| {
-                // INVARIANT: Both objects are destroyed only after the test.
-                let result = test(&Consumer {
-                    pd,
-                    cq,
-                    state,
-                    handler_calls,
-                });
-                bindings::ib_destroy_cq_user(cq, ptr::null_mut());
-                result
-            });
-            bindings::ib_dealloc_pd_user(pd, ptr::null_mut());
-            result
-        }
+        // SAFETY: The device is registered until the scope ends.
+        let pd = from_err_ptr(unsafe { bindings::__ib_alloc_pd(device, 0, name) })?;
+        let _pd = ScopeGuard::new(|| {
+            // SAFETY: The domain is ours, and goes before the device and after its objects.
+            unsafe { bindings::ib_dealloc_pd_user(pd, ptr::null_mut()) };
+        });
+        // SAFETY: The device is registered, and the queue goes before its handler's context.
+        let cq =
+            unsafe { bindings::__ib_create_cq(device, Some(count), None, context, &attr, name) };
+        let cq = from_err_ptr(cq)?;
+        let _cq = ScopeGuard::new(|| {
+            // SAFETY: The queue is ours, and its queue pairs have ended with the test.
+            unsafe { bindings::ib_destroy_cq_user(cq, ptr::null_mut()) };
+        });
+        // INVARIANT: Both objects are destroyed only after the test.
+        test(&Consumer {
+            pd,
+            cq,
+            state,
+            handler_calls,
+        })
     })
 }
 
@@ -111,7 +117,7 @@ impl Consumer<'_> {
     pub(super) fn arm(&self) {
         if let Some(arm) = self.ops().req_notify_cq {
             // SAFETY: The queue is live.
-            unsafe { arm(self.cq, bindings::IB_CQ_NEXT_COMP) };
+            unsafe { arm(self.cq, bindings::ib_cq_notify_flags::IB_CQ_NEXT_COMP) };
         }
     }
 

@@ -4,6 +4,7 @@
 
 use crate::{
     ah,
+    common::allocation::Reference,
     context,
     cq::{
         self,
@@ -14,9 +15,7 @@ use crate::{
         Config,
         DriverId,
         Provider,
-        Reference,
-        Unregistered,
-        Unsupported, //
+        Unregistered, //
     },
     event::{
         CqEvents,
@@ -31,9 +30,7 @@ use crate::{
     support::scope::Scope,
     wc::{
         Completion,
-        Completions,
-        Plain,
-        PlainCompletions, //
+        Completions, //
     },
     wr::{
         self,
@@ -62,7 +59,6 @@ pub(super) const MAX_DEPTH: u32 = 4;
 #[derive(Default)]
 pub(super) struct State {
     pub(super) pending: Option<Completion>,
-    pub(super) plain: Option<Plain>,
     pub(super) pushed: Option<Result>,
     pub(super) last_cookie: Cookie,
     pub(super) refuse_changes: bool,
@@ -91,6 +87,7 @@ pub(super) fn register(scope: &mut Scope<'_>, config: &Config<'_>) -> Result<(Re
     let state = Arc::pin_init(new_spinlock_irq!(State::default()), GFP_KERNEL)?;
     let mut device = Unregistered::new(Sleepable::claim())?;
     device.enable_kernel_verbs();
+    device.enable_kernel_ahs();
     state.lock().device_events = Some(device.events());
     let reference = device.reference();
     device.register(scope, config, Ok(Fake(state.clone())))?;
@@ -104,9 +101,6 @@ impl Provider for Fake {
     type Mr = Empty;
     type Cq = Cq;
     type Qp = Qp;
-    type Srq = Unsupported;
-    type KernelAh = Empty;
-    type UserAh = Unsupported;
 
     const DRIVER_ID: DriverId = DriverId::Unknown;
     const ABI_VERSION: u32 = 1;
@@ -146,6 +140,10 @@ impl pd::Operations<Fake> for Empty {
     fn create(_: &Fake, _: Caller<'_, Fake>) -> impl PinInit<Self, Error> {
         Ok(Self)
     }
+}
+
+impl ah::KernelProvider for Fake {
+    type KernelAh = Empty;
 }
 
 impl ah::KernelOperations<Fake> for Empty {
@@ -194,12 +192,6 @@ impl cq::KernelOperations<Fake> for Cq {
         let pending = self.0.lock().pending.take();
         let pushed = pending.map(|completion| completions.push(&completion));
         self.0.lock().pushed = pushed;
-    }
-
-    fn poll_plain(&self, completions: &mut PlainCompletions<'_>) -> bool {
-        let plain = self.0.lock().plain.take();
-        // The second must find no room, or no request.
-        plain.is_some_and(|plain| completions.push(plain) && !completions.push(plain))
     }
 
     fn arm(&self, _: Notify) -> bool {

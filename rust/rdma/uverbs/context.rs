@@ -2,31 +2,32 @@
 
 //! User contexts.
 
+use super::{
+    mmap::Mapping,
+    udata::Udata, //
+};
 use crate::{
     bindings,
-    device::{
-        self,
-        Provider, //
+    common::{
+        allocation,
+        object::{
+            self,
+            no_header,
+            status, //
+        }, //
     },
-    mmap::Mapping,
-    object::{
-        self,
-        no_header,
-        status, //
-    },
-    Sleepable,
-    Udata, //
+    support::sync::Sleepable, //
 };
 use kernel::{
     page::PAGE_SHIFT,
     prelude::*, //
 };
 
-/// A process's handle on a device.
+/// A process's handle on a device whose provider is a `T`.
 ///
 /// When the device is removed, the context and its objects are dropped and its mappings are cut off
 /// without waiting for the process.
-pub trait Operations<T: Provider>: Send + Sync + Sized {
+pub trait Operations<T>: Send + Sync + Sized {
     /// Creates a context.
     fn create(provider: &T, udata: Udata<'_>) -> impl PinInit<Self, Error>;
 
@@ -34,20 +35,20 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
     fn mmap(&self, sleepable: Sleepable, offset: u64, len: usize) -> Result<Mapping>;
 }
 
-pub(crate) type Object<T> = object::Object<bindings::ib_ucontext, (), <T as Provider>::Context>;
+pub(crate) type Object<D> = object::Object<bindings::ib_ucontext, (), D>;
 
-pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
-    ops.size_ib_ucontext = Object::<T>::SIZE;
-    ops.alloc_ucontext = Some(create::<T>);
-    ops.dealloc_ucontext = Some(destroy::<T>);
+pub(crate) fn install<T, D: Operations<T>>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_ucontext = Object::<D>::SIZE;
+    ops.alloc_ucontext = Some(create::<T, D>);
+    ops.dealloc_ucontext = Some(destroy::<D>);
     ops.disassociate_ucontext = Some(disassociate);
-    ops.mmap = Some(mmap::<T>);
+    ops.mmap = Some(mmap::<T, D>);
 }
 
 /// # Safety
 ///
-/// Only the core may call this, as `alloc_ucontext` of a device of `T`.
-unsafe extern "C" fn create<T: Provider>(
+/// Only the core may call this, as `alloc_ucontext` of a device of `T` with contexts of `D`.
+unsafe extern "C" fn create<T, D: Operations<T>>(
     context: *mut bindings::ib_ucontext,
     udata: *mut bindings::ib_udata,
 ) -> c_int {
@@ -56,22 +57,22 @@ unsafe extern "C" fn create<T: Provider>(
         let (provider, udata) = unsafe {
             let device = (*context).device;
             (
-                device::provider::<T>(device),
+                allocation::provider::<T>(device),
                 Udata::from_raw(device, udata),
             )
         };
-        let data = T::Context::create(provider, udata.ok_or(EINVAL)?);
+        let data = D::create(provider, udata.ok_or(EINVAL)?);
         // SAFETY: The core allocated `size_ib_ucontext` bytes, and keeps them until `destroy`.
-        unsafe { Object::<T>::init(context, data, no_header) }
+        unsafe { Object::<D>::init(context, data, no_header) }
     })
 }
 
 /// # Safety
 ///
-/// Only the core may call this, as `dealloc_ucontext` of a device of `T`.
-unsafe extern "C" fn destroy<T: Provider>(context: *mut bindings::ib_ucontext) {
+/// Only the core may call this, as `dealloc_ucontext` of a device with contexts of `D`.
+unsafe extern "C" fn destroy<D>(context: *mut bindings::ib_ucontext) {
     // SAFETY: `create` succeeded, and this is the core's last call on the context.
-    unsafe { Object::<T>::destroy(context) }
+    unsafe { Object::<D>::destroy(context) }
 }
 
 /// The core does all the work, as every mapping of the device comes from `rdma_user_mmap_io`.
@@ -79,14 +80,14 @@ extern "C" fn disassociate(_: *mut bindings::ib_ucontext) {}
 
 /// # Safety
 ///
-/// Only the core may call this, as `mmap` of a device of `T`.
-unsafe extern "C" fn mmap<T: Provider>(
+/// Only the core may call this, as `mmap` of a device with contexts of `D`.
+unsafe extern "C" fn mmap<T, D: Operations<T>>(
     context: *mut bindings::ib_ucontext,
     vma: *mut bindings::vm_area_struct,
 ) -> c_int {
     status(|| {
         // SAFETY: The context lives for the call.
-        let object = unsafe { Object::<T>::from_raw(context) };
+        let object = unsafe { Object::<D>::from_raw(context) };
         // SAFETY: The VMA is being set up, and is ours for the call.
         let (area, page) = unsafe { (kernel::mm::virt::VmaNew::from_raw(vma), (*vma).vm_pgoff) };
         let len = area.end() - area.start();

@@ -6,10 +6,7 @@
 
 use crate::{
     bindings,
-    device::Provider,
-    mr,
-    object::status,
-    Sleepable, //
+    support::sync::Sleepable, //
 };
 use core::marker::PhantomData;
 use kernel::{
@@ -41,43 +38,6 @@ impl Output {
     }
 }
 
-/// A method of memory regions, for [`add_mr_method`](crate::device::Unregistered::add_mr_method).
-///
-/// # Examples
-///
-/// ```
-/// use kernel::prelude::*;
-/// use rdma::{device::Provider, ioctl::{Call, MrMethod, Output, DRIVER_IDS}, mr::Operations};
-///
-/// struct QueryKey;
-///
-/// const KEY: u16 = DRIVER_IDS + 1;
-///
-/// impl<T: Provider> MrMethod<T> for QueryKey {
-///     const ID: u16 = DRIVER_IDS;
-///     const HANDLE: u16 = DRIVER_IDS;
-///     const OUTPUTS: &'static [Output] = &[Output::of::<u32>(KEY)];
-///
-///     fn call(mr: &T::Mr, call: &Call<'_>) -> Result {
-///         call.write(KEY, &mr.keys().local)
-///     }
-/// }
-/// ```
-pub trait MrMethod<T: Provider> {
-    /// The method's number: one of the first 8 from [`DRIVER_IDS`].
-    const ID: u16;
-
-    /// The attribute that names the region. Attributes have the first 31 numbers from
-    /// [`DRIVER_IDS`], one each.
-    const HANDLE: u16;
-
-    /// What the method returns.
-    const OUTPUTS: &'static [Output];
-
-    /// Runs the method on one of the calling process's regions.
-    fn call(mr: &T::Mr, call: &Call<'_>) -> Result;
-}
-
 /// A process's call of a method.
 ///
 /// # Invariants
@@ -91,6 +51,22 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// # Safety
+    ///
+    /// The arguments must meet the type invariant for as long as the result exists.
+    pub(crate) unsafe fn new(
+        bundle: *mut bindings::uverbs_attr_bundle,
+        outputs: &'static [Output],
+    ) -> Self {
+        // INVARIANT: The caller vouches for it.
+        Self {
+            bundle,
+            outputs,
+            sleepable: Sleepable::claim(),
+            _command: PhantomData,
+        }
+    }
+
     /// Returns proof that the call may sleep.
     pub fn sleepable(&self) -> Sleepable {
         self.sleepable
@@ -114,23 +90,12 @@ impl Call<'_> {
     }
 }
 
-/// The core indexes bitmaps by these numbers without checking them.
-fn check_ids(method: u16, handle: u16, outputs: &[Output]) -> Result {
-    let index = |id: u16, limit| {
-        id.checked_sub(DRIVER_IDS)
-            .filter(|&it| it < limit)
-            .ok_or(EINVAL)
-    };
-    index(method, MAX_METHODS)?;
-    let mut seen = 1u32 << index(handle, MAX_ATTRIBUTES)?;
-    for output in outputs {
-        let bit = 1 << index(output.id, MAX_ATTRIBUTES)?;
-        if seen & bit != 0 {
-            return Err(EINVAL);
-        }
-        seen |= bit;
-    }
-    Ok(())
+/// Returns the place of `id` among a driver's `limit` numbers. The core indexes bitmaps by these
+/// without checking them.
+fn index(id: u16, limit: u16) -> Result<u16> {
+    id.checked_sub(DRIVER_IDS)
+        .filter(|&it| it < limit)
+        .ok_or(EINVAL)
 }
 
 fn mandatory(id: u16, kind: bindings::uverbs_attr_type) -> bindings::uverbs_attr_def {
@@ -143,8 +108,22 @@ fn mandatory(id: u16, kind: bindings::uverbs_attr_type) -> bindings::uverbs_attr
     attribute
 }
 
+/// Describes an attribute that points to `len` bytes.
+fn pointer(
+    id: u16,
+    kind: bindings::uverbs_attr_type,
+    len: usize,
+) -> Result<bindings::uverbs_attr_def> {
+    let mut attribute = mandatory(id, kind);
+    attribute.attr.u.ptr.len = len.try_into()?;
+    attribute.attr.u.ptr.min_len = len.try_into()?;
+    Ok(attribute)
+}
+
+type Handler = unsafe extern "C" fn(*mut bindings::uverbs_attr_bundle) -> c_int;
+
 /// One method in the form that the core takes. Each field points into the next.
-struct Method {
+pub(crate) struct Method {
     object: KBox<bindings::uverbs_object_def>,
     _list: KBox<*const bindings::uverbs_method_def>,
     method: KBox<bindings::uverbs_method_def>,
@@ -153,37 +132,66 @@ struct Method {
 }
 
 impl Method {
-    fn of_mr<T: Provider, M: MrMethod<T>>() -> Result<Self> {
-        const OBJECT: u16 = bindings::UVERBS_OBJECT_MR as u16;
-        check_ids(M::ID, M::HANDLE, M::OUTPUTS)?;
-
-        let mut attributes = KVec::new();
-        let mut handle = mandatory(M::HANDLE, bindings::UVERBS_ATTR_TYPE_IDR);
-        handle.attr.u.obj.obj_type = OBJECT;
+    /// Describes the driver's method `id`, on the `object` that the attribute `handle` names.
+    pub(crate) fn on_object(
+        object: u16,
+        id: u16,
+        handle: u16,
+        outputs: &[Output],
+        handler: Handler,
+    ) -> Result<Self> {
+        index(id, MAX_METHODS)?;
+        let mut handle = mandatory(handle, bindings::UVERBS_ATTR_TYPE_IDR);
+        handle.attr.u.obj.obj_type = object;
         handle.attr.u.obj.access = bindings::UVERBS_ACCESS_READ as u8;
-        attributes.push(handle, GFP_KERNEL)?;
-        for output in M::OUTPUTS {
-            let mut attribute = mandatory(output.id, bindings::UVERBS_ATTR_TYPE_PTR_OUT);
-            attribute.attr.u.ptr.len = output.len.try_into()?;
-            attribute.attr.u.ptr.min_len = output.len.try_into()?;
+        let mut attributes = kernel::kvec![handle]?;
+        for output in outputs {
+            let attribute = pointer(output.id, bindings::UVERBS_ATTR_TYPE_PTR_OUT, output.len)?;
             attributes.push(attribute, GFP_KERNEL)?;
         }
+        Self::new(object, id, attributes, Some(handler))
+    }
 
-        let mut pointers = KVec::new();
+    /// Adds to the core's method `id` of `object` the attributes `buffers`, each of which describes
+    /// memory of the process.
+    pub(crate) fn with_buffers(object: u16, id: u16, buffers: &[u16]) -> Result<Self> {
+        let (kind, len) = (
+            bindings::UVERBS_ATTR_TYPE_PTR_IN,
+            size_of::<bindings::ib_uverbs_buffer_desc>(),
+        );
+        let mut attributes = KVec::new();
+        for &buffer in buffers {
+            attributes.push(pointer(buffer, kind, len)?, GFP_KERNEL)?;
+        }
+        Self::new(object, id, attributes, None)
+    }
+
+    fn new(
+        object: u16,
+        id: u16,
+        attributes: KVec<bindings::uverbs_attr_def>,
+        handler: Option<Handler>,
+    ) -> Result<Self> {
+        let (mut pointers, mut seen) = (KVec::new(), 0u32);
         for attribute in &attributes {
+            let bit = 1 << index(attribute.id, MAX_ATTRIBUTES)?;
+            if seen & bit != 0 {
+                return Err(EINVAL);
+            }
+            seen |= bit;
             pointers.push(core::ptr::from_ref(attribute), GFP_KERNEL)?;
         }
         let method = bindings::uverbs_method_def {
-            id: M::ID,
+            id,
             flags: 0,
             num_attrs: pointers.len(),
             attrs: pointers.as_ptr().cast(),
-            handler: Some(call_on_mr::<T, M>),
+            handler,
         };
         let method = KBox::new(method, GFP_KERNEL)?;
         let list = KBox::new(&raw const *method, GFP_KERNEL)?;
         let object = bindings::uverbs_object_def {
-            id: OBJECT,
+            id: object,
             type_attrs: core::ptr::null(),
             num_methods: 1,
             methods: (&raw const *list).cast(),
@@ -216,11 +224,11 @@ unsafe impl Send for Methods {}
 unsafe impl Sync for Methods {}
 
 impl Methods {
-    pub(crate) fn add_for_mr<T: Provider, M: MrMethod<T>>(&mut self) -> Result {
-        if self.methods.iter().any(|it| it.method.id == M::ID) {
+    pub(crate) fn add(&mut self, method: Method) -> Result {
+        let name = |it: &Method| (it.object.id, it.method.id);
+        if self.methods.iter().any(|it| name(it) == name(&method)) {
             return Err(EEXIST);
         }
-        let method = Method::of_mr::<T, M>()?;
         let mut definition = bindings::uapi_definition {
             kind: bindings::UAPI_DEF_CHAIN_OBJ_TREE as u8,
             ..Default::default()
@@ -245,25 +253,6 @@ impl Methods {
     }
 }
 
-/// # Safety
-///
-/// Only the core may call this, as the handler of `Method::of_mr::<T, M>` on a device of `T`.
-unsafe extern "C" fn call_on_mr<T: Provider, M: MrMethod<T>>(
-    bundle: *mut bindings::uverbs_attr_bundle,
-) -> c_int {
-    // SAFETY: The handle is mandatory, so the core has looked a region of this device up, and holds
-    // it for the call.
-    let mr = unsafe { mr::from_raw::<T>(bindings::uverbs_attr_get_obj(bundle, M::HANDLE).cast()) };
-    // INVARIANT: The method was declared with these outputs, and `call` only borrows the value.
-    let call = Call {
-        bundle,
-        outputs: M::OUTPUTS,
-        sleepable: Sleepable::claim(),
-        _command: PhantomData,
-    };
-    status(|| M::call(mr, &call))
-}
-
 #[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
 #[kunit_tests(rust_rdma_ioctl)]
 mod tests {
@@ -271,7 +260,12 @@ mod tests {
 
     #[test]
     fn numbers_are_a_drivers_own_and_distinct() {
-        let check = |method, handle, output| check_ids(method, handle, &[Output::of::<u8>(output)]);
+        extern "C" fn handler(_: *mut bindings::uverbs_attr_bundle) -> c_int {
+            0
+        }
+        let check = |id, handle, output| {
+            Method::on_object(0, id, handle, &[Output::of::<u8>(output)], handler).map(drop)
+        };
         assert_eq!(check(0x1007, 0x1000, 0x101e), Ok(()));
         for (method, handle, output) in [
             (0x1008, 0x1000, 0x1001),

@@ -9,9 +9,10 @@ use crate::{
     bindings,
     support::{
         dma::UserPages,
-        pci, //
-    },
-    Sleepable, //
+        mm::SharedMemory,
+        pci,
+        sync::Sleepable, //
+    }, //
 };
 use kernel::{
     error::to_result,
@@ -35,7 +36,7 @@ use kernel::{
 #[derive(Clone)]
 #[non_exhaustive]
 pub enum Mapping {
-    /// Uncached pages of one of the device's own memory BARs, such as a doorbell page.
+    /// Uncached pages, such as a doorbell page, in a memory BAR of the PCI device that does the DMA.
     Bar {
         /// The BAR's number.
         index: u32,
@@ -51,6 +52,8 @@ pub enum Mapping {
     },
     /// The whole of a [`UserBuffer`](crate::support::dma::UserBuffer).
     Memory(UserPages),
+    /// The start of memory that the driver itself accesses, such as a software device's queue.
+    Shared(SharedMemory),
 }
 
 impl Mapping {
@@ -65,20 +68,30 @@ impl Mapping {
             return Err(EINVAL);
         }
         let (vma, len) = (area.as_ptr(), area.end() - area.start());
-        // SAFETY: The VMA is valid, and the other two functions only compute.
-        let (index, offset, prot) = unsafe {
-            let prot = bindings::vma_page_prot(vma);
-            match *self {
-                Self::Bar { index, offset } => (index, offset, bindings::pgprot_noncached(prot)),
-                Self::WriteCombiningBar { index, offset } => {
-                    (index, offset, bindings::pgprot_writecombine(prot))
-                }
-                Self::Memory(ref pages) => return pages.insert_into(area),
+        // SAFETY: The VMA is valid.
+        let prot = unsafe { bindings::vma_page_prot(vma) };
+        let (index, offset, prot) = match *self {
+            Self::Bar { index, offset } => {
+                // SAFETY: The function only computes.
+                (index, offset, unsafe { bindings::pgprot_noncached(prot) })
             }
+            Self::WriteCombiningBar { index, offset } => {
+                // SAFETY: The function only computes.
+                (index, offset, unsafe {
+                    bindings::pgprot_writecombine(prot)
+                })
+            }
+            Self::Memory(ref pages) => return pages.insert_into(area),
+            Self::Shared(ref memory) => return memory.map_into(area),
         };
 
-        // SAFETY: The context's device is registered, and its parent is bound until it is not.
-        let parent = unsafe { kernel::device::Device::from_raw((*(*context).device).dma_device) };
+        // SAFETY: The context's device is registered.
+        let parent = unsafe { (*(*context).device).dma_device };
+        if parent.is_null() {
+            return Err(EINVAL);
+        }
+        // SAFETY: The device that does the DMA is bound while the RDMA device is registered.
+        let parent = unsafe { kernel::device::Device::from_raw(parent) };
         let pdev = pci::from_device(parent).ok_or(EINVAL)?;
         let pfn = (pci::bar_pages(pdev, index, offset, len as u64)? >> PAGE_SHIFT).try_into()?;
         // SAFETY: The pages are the device's own. The core cuts the mapping off before the device

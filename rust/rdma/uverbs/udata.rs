@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Who calls a verb, and the driver's private exchange with userspace.
+//! The driver's private exchange with userspace.
 //!
 //! C header: [`include/rdma/uverbs_ioctl.h`](srctree/include/rdma/uverbs_ioctl.h)
 
 use crate::{
     bindings,
-    context,
-    device::Provider,
-    Sleepable, //
+    support::sync::Sleepable, //
 };
 use core::{
     marker::PhantomData,
@@ -19,70 +17,6 @@ use kernel::{
     prelude::*, //
 };
 use zerocopy::Immutable;
-
-/// The caller of a verb that may sleep.
-pub enum Caller<'a, T: Provider> {
-    /// A consumer in the kernel.
-    Kernel(Sleepable),
-    /// A process, with its context on the device.
-    User(Udata<'a>, &'a T::Context),
-}
-
-impl<T: Provider> Clone for Caller<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T: Provider> Copy for Caller<'_, T> {}
-
-impl<'a, T: Provider> Caller<'a, T> {
-    /// # Safety
-    ///
-    /// `udata` must be null, or meet the requirements of [`Udata::from_raw`] for a device of `T`
-    /// and for a command that comes after the context's creation.
-    pub(crate) unsafe fn from_raw(
-        device: *mut bindings::ib_device,
-        udata: *mut bindings::ib_udata,
-    ) -> Result<Self> {
-        // SAFETY: The caller meets the same requirements.
-        let Some(user) = (unsafe { Udata::from_raw(device, udata) }) else {
-            return Ok(Self::Kernel(Sleepable::claim()));
-        };
-        // SAFETY: `udata` is part of the command's attribute bundle.
-        let context = unsafe { bindings::rdma_udata_to_ucontext(udata) };
-        if context.is_null() {
-            return Err(EINVAL);
-        }
-        // SAFETY: The context is on a device of `T`, and lasts for the command.
-        let context = unsafe { context::Object::<T>::from_raw(context) };
-        Ok(Self::User(user, &context.data))
-    }
-
-    /// Returns proof that the call may sleep.
-    pub fn sleepable(&self) -> Sleepable {
-        match self {
-            Self::Kernel(sleepable) => *sleepable,
-            Self::User(udata, _) => udata.sleepable(),
-        }
-    }
-
-    /// Returns the context of a calling process.
-    pub fn context(&self) -> Option<&'a T::Context> {
-        match self {
-            Self::Kernel(_) => None,
-            Self::User(_, context) => Some(context),
-        }
-    }
-
-    /// Sends `response` to a calling process, as [`Udata::respond`] does.
-    pub fn respond<R: IntoBytes + Immutable>(&self, response: &R) -> Result {
-        match self {
-            Self::Kernel(_) => Ok(()),
-            Self::User(udata, _) => udata.respond(response),
-        }
-    }
-}
 
 /// The request and the response that a userspace provider exchanges with its driver.
 ///
@@ -206,4 +140,28 @@ impl Udata<'_> {
         // SAFETY: `raw` is valid, by the type invariant.
         to_result(unsafe { bindings::ib_no_udata_io(self.raw.as_ptr()) })
     }
+}
+
+/// Has `prepare` answer the driver data of a destroy callback, if there is any to answer.
+///
+/// The core passes some only for a process's own command to destroy the object. Only then does it
+/// keep an object whose callback fails.
+///
+/// # Safety
+///
+/// `udata` must be the argument of the running destroy callback on `device`.
+pub(crate) unsafe fn before_destroy(
+    device: *mut bindings::ib_device,
+    udata: *mut bindings::ib_udata,
+    prepare: impl FnOnce(Udata<'_>) -> Result,
+) -> Result {
+    // SAFETY: A device that has objects is valid, and its operations do not change.
+    let is_robust = unsafe { (*device).ops.uverbs_robust_udata() } != 0;
+    // SAFETY: `udata` is null or valid.
+    let has_data = unsafe { udata.as_ref() }.is_some_and(|it| it.inlen != 0 || it.outlen != 0);
+    if !is_robust || !has_data {
+        return Ok(());
+    }
+    // SAFETY: With data in it, `udata` is that of a process's command.
+    unsafe { Udata::from_raw(device, udata) }.map_or(Ok(()), prepare)
 }

@@ -4,12 +4,14 @@
 //!
 //! C header: [`include/rdma/ib_umem.h`](srctree/include/rdma/ib_umem.h)
 
+use super::udata::Udata;
 use crate::{
     bindings,
-    device::Reference,
-    mr::AccessFlags,
-    support::scope::raw_device,
-    Udata, //
+    common::{
+        access::AccessFlags,
+        allocation::Reference, //
+    },
+    support::scope::raw_device, //
 };
 use core::{
     marker::PhantomData,
@@ -25,7 +27,7 @@ use kernel::{
     prelude::*, //
 };
 
-/// User pages that are pinned and mapped for DMA. Dropping them may sleep.
+/// A process's pages or a dma-buf, pinned and mapped for DMA. Dropping them may sleep.
 ///
 /// # Examples
 ///
@@ -42,7 +44,8 @@ use kernel::{
 ///
 /// # Invariants
 ///
-/// `raw` is ours, and came from `ib_umem_get_va` on `_device`, whose parent is bound for `'bound`.
+/// `raw` is ours, and was pinned for `_device`. If that does DMA, the device that does it is bound
+/// for `'bound`.
 pub struct Umem<'bound> {
     raw: NonNull<bindings::ib_umem>,
     _device: Reference,
@@ -55,11 +58,53 @@ unsafe impl Send for Umem<'_> {}
 // SAFETY: Shared references only read the `ib_umem`.
 unsafe impl Sync for Umem<'_> {}
 
+/// Returns whether `device` does DMA, and so can use a dma-buf.
+///
+/// # Safety
+///
+/// `device` must be registered.
+unsafe fn does_dma(device: *mut bindings::ib_device) -> bool {
+    // SAFETY: The device is valid, and the field does not change.
+    !unsafe { (*device).dma_device }.is_null()
+}
+
 impl<'bound> Umem<'bound> {
+    /// Has `get` pin `len` bytes for the device that is being called.
+    ///
+    /// # Safety
+    ///
+    /// `get` must return an error pointer, or a new `ib_umem` of the device that it is given.
+    unsafe fn new(
+        dev: &'bound Device<Bound>,
+        udata: Udata<'_>,
+        len: u64,
+        get: impl FnOnce(*mut bindings::ib_device, usize) -> *mut bindings::ib_umem,
+    ) -> Result<Self> {
+        let device = udata.device();
+        // SAFETY: The device is registered, by the invariant of `Udata`.
+        let parents = unsafe {
+            [
+                (*device).dma_device,
+                (*bindings::ib_device_dev(device)).parent,
+            ]
+        };
+        if !parents.contains(&raw_device(dev)) || len == 0 {
+            return Err(EINVAL);
+        }
+        let raw = from_err_ptr(get(device, len.try_into()?))?;
+        // INVARIANT: `dev` does the DMA, or is the parent, which is bound only while that one is.
+        Ok(Self {
+            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            // SAFETY: The device is registered.
+            _device: unsafe { Reference::new(device) },
+            _bound: PhantomData,
+        })
+    }
+
     /// Pins the pages that hold `len` bytes at `address` of the calling process.
     ///
-    /// `dev` must be the parent of the RDMA device that is being called. The pages count against
-    /// the process's limit of locked memory.
+    /// `dev` must be the device of the scope that the RDMA device is in, or its DMA device. The
+    /// pages count against the process's limit of locked memory.
     pub fn pin(
         dev: &'bound Device<Bound>,
         udata: Udata<'_>,
@@ -67,23 +112,94 @@ impl<'bound> Umem<'bound> {
         len: u64,
         access: AccessFlags,
     ) -> Result<Self> {
-        let device = udata.device();
-        // SAFETY: The device is registered, by the invariant of `Udata`.
-        if unsafe { (*device).dma_device } != raw_device(dev) || len == 0 {
-            return Err(EINVAL);
-        }
-        let (address, len) = (address.try_into()?, len.try_into()?);
-        // SAFETY: The device is registered and the current task is a process, by the same
-        // invariant.
-        let raw = unsafe { bindings::ib_umem_get_va(device, address, len, access.as_raw()) };
+        let (address, access) = (address.try_into()?, access.as_raw());
+        // SAFETY: The device is registered and the current task is a process, by the invariant of
+        // `Udata`.
+        let get = |device, len| unsafe { bindings::ib_umem_get_va(device, address, len, access) };
+        // SAFETY: `get` returns what the core has pinned.
+        unsafe { Self::new(dev, udata, len, get) }
+    }
 
-        // INVARIANT: `dev` is the device's parent, as checked above.
-        Ok(Self {
-            raw: NonNull::new(from_err_ptr(raw)?).ok_or(ENOMEM)?,
-            // SAFETY: The device is registered.
-            _device: unsafe { Reference::new(device) },
-            _bound: PhantomData,
-        })
+    /// Pins `len` bytes at `offset` of the calling process's dma-buf `fd`.
+    ///
+    /// `dev` is as for [`Self::pin`]. A software device gets [`EOPNOTSUPP`].
+    pub fn pin_dma_buf(
+        dev: &'bound Device<Bound>,
+        udata: Udata<'_>,
+        (fd, offset): (i32, u64),
+        len: u64,
+        access: AccessFlags,
+    ) -> Result<Self> {
+        // SAFETY: The device is registered, by the invariant of `Udata`.
+        if !unsafe { does_dma(udata.device()) } {
+            return Err(EOPNOTSUPP);
+        }
+        let (offset, access) = (offset.try_into()?, access.as_raw());
+        // SAFETY: The device is registered and does DMA, and the current task is a process.
+        let get = |it, len| unsafe { bindings::ib_umem_get_dmabuf(it, offset, len, fd, access) };
+        // SAFETY: `get` returns what the core has pinned.
+        unsafe { Self::new(dev, udata, len, get) }
+    }
+
+    /// Pins `len` bytes of the buffer that the attribute `id` describes, which can be a dma-buf.
+    ///
+    /// # Safety
+    ///
+    /// `bundle` must be that of the command of `udata`, whose method has such an attribute.
+    pub(crate) unsafe fn pin_attribute(
+        dev: &'bound Device<Bound>,
+        udata: Udata<'_>,
+        (bundle, id): (*mut bindings::uverbs_attr_bundle, u16),
+        len: u64,
+        access: AccessFlags,
+    ) -> Result<Self> {
+        // SAFETY: The device is registered, by the invariant of `Udata`.
+        if !unsafe { does_dma(udata.device()) } {
+            return Err(EOPNOTSUPP);
+        }
+        let access = access.as_raw();
+        // SAFETY: The device is registered and does DMA, and the caller vouches for the attribute.
+        let get = |it, len| unsafe { bindings::ib_umem_get_attr(it, bundle, id, len, access) };
+        // SAFETY: `get` returns what the core has pinned.
+        unsafe { Self::new(dev, udata, len, get) }
+    }
+
+    /// Copies out the bytes at `offset` from the first that was pinned. This does not sleep.
+    ///
+    /// It is for software devices, as nothing synchronises it with DMA. Bytes beyond the end give
+    /// [`EFAULT`], and a dma-buf [`EOPNOTSUPP`].
+    pub fn read(&self, offset: usize, out: &mut [u8]) -> Result {
+        // SAFETY: `out` can take any bytes.
+        unsafe { self.copy(offset, out.as_mut_ptr(), out.len(), true) }
+    }
+
+    /// Copies `bytes` in, as [`Self::read`] copies out. Read-only memory gives [`EACCES`].
+    pub fn write(&self, offset: usize, bytes: &[u8]) -> Result {
+        // SAFETY: `bytes` is only read.
+        unsafe { self.copy(offset, bytes.as_ptr().cast_mut(), bytes.len(), false) }
+    }
+
+    /// # Safety
+    ///
+    /// `buffer` must be valid for `len` bytes: for writes if `out`, and otherwise for reads.
+    unsafe fn copy(&self, offset: usize, buffer: *mut u8, len: usize, out: bool) -> Result {
+        // SAFETY: `raw` is valid by the type invariant, and only `blocks` changes it.
+        let umem = unsafe { self.raw.as_ref() };
+        if umem.is_dmabuf() != 0 {
+            return Err(EOPNOTSUPP);
+        } else if !out && umem.writable() == 0 {
+            return Err(EACCES);
+        } else if offset.checked_add(len).is_none_or(|end| end > umem.length) {
+            return Err(EFAULT);
+        }
+        let list = &umem.sgt_append.sgt;
+        let skip = (umem.address % PAGE_SIZE + offset).try_into()?;
+        // SAFETY: The list is of pinned pages, which may be written if that is asked for. The
+        // caller vouches for the buffer.
+        let copied = unsafe {
+            bindings::sg_copy_buffer(list.sgl, list.orig_nents, buffer.cast(), len, skip, out)
+        };
+        (copied == len).then_some(()).ok_or(EFAULT)
     }
 
     /// Returns the DMA address of each page, partial ones included.
@@ -162,7 +278,7 @@ impl ExactSizeIterator for Blocks<'_> {}
 
 impl Drop for Umem<'_> {
     fn drop(&mut self) {
-        // SAFETY: `raw` is ours, and its device and that one's parent are valid, by the invariant.
+        // SAFETY: `raw` is ours, and its devices are valid, by the type invariant.
         unsafe { bindings::ib_umem_release(self.raw.as_ptr()) }
     }
 }

@@ -1,95 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Addresses, and the handles that datagrams are sent to.
+//!
+//! This crate remembers the address of each handle, and answers `query_ah`.
 
+use super::pd;
 use crate::{
     bindings,
-    device::Provider,
-    object::{
+    common::object::{
         self,
         status, //
     },
-    pd,
-    port::Gid,
-    support::net::MacAddress,
-    Udata, //
+    device::{
+        Provider,
+        Unregistered, //
+    },
+    uverbs::udata::Udata, //
 };
+use core::marker::PhantomData;
 use kernel::prelude::*;
 
-/// The fields of a global route header, or of the IP header that stands in for one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Route {
-    /// The destination.
-    pub destination: Gid,
-    /// The source, as an index into the port's GID table.
-    pub source_index: u8,
-    /// The flow label, as the caller gave it: it can have more than 20 bits.
-    pub flow_label: u32,
-    /// The hop limit.
-    pub hop_limit: u8,
-    /// The traffic class.
-    pub traffic_class: u8,
+pub use crate::common::address::{
+    Address,
+    Route, //
+};
+
+/// A device on which kernel consumers have address handles.
+pub trait KernelProvider: Provider {
+    /// Those handles.
+    type KernelAh: KernelOperations<Self>;
 }
 
-/// The path to a destination.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Address {
-    /// The local port.
-    pub port: u32,
-    /// The service level.
-    pub service_level: u8,
-    /// The highest rate, as InfiniBand encodes it. Zero is the port's own.
-    pub static_rate: u8,
-    /// The global route, if there is one.
-    pub route: Option<Route>,
-    /// The next hop, if the address is for RoCE. The core resolves it for a process.
-    pub mac: Option<MacAddress>,
-}
-
-impl Address {
-    pub(crate) fn from_raw(raw: &bindings::rdma_ah_attr) -> Self {
-        let grh = &raw.grh;
-        Self {
-            port: raw.port_num,
-            service_level: raw.sl,
-            static_rate: raw.static_rate,
-            route: (u32::from(raw.ah_flags) & bindings::IB_AH_GRH != 0).then(|| Route {
-                destination: Gid::from_raw(grh.dgid),
-                source_index: grh.sgid_index,
-                flow_label: grh.flow_label,
-                hop_limit: grh.hop_limit,
-                traffic_class: grh.traffic_class,
-            }),
-            mac: match raw.type_ {
-                // SAFETY: The type says which member of the union is in use.
-                bindings::RDMA_AH_ATTR_TYPE_ROCE => Some(unsafe { raw.__bindgen_anon_1.roce.dmac }),
-                _ => None,
-            },
-        }
-    }
-
-    pub(crate) fn to_raw(self) -> bindings::rdma_ah_attr {
-        let mut raw = bindings::rdma_ah_attr {
-            port_num: self.port,
-            sl: self.service_level,
-            static_rate: self.static_rate,
-            ..Default::default()
-        };
-        if let Some(route) = self.route {
-            raw.ah_flags = bindings::IB_AH_GRH as u8;
-            raw.grh.dgid = route.destination.to_raw();
-            raw.grh.sgid_index = route.source_index;
-            raw.grh.flow_label = route.flow_label;
-            raw.grh.hop_limit = route.hop_limit;
-            raw.grh.traffic_class = route.traffic_class;
-        }
-        if let Some(dmac) = self.mac {
-            raw.type_ = bindings::RDMA_AH_ATTR_TYPE_ROCE;
-            raw.__bindgen_anon_1.roce = bindings::roce_ah_attr { dmac };
-        }
-        raw
-    }
+/// A device on which processes create address handles through the kernel.
+pub trait UserProvider: Provider {
+    /// Those handles.
+    type UserAh: UserOperations<Self>;
 }
 
 /// An address handle of a kernel consumer. Neither its creation nor its destructor may sleep.
@@ -109,109 +54,165 @@ pub trait UserOperations<T: Provider>: Send + Sync + Sized {
     ) -> impl PinInit<Self, Error>;
 }
 
-/// Says which of the driver's two types follows the header.
-#[derive(Clone, Copy, PartialEq)]
-enum Owner {
-    Kernel,
-    User,
+/// The two kinds of handle share their callbacks, so each handle says which it is.
+///
+/// # Invariants
+///
+/// `destroy` is [`object::Object::destroy`] for the driver's type that follows.
+struct Header {
+    address: Address,
+    is_kernel: bool,
+    destroy: unsafe fn(*mut bindings::ib_ah),
 }
 
-type Object<D> = object::Object<bindings::ib_ah, Owner, D>;
+type Object<D> = object::Object<bindings::ib_ah, Header, D>;
 
-/// Returns the driver's part of the handle in a work request.
+/// A kernel consumer's address handle in a request, whose type only a driver that has them names.
 ///
-/// # Safety
+/// # Invariants
 ///
-/// `ah` must be null, or a handle on a device of `T` that lives for `'a`.
-#[inline]
-pub(crate) unsafe fn from_raw<'a, T: Provider>(
-    ah: *mut bindings::ib_ah,
-) -> Result<&'a T::KernelAh> {
-    // SAFETY: One of the create callbacks succeeded for `ah`, and the owner says which.
-    unsafe {
-        if ah.is_null() || Object::<()>::from_raw(ah).header != Owner::Kernel {
-            return Err(EINVAL);
-        }
-        Ok(&Object::<T::KernelAh>::from_raw(ah).data)
+/// For `'a`, `raw` is live on a device of `T`, and is a kernel consumer's.
+pub struct Ref<'a, T> {
+    raw: *mut bindings::ib_ah,
+    _object: PhantomData<&'a mut T>,
+}
+
+impl<T> Clone for Ref<'_, T> {
+    fn clone(&self) -> Self {
+        *self
     }
 }
 
-fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
-    let size = Object::<T::KernelAh>::SIZE.max(Object::<T::UserAh>::SIZE);
-    let align = align_of::<Object<T::KernelAh>>().max(align_of::<Object<T::UserAh>>());
-    ops.size_ib_ah = size.next_multiple_of(align);
-    ops.destroy_ah = Some(destroy::<T>);
+impl<T> Copy for Ref<'_, T> {}
+
+impl<'a, T: KernelProvider> Ref<'a, T> {
+    /// Returns the driver's object.
+    #[inline]
+    pub fn get(self) -> &'a T::KernelAh {
+        // SAFETY: Only this module's callback for `T` can have created the object, which lives for
+        // `'a` by the type invariant.
+        &unsafe { Object::<T::KernelAh>::from_raw(self.raw) }.data
+    }
 }
 
-pub(crate) fn install_kernel<T: Provider<KernelAh: KernelOperations<T>>>(
-    ops: &mut bindings::ib_device_ops,
-) {
-    install::<T>(ops);
-    ops.create_ah = Some(create_for_kernel::<T>);
+impl<T> Ref<'_, T> {
+    /// # Safety
+    ///
+    /// `raw` must be null, or a handle on a device of `T` that outlives the result.
+    #[inline]
+    pub(super) unsafe fn from_raw(raw: *mut bindings::ib_ah) -> Option<Self> {
+        // SAFETY: One of the create callbacks succeeded for `raw`.
+        let is_kernel = !raw.is_null() && unsafe { Object::<()>::from_raw(raw) }.header.is_kernel;
+        // INVARIANT: The caller vouches for all that was not checked.
+        is_kernel.then_some(Self {
+            raw,
+            _object: PhantomData,
+        })
+    }
 }
 
-pub(crate) fn install_user<T: Provider<UserAh: UserOperations<T>>>(
-    ops: &mut bindings::ib_device_ops,
-) {
-    install::<T>(ops);
-    ops.create_user_ah = Some(create_for_user::<T>);
+impl<T: Provider> Unregistered<T> {
+    fn install_ahs<D>(&mut self) {
+        // A power of two is aligned for both kinds.
+        self.ops.size_ib_ah = self
+            .ops
+            .size_ib_ah
+            .max(Object::<D>::SIZE)
+            .next_power_of_two();
+        self.ops.query_ah = Some(query);
+        self.ops.destroy_ah = Some(destroy);
+    }
+
+    /// Lets kernel consumers create address handles, and so send datagrams.
+    pub fn enable_kernel_ahs(&mut self)
+    where
+        T: KernelProvider,
+    {
+        self.install_ahs::<T::KernelAh>();
+        self.ops.create_ah = Some(create_for_kernel::<T>);
+    }
+
+    /// Lets processes create address handles through the kernel.
+    pub fn enable_user_ahs(&mut self)
+    where
+        T: UserProvider,
+    {
+        self.install_ahs::<T::UserAh>();
+        self.ops.create_user_ah = Some(create_for_user::<T>);
+    }
+}
+
+/// # Safety
+///
+/// `ah` must be in its create callback. `D` must be the device's type for that kind of handle.
+unsafe fn create<D>(
+    ah: *mut bindings::ib_ah,
+    address: Address,
+    is_kernel: bool,
+    data: impl PinInit<D, Error>,
+) -> Result {
+    // INVARIANT: The function is for `D`.
+    let header = Header {
+        address,
+        is_kernel,
+        destroy: Object::<D>::destroy,
+    };
+    // SAFETY: The core allocated `size_ib_ah` bytes, and keeps them until `destroy`.
+    unsafe { Object::init(ah, data, |_| Ok(Ok(header))) }
 }
 
 /// # Safety
 ///
 /// Only the core may call this, as `create_ah` of a device of `T`.
-unsafe extern "C" fn create_for_kernel<T: Provider<KernelAh: KernelOperations<T>>>(
+unsafe extern "C" fn create_for_kernel<T: KernelProvider>(
     ah: *mut bindings::ib_ah,
     init: *mut bindings::rdma_ah_init_attr,
     _: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: The core has set the domain, and keeps it and the attributes for the call.
-    let ((provider, pd), address) = unsafe {
-        (
-            pd::parents::<T>((*ah).pd),
-            Address::from_raw(&*(*init).ah_attr),
-        )
-    };
+    let ((provider, pd), attr) = unsafe { (pd::parents::<T>((*ah).pd), &*(*init).ah_attr) };
+    let address = Address::from_raw(attr);
     let data = T::KernelAh::create(provider, pd, &address);
-    // SAFETY: The core allocated `size_ib_ah` bytes, and keeps them until `destroy`.
-    status(|| unsafe { Object::init(ah, data, |_| Ok(Ok(Owner::Kernel))) })
+    // SAFETY: This is the create callback for a kernel consumer's handle.
+    status(|| unsafe { create(ah, address, true, data) })
 }
 
 /// # Safety
 ///
 /// Only the core may call this, as `create_user_ah` of a device of `T`.
-unsafe extern "C" fn create_for_user<T: Provider<UserAh: UserOperations<T>>>(
+unsafe extern "C" fn create_for_user<T: UserProvider>(
     ah: *mut bindings::ib_ah,
     init: *mut bindings::rdma_ah_init_attr,
     udata: *mut bindings::ib_udata,
 ) -> c_int {
     status(|| {
-        // SAFETY: The core has set the device and the domain, keeps them and the attributes for the
-        // call, and passes its own `udata`.
-        let ((provider, pd), address, udata) = unsafe {
-            (
-                pd::parents::<T>((*ah).pd),
-                Address::from_raw(&*(*init).ah_attr),
-                Udata::from_raw((*ah).device, udata),
-            )
-        };
-        let data = T::UserAh::create(provider, udata.ok_or(EINVAL)?, pd, &address);
-        // SAFETY: The core allocated `size_ib_ah` bytes, and keeps them until `destroy`.
-        unsafe { Object::init(ah, data, |_| Ok(Ok(Owner::User))) }
+        // SAFETY: The core has set the domain, and keeps it and the attributes for the call.
+        let ((provider, pd), attr) = unsafe { (pd::parents::<T>((*ah).pd), &*(*init).ah_attr) };
+        // SAFETY: The core has set the device, and passes its own `udata`.
+        let udata = unsafe { Udata::from_raw((*ah).device, udata) }.ok_or(EINVAL)?;
+        let address = Address::from_raw(attr);
+        let data = T::UserAh::create(provider, udata, pd, &address);
+        // SAFETY: This is the create callback for a process's handle.
+        unsafe { create(ah, address, false, data) }
     })
 }
 
 /// # Safety
 ///
-/// Only the core may call this, as `destroy_ah` of a device of `T`.
-unsafe extern "C" fn destroy<T: Provider>(ah: *mut bindings::ib_ah, _flags: u32) -> c_int {
-    // SAFETY: The owner says which create callback succeeded, and this is the core's last call on
-    // the handle.
-    unsafe {
-        match Object::<()>::from_raw(ah).header {
-            Owner::Kernel => Object::<T::KernelAh>::destroy(ah),
-            Owner::User => Object::<T::UserAh>::destroy(ah),
-        }
-    }
+/// Only the core may call this, as `query_ah` of one of our devices.
+unsafe extern "C" fn query(ah: *mut bindings::ib_ah, out: *mut bindings::rdma_ah_attr) -> c_int {
+    // SAFETY: The handle lives for the call, and `out` is ours to fill.
+    unsafe { out.write(Object::<()>::from_raw(ah).header.address.to_raw()) };
+    0
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `destroy_ah` of one of our devices.
+unsafe extern "C" fn destroy(ah: *mut bindings::ib_ah, _flags: u32) -> c_int {
+    // SAFETY: One of the create callbacks succeeded.
+    let destroy = unsafe { Object::<()>::from_raw(ah) }.header.destroy;
+    // SAFETY: The function is for this handle's type, and this is the core's last call on it.
+    unsafe { destroy(ah) };
     0
 }

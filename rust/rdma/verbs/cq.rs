@@ -2,63 +2,70 @@
 
 //! Completion queues.
 
-pub(crate) use crate::consumer::{
-    flusher::{
-        Flusher,
-        Halt,
-        WorkQueue, //
-    },
-    members::{
-        Member,
-        Members,
-        Membership,
-        Stage, //
+mod kernel_queue;
+mod tuning;
+
+pub(super) use self::kernel_queue::{
+    create_for_kernel,
+    create_plain,
+    install_create,
+    install_kernel,
+    PollWithGids, //
+};
+pub use self::{
+    kernel_queue::KernelOperations,
+    tuning::{
+        Moderate,
+        Resize, //
     }, //
 };
 
+use super::{
+    caller::Caller,
+    event::CqEvents,
+    restrack::{
+        self,
+        Details, //
+    }, //
+};
 use crate::{
     bindings,
+    common::{
+        allocation::provider,
+        gate::Gate,
+        object::{
+            self,
+            status, //
+        }, //
+    },
+    consumer,
     device::{
         self,
         Provider, //
     },
-    event::{
-        CqEvents,
-        Gate, //
-    },
-    object::{
-        self,
-        status,
-        unlikely, //
-    },
-    restrack::{
-        self,
-        Details, //
-    },
-    support::sync::IrqSaveLock,
-    wc::{
-        Completions,
-        PlainCompletions, //
-    },
-    wr::Cookie,
-    Caller, //
-};
-use core::{
-    mem::MaybeUninit,
-    ptr,
-    slice, //
+    support::sync::Sleepable,
+    uverbs::udata::{
+        before_destroy,
+        Udata, //
+    }, //
 };
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::{
-            Acquire,
-            Atomic,
-            Relaxed, //
-        },
-        Arc, //
-    }, //
+    sync::Arc, //
 };
+
+c_flags! {
+    /// How a completion queue differs from a plain one.
+    pub struct Flags;
+
+    /// One such difference.
+    pub enum Flag {
+        /// Its entries have the time of their completion.
+        Timestamps = IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION,
+        /// It overwrites old entries when it is full, and does not fail.
+        IgnoreOverrun = IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN,
+    }
+}
 
 /// What a new completion queue must be like.
 #[non_exhaustive]
@@ -67,6 +74,8 @@ pub struct Request {
     pub entries: u32,
     /// The completion vector, which exists.
     pub vector: u32,
+    /// Those of [`Operations::flags`] that it must have.
+    pub flags: Flags,
     /// Reports the queue's events.
     pub events: CqEvents,
 }
@@ -79,9 +88,31 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
     /// Returns the number of entries, which must be at least what was asked for.
     fn entries(&self) -> u32;
 
+    /// Returns the flags that a queue can have. Any other gives [`EOPNOTSUPP`].
+    fn flags(_provider: &T) -> Flags {
+        Flags::empty()
+    }
+
+    /// Asks for one [`CqEvents::completion`] on a process's queue, with
+    /// [`enable_user_doorbells`](crate::device::Unregistered::enable_user_doorbells).
+    fn arm_for_user(&self, _sleepable: Sleepable, _notify: Notify) {}
+
     /// Adds the driver's details for `rdma -dd resource`.
     fn describe(&self, _details: &Details) -> Result {
         Ok(())
+    }
+
+    /// Gives the device's own record of this, for `rdma -r resource`.
+    fn dump(&self, _raw: restrack::Raw<'_>) -> Result {
+        Err(EOPNOTSUPP)
+    }
+
+    /// Answers the driver data of a process's command to destroy this, which an error refuses.
+    ///
+    /// It is called only if there is any, and only with
+    /// [`enable_robust_udata`](crate::device::Unregistered::enable_robust_udata).
+    fn prepare_destroy(&self, udata: Udata<'_>) -> Result {
+        udata.exchange_nothing()
     }
 }
 
@@ -94,136 +125,65 @@ pub enum Notify {
     Solicited,
 }
 
-/// A completion queue of a kernel consumer.
-///
-/// These methods are called only on such queues, one at a time for each, with interrupts off.
-pub trait KernelOperations<T: Provider>: Operations<T> {
-    /// Moves entries to `completions`, until that is full or the queue is empty.
-    fn poll(&self, completions: &mut Completions<'_>);
+impl Notify {
+    fn from_raw(flags: bindings::ib_cq_notify_flags) -> Self {
+        use bindings::ib_cq_notify_flags as raw;
 
-    /// Moves the first entries by a short cut, for as long as they are plain successes.
-    ///
-    /// Returns whether that has emptied the queue. If not, and there is room, [`Self::poll`]
-    /// follows. Mark this `#[inline(always)]`.
-    #[inline(always)]
-    fn poll_plain(&self, _completions: &mut PlainCompletions<'_>) -> bool {
-        false
-    }
-
-    /// Asks the device for one [`CqEvents::completion`]. Returns whether entries are waiting.
-    fn arm(&self, notify: Notify) -> bool;
-
-    /// Removes the entries of a queue pair that was reset or destroyed, keeping the others in
-    /// order.
-    ///
-    /// The cookie of each goes to `removed`, so that a shared receive queue gets its room back.
-    fn purge(&self, qp_handle: u32, removed: &mut dyn FnMut(Cookie));
-}
-
-type PollWithGids =
-    unsafe fn(*mut bindings::ib_cq, c_int, *mut bindings::ib_wc, *mut bindings::ib_gid) -> c_int;
-
-/// Lets code that does not know the driver reach its [`KernelOperations`].
-///
-/// Each function requires a live queue of the driver that the value was made for.
-#[derive(Clone, Copy)]
-pub(crate) struct KernelCalls {
-    pub(crate) purge: unsafe fn(*mut bindings::ib_cq, u32, &mut dyn FnMut(Cookie)),
-    /// There if the queue reports source GIDs. It has the requirements of [`poll_with_gids`].
-    pub(crate) poll_with_gids: Option<PollWithGids>,
-}
-
-impl KernelCalls {
-    pub(crate) fn new<T: Provider<Cq: KernelOperations<T>>>(
-        poll_with_gids: Option<PollWithGids>,
-    ) -> Self {
-        Self {
-            purge: |cq, qp_handle, removed| {
-                // SAFETY: The caller passes a live queue of `T`.
-                let object = unsafe { Object::<T>::from_raw(cq) };
-                object.data.purge(qp_handle, removed);
-            },
-            poll_with_gids,
+        match raw(flags.0 & raw::IB_CQ_SOLICITED_MASK.0) {
+            raw::IB_CQ_SOLICITED => Self::Solicited,
+            _ => Self::Next,
         }
     }
 }
 
 /// # Invariants
 ///
-/// `kernel` is there if a kernel consumer created the queue, and was made for the queue's driver.
-#[pin_data]
-pub(crate) struct Header {
+/// `poll_with_gids` was made for the queue's driver.
+pub(super) struct Header {
     gate: Arc<Gate<bindings::ib_cq>>,
-    pub(crate) kernel: Option<KernelCalls>,
-    /// The lock also serialises the driver's [`KernelOperations`].
-    #[pin]
-    pub(crate) members: IrqSaveLock<Members>,
-    /// Whether a queue pair has used the queue. By then the core has finished setting it up.
-    pub(crate) used: Atomic<bool>,
-    /// Whether the queue was ever armed. The handler of a directly polled one must not run.
-    armed: Atomic<bool>,
-    /// Whether it has been armed since its handler last ran.
-    pub(crate) expecting: Atomic<bool>,
+    /// There if a kernel consumer created the queue.
+    pub(super) consumer: Option<consumer::Cq>,
+    /// There if the queue reports source GIDs.
+    pub(super) poll_with_gids: Option<PollWithGids>,
 }
 
-pub(crate) type Object<T> = object::Object<bindings::ib_cq, Header, <T as Provider>::Cq>;
+pub(super) type Object<T> = object::Object<bindings::ib_cq, Header, <T as Provider>::Cq>;
 
-restrack::described!(ib_cq);
+restrack::callbacks!(ib_cq, Provider<Cq: Operations<T>>);
 
 /// # Safety
 ///
 /// `cq` must be a queue on one of our devices, which lives for `'a`.
-#[inline]
-pub(crate) unsafe fn header<'a>(cq: *mut bindings::ib_cq) -> &'a Header {
+pub(super) unsafe fn header<'a>(cq: *mut bindings::ib_cq) -> &'a Header {
     // SAFETY: `create` succeeded for `cq`.
     &unsafe { object::Object::<_, Header, ()>::from_raw(cq) }.header
 }
 
-/// Runs the completion handler, unless the queue cannot have been waiting for that.
+/// Runs the completion handler.
 ///
 /// # Safety
 ///
 /// The gate of `cq` must be open and locked.
-pub(crate) unsafe fn notify(cq: *mut bindings::ib_cq) {
+pub(super) unsafe fn notify(cq: *mut bindings::ib_cq) {
     // SAFETY: The queue lives while its gate is open.
-    let header = unsafe { header(cq) };
-    if header.kernel.is_none() || (header.used.load(Acquire) && header.armed.load(Relaxed)) {
-        header.expecting.store(false, Relaxed);
-        // SAFETY: The handler is in place: a process's before the queue was created, a kernel
-        // consumer's before the queue was used. The gate's lock serialises the calls.
-        unsafe {
-            if let Some(handler) = (*cq).comp_handler {
-                handler(cq, (*cq).cq_context);
-            }
-        }
+    if let Some(consumer) = &unsafe { header(cq) }.consumer {
+        // SAFETY: The gate is open and locked.
+        return unsafe { consumer.notify() };
+    }
+    // SAFETY: A process's queue had its handler before it was created.
+    if let Some(handler) = unsafe { (*cq).comp_handler } {
+        // SAFETY: These are the handler's arguments, and the gate's lock serialises its calls.
+        unsafe { handler(cq, (*cq).cq_context) };
     }
 }
 
-pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
+pub(super) fn install<T: Provider<Cq: Operations<T>>>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_cq = Object::<T>::SIZE;
-    ops.create_user_cq = Some(create_for_user::<T>);
+    ops.create_cq = Some(create_for_user::<T>);
     ops.pre_destroy_cq = Some(silence);
     ops.destroy_cq = Some(destroy::<T>);
-    ops.fill_res_cq_entry = Some(restrack::fill::<_, T>);
-}
-
-pub(crate) fn install_kernel<T: Provider<Cq: KernelOperations<T>>>(
-    ops: &mut bindings::ib_device_ops,
-) {
-    // Source GIDs bring a callback that does this one's work too.
-    ops.create_cq.get_or_insert(create_for_kernel::<T>);
-    ops.poll_cq = Some(poll::<T>);
-    ops.req_notify_cq = Some(arm::<T>);
-}
-
-/// Stands in for `create_cq` without kernel verbs. The core offers older processes no queues unless
-/// that callback exists.
-pub(crate) extern "C" fn refuse_kernel(
-    _: *mut bindings::ib_cq,
-    _: *const bindings::ib_cq_init_attr,
-    _: *mut bindings::uverbs_attr_bundle,
-) -> c_int {
-    EOPNOTSUPP.to_errno()
+    ops.fill_res_cq_entry = Some(describe::<T>);
+    ops.fill_res_cq_entry_raw = Some(dump::<T>);
 }
 
 /// Runs the body of a create callback, with `construct` for the driver's part.
@@ -232,20 +192,23 @@ pub(crate) extern "C" fn refuse_kernel(
 ///
 /// `cq` and `attr` must be the arguments of such a callback on a device of `T`. `kernel` must be
 /// there just if the caller is a kernel consumer, and be made for `T`.
-pub(crate) unsafe fn create<'a, T: Provider + 'a, I: PinInit<T::Cq, Error>>(
+unsafe fn create<'a, T: Provider<Cq: Operations<T>> + 'a, I: PinInit<T::Cq, Error>>(
     cq: *mut bindings::ib_cq,
     attr: &bindings::ib_cq_init_attr,
-    kernel: Option<KernelCalls>,
+    kernel: Option<(consumer::Purge, Option<PollWithGids>)>,
     construct: impl FnOnce(&'a T, Request) -> I,
 ) -> Result {
-    // SAFETY: The core has set the device, which is registered.
-    let (provider, vectors) = unsafe {
+    // SAFETY: The core has set the device.
+    let device = unsafe { (*cq).device };
+    // SAFETY: The device is registered, and its number of vectors does not change.
+    let (provider, fixed, vectors) = unsafe {
         (
-            device::provider::<T>((*cq).device),
-            (*(*cq).device).num_comp_vectors,
+            provider::<T>(device),
+            device::fixed(device),
+            (*device).num_comp_vectors,
         )
     };
-    if attr.flags != 0 {
+    if attr.flags & !u32::from(T::Cq::flags(provider)) != 0 {
         return Err(EOPNOTSUPP);
     }
     if attr.cqe == 0 || attr.comp_vector >= vectors as u32 {
@@ -256,45 +219,42 @@ pub(crate) unsafe fn create<'a, T: Provider + 'a, I: PinInit<T::Cq, Error>>(
     let request = Request {
         entries: attr.cqe,
         vector: attr.comp_vector,
+        flags: Flags::from_raw(attr.flags as c_int),
         events: CqEvents(gate.clone()),
     };
+    let track = |(purge, _)| {
+        // SAFETY: The gate is the queue's, and the caller vouches for `purge`.
+        unsafe { consumer::Cq::new(&fixed.consumers, cq, gate.clone(), purge) }
+    };
+    // INVARIANT: The caller vouches for `kernel`.
+    let header = Header {
+        gate: gate.clone(),
+        consumer: kernel.map(track).transpose()?,
+        poll_with_gids: kernel.and_then(|(_, poll)| poll),
+    };
     let header = |data: &T::Cq| {
-        let entries = data.entries();
-        if entries < attr.cqe {
-            return Err(EINVAL);
+        let (entries, wanted) = (data.entries(), attr.cqe);
+        if entries < wanted {
+            return Err(fixed
+                .log
+                .refuse(fmt!("a CQ of {wanted} entries has only {entries}")));
         }
         // SAFETY: This field is the driver's to set, and nobody else has the queue yet.
         unsafe { (*cq).cqe = entries.try_into()? };
-        let (gate, (name, key)) = (gate.clone(), lock_class!(c"rdma::cq::Members"));
-        // INVARIANT: The caller vouches for `kernel`.
-        Ok(try_pin_init!(Header {
-            gate,
-            kernel,
-            members <- IrqSaveLock::new(Members::default(), name, key),
-            used: Atomic::new(false),
-            armed: Atomic::new(false),
-            expecting: Atomic::new(false),
-        }))
+        Ok(Ok(header))
     };
-    // SAFETY: The device is registered.
-    let flusher = unsafe { &device::fixed((*cq).device).flusher };
-    if kernel.is_some() {
-        flusher.add(cq, gate.clone())?;
-    }
-    // SAFETY: The core allocated `size_ib_cq` bytes, and keeps them until `destroy`, which closes
-    // the gate.
-    unsafe {
-        Object::<T>::init(cq, construct(provider, request), header)
-            .inspect_err(|_| flusher.remove(cq))?;
-        gate.open(cq);
-    }
+    let data = construct(provider, request);
+    // SAFETY: The core allocated `size_ib_cq` bytes, and keeps them until `destroy`.
+    unsafe { Object::<T>::init(cq, data, header) }?;
+    // SAFETY: The queue is complete, and `destroy` closes the gate.
+    unsafe { gate.open(cq) };
     Ok(())
 }
 
 /// # Safety
 ///
-/// Only the core may call this, as `create_user_cq` of a device of `T`.
-unsafe extern "C" fn create_for_user<T: Provider>(
+/// The arguments must be those of `create_cq` on a device of `T`.
+unsafe extern "C" fn create_for_user<T: Provider<Cq: Operations<T>>>(
     cq: *mut bindings::ib_cq,
     attr: *const bindings::ib_cq_init_attr,
     bundle: *mut bindings::uverbs_attr_bundle,
@@ -308,139 +268,33 @@ unsafe extern "C" fn create_for_user<T: Provider>(
     ];
     // SAFETY: The bundle is the core's, and the numbers are in the range of attributes.
     let is_given = |id| unsafe { bindings::uverbs_attr_is_valid(bundle, id) };
-    // The process would poll a buffer that the device knows nothing of.
-    if OWN_BUFFER.into_iter().any(is_given) {
+    // A kernel consumer has no bundle. With a buffer of its own, a process would poll what the
+    // device knows nothing of.
+    if bundle.is_null() || OWN_BUFFER.into_iter().any(is_given) {
         return EOPNOTSUPP.to_errno();
     }
-    // SAFETY: The arguments are this callback's, and the core passes a user's command.
-    status(|| unsafe {
-        let caller = Caller::from_raw((*cq).device, bindings::uverbs_driver_udata(bundle))?;
-        create::<T, _>(cq, &*attr, None, |provider, request| {
-            T::Cq::create(provider, caller, request)
-        })
+    status(|| {
+        // SAFETY: The bundle is that of a process's command.
+        let udata = unsafe { bindings::uverbs_driver_udata(bundle) };
+        // SAFETY: The core has set the device, and `udata` is the command's.
+        let caller = unsafe { Caller::from_raw((*cq).device, udata) }?;
+        let construct = |provider, request| T::Cq::create(provider, caller, request);
+        // SAFETY: The arguments are this callback's, for a process.
+        unsafe { create::<T, _>(cq, &*attr, None, construct) }
     })
 }
 
 /// # Safety
 ///
-/// The arguments must be those of `create_cq` on a device of `T`, which also has `create_user_cq`.
-pub(crate) unsafe extern "C" fn create_for_kernel<T: Provider<Cq: KernelOperations<T>>>(
-    cq: *mut bindings::ib_cq,
-    attr: *const bindings::ib_cq_init_attr,
-    _: *mut bindings::uverbs_attr_bundle,
-) -> c_int {
-    let calls = KernelCalls::new::<T>(None);
-    let caller = Caller::Kernel(crate::Sleepable::claim());
-    // SAFETY: The arguments are this callback's, and processes go to `create_user_cq`.
-    status(|| unsafe {
-        create::<T, _>(cq, &*attr, Some(calls), |provider, request| {
-            T::Cq::create(provider, caller, request)
-        })
-    })
-}
-
-/// Polls the locked queue `data` for up to `count` completions, and their GIDs unless `gids` is
-/// null.
-///
-/// # Safety
-///
-/// `wcs`, and `gids` unless it is null, must have room for `count` elements that nothing else uses
-/// during the call.
-#[inline(never)]
-unsafe fn poll_locked<T: Provider<Cq: KernelOperations<T>>>(
-    data: &T::Cq,
-    members: &Members,
-    count: u32,
-    wcs: *mut bindings::ib_wc,
-    gids: *mut bindings::ib_gid,
-) -> u32 {
-    let count = count as usize;
-    // SAFETY: The caller vouches for the room, which need not be initialised.
-    let (wcs, gids): (_, &mut [MaybeUninit<_>]) = unsafe {
-        let gids = if gids.is_null() {
-            &mut []
-        } else {
-            slice::from_raw_parts_mut(gids.cast(), count)
-        };
-        (slice::from_raw_parts_mut(wcs.cast(), count), gids)
-    };
-    let mut completions = Completions::new(members, wcs, gids);
-    data.poll(&mut completions);
-    completions.finish() as u32
-}
-
-/// Polls for up to `count` completions, and their source GIDs.
-///
-/// # Safety
-///
-/// `cq` must be a kernel consumer's live queue on a device of `T`. `wcs` and `gids` must have room
-/// for `count` elements that nothing else uses during the call.
-pub(crate) unsafe fn poll_with_gids<T: Provider<Cq: KernelOperations<T>>>(
-    cq: *mut bindings::ib_cq,
-    count: c_int,
-    wcs: *mut bindings::ib_wc,
-    gids: *mut bindings::ib_gid,
-) -> c_int {
-    if count < 1 {
-        return 0;
-    }
-    // SAFETY: The caller vouches for the queue and the room.
-    unsafe {
-        let Object::<T> { header, data, .. } = Object::<T>::from_raw(cq);
-        poll_locked::<T>(data, &header.members.lock(), count as u32, wcs, gids) as c_int
-    }
-}
-
-/// # Safety
-///
-/// Only the core may call this, as `poll_cq` of a device of `T`.
-unsafe extern "C" fn poll<T: Provider<Cq: KernelOperations<T>>>(
-    cq: *mut bindings::ib_cq,
-    count: c_int,
-    wcs: *mut bindings::ib_wc,
-) -> c_int {
-    // SAFETY: The consumer keeps the queue alive.
-    let Object::<T> { header, data, .. } = unsafe { Object::<T>::from_raw(cq) };
-    if header.kernel.is_none() {
-        return unlikely(EINVAL).to_errno();
-    }
-    if count < 1 {
-        return 0;
-    }
-    let (members, count) = (header.members.lock(), count as u32);
-    // SAFETY: The consumer gives room for `count` completions.
-    let mut plain = unsafe { PlainCompletions::new(&members, wcs, count) };
-    let emptied = data.poll_plain(&mut plain);
-    let (next, mut left) = plain.into_room();
-    if left != 0 && (!emptied || members.flush_due.get()) {
-        // SAFETY: This is the room that the short cut has left.
-        let rest = unsafe { poll_locked::<T>(data, &members, left, next, ptr::null_mut()) };
-        left = left.wrapping_sub(rest);
-    }
-    count.wrapping_sub(left) as c_int
-}
-
-/// # Safety
-///
-/// Only the core may call this, as `req_notify_cq` of a device of `T`.
-unsafe extern "C" fn arm<T: Provider<Cq: KernelOperations<T>>>(
+/// The arguments must be those of `req_notify_cq` on a device of `T`, for a process's queue.
+pub(super) unsafe extern "C" fn arm_for_user<T: Provider<Cq: Operations<T>>>(
     cq: *mut bindings::ib_cq,
     flags: bindings::ib_cq_notify_flags,
 ) -> c_int {
     // SAFETY: The queue lives for the call.
-    let Object::<T> { header, data, .. } = unsafe { Object::<T>::from_raw(cq) };
-    if header.kernel.is_none() {
-        return EINVAL.to_errno();
-    }
-    let notify = match flags & bindings::IB_CQ_SOLICITED_MASK {
-        bindings::IB_CQ_SOLICITED => Notify::Solicited,
-        _ => Notify::Next,
-    };
-    header.armed.store(true, Relaxed);
-    header.expecting.store(true, Relaxed);
-    let members = header.members.lock();
-    let waiting = data.arm(notify) || members.flush_due.get();
-    (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+    let data = unsafe { &Object::<T>::from_raw(cq).data };
+    data.arm_for_user(Sleepable::claim(), Notify::from_raw(flags));
+    0
 }
 
 /// Stops events before `ib_free_cq` cancels the work that the completion handler queues.
@@ -457,16 +311,19 @@ unsafe extern "C" fn silence(cq: *mut bindings::ib_cq) -> c_int {
 /// # Safety
 ///
 /// Only the core may call this, as `destroy_cq` of a device of `T`.
-unsafe extern "C" fn destroy<T: Provider>(
+unsafe extern "C" fn destroy<T: Provider<Cq: Operations<T>>>(
     cq: *mut bindings::ib_cq,
-    _: *mut bindings::ib_udata,
+    udata: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: `create` succeeded, and this is the core's last call on the queue. It has no queue
-    // pairs left, and once it is silenced no event uses it.
-    unsafe {
-        silence(cq);
-        device::fixed((*cq).device).flusher.remove(cq);
-        Object::<T>::destroy(cq);
-    }
-    0
+    status(|| {
+        // SAFETY: `create` succeeded.
+        let Object::<T> { header, data, .. } = unsafe { Object::<T>::from_raw(cq) };
+        // SAFETY: The arguments are this callback's.
+        unsafe { before_destroy((*cq).device, udata, |it| data.prepare_destroy(it)) }?;
+        header.gate.close();
+        // SAFETY: This is the core's last call on the queue. It has no queue pairs left, and no
+        // event uses it any more.
+        unsafe { Object::<T>::destroy(cq) };
+        Ok(())
+    })
 }

@@ -2,50 +2,56 @@
 
 //! Memory regions.
 
-use crate::{
-    bindings,
-    device::Provider,
-    object::{
-        self,
-        status, //
+mod fast;
+pub(crate) mod method;
+mod reregister;
+
+pub use self::{
+    fast::{
+        FastOperations,
+        Registration, //
     },
+    reregister::{
+        Range,
+        Reregister,
+        Reregistration, //
+    }, //
+};
+pub use crate::common::access::{
+    Access,
+    AccessFlags, //
+};
+
+use super::{
     pd,
     restrack::{
         self,
         Details, //
+    }, //
+};
+use crate::{
+    bindings,
+    common::object::{
+        self,
+        status, //
     },
-    Sleepable,
-    Udata, //
+    consumer,
+    device::{
+        self,
+        Provider,
+        Unregistered, //
+    },
+    support::sync::Sleepable,
+    uverbs::udata::{
+        before_destroy,
+        Udata, //
+    }, //
 };
 use core::mem::MaybeUninit;
 use kernel::{
     prelude::*,
-    sync::atomic::{
-        Atomic,
-        Relaxed, //
-    }, //
+    sync::atomic::Atomic, //
 };
-
-c_flags! {
-    /// What may be done to a region, or through a queue pair. Optional hints are left out.
-    pub struct AccessFlags;
-
-    /// One kind of access. Local reads are always allowed.
-    pub enum Access {
-        /// The device may write for the local side.
-        LocalWrite = IB_ACCESS_LOCAL_WRITE,
-        /// A peer may write.
-        RemoteWrite = IB_ACCESS_REMOTE_WRITE,
-        /// A peer may read.
-        RemoteRead = IB_ACCESS_REMOTE_READ,
-        /// A peer may use atomic operations.
-        RemoteAtomic = IB_ACCESS_REMOTE_ATOMIC,
-        /// Memory windows may be bound.
-        BindWindow = IB_ACCESS_MW_BIND,
-        /// Addresses are offsets into the region.
-        ZeroBased = IB_ZERO_BASED,
-    }
-}
 
 /// The keys that name a region in work requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +93,19 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
     fn describe(&self, _details: &Details) -> Result {
         Ok(())
     }
+
+    /// Gives the device's own record of this, for `rdma -r resource`.
+    fn dump(&self, _raw: restrack::Raw<'_>) -> Result {
+        Err(EOPNOTSUPP)
+    }
+
+    /// Answers the driver data of a process's command to destroy this, which an error refuses.
+    ///
+    /// It is called only if there is any, and only with
+    /// [`enable_robust_udata`](crate::device::Unregistered::enable_robust_udata).
+    fn prepare_destroy(&self, udata: Udata<'_>) -> Result {
+        udata.exchange_nothing()
+    }
 }
 
 /// Memory regions of kernel consumers.
@@ -100,114 +119,93 @@ pub trait KernelOperations<T: Provider>: Operations<T> {
     ) -> impl PinInit<Self, Error>;
 }
 
-/// Memory regions that a work request registers: see [`Registration`].
-pub trait FastOperations<T: Provider>: KernelOperations<T> {
-    /// Creates a region with room for `max_pages` pages, which is not zero.
-    fn allocate(
-        provider: &T,
-        sleepable: Sleepable,
-        pd: &T::Pd,
-        max_pages: u32,
-    ) -> impl PinInit<Self, Error>;
-
-    /// Stores the DMA address of page `index` for the next registration.
-    fn set_page(&self, index: u32, address: u64) -> Result;
-}
-
-/// The operands of a fast registration.
+/// The part of a dma-buf that a process asks to register.
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Registration<'a, T: Provider> {
-    /// The region, which has been given its pages.
-    pub mr: &'a T::Mr,
-    /// The region's new key.
-    pub key: u32,
-    /// What may be done to it.
-    pub access: AccessFlags,
-    /// The address of its first byte.
-    pub iova: u64,
+pub struct DmaBufRegion {
+    /// The process's file descriptor for the dma-buf.
+    pub fd: i32,
+    /// Where the region starts in that.
+    pub offset: u64,
     /// Its length in bytes.
     pub len: u64,
-    /// The size of its pages.
-    pub page_size: u32,
-    /// The number of its pages.
-    pub pages: u32,
+    /// The address that work requests will use for its first byte.
+    pub iova: u64,
+    /// What may be done to it.
+    pub access: AccessFlags,
 }
 
-impl<'a, T: Provider> Registration<'a, T> {
-    /// # Safety
-    ///
-    /// `request` must be valid. Its region must be null, or be on a device of `T` and not be
-    /// changed or destroyed during `'a`.
-    pub(crate) unsafe fn from_raw(request: *const bindings::ib_reg_wr) -> Result<Self> {
-        // SAFETY: `request` is valid.
-        let (mr, key, access) = unsafe { ((*request).mr, (*request).key, (*request).access) };
-        if mr.is_null() {
-            return Err(EINVAL);
-        }
-        // SAFETY: `create` succeeded for `mr`, which stays as it is.
-        let (object, iova, len, page_size) = unsafe {
-            (
-                Object::<T>::from_raw(mr),
-                (*mr).iova,
-                (*mr).length,
-                (*mr).page_size,
-            )
-        };
-        if object.header.max_pages == 0 {
-            return Err(EINVAL);
-        }
-        Ok(Self {
-            mr: &object.data,
-            key,
-            access: AccessFlags::from_raw(access),
-            iova,
-            len,
-            page_size,
-            pages: object.header.pages.load(Relaxed),
-        })
-    }
+/// Memory regions of dma-bufs, such as a GPU's memory.
+pub trait DmaBufOperations<T: Provider>: Operations<T> {
+    /// Registers one, which [`Umem::pin_dma_buf`](crate::umem::Umem::pin_dma_buf) can pin.
+    fn register_dma_buf(
+        provider: &T,
+        udata: Udata<'_>,
+        pd: &T::Pd,
+        region: &DmaBufRegion,
+    ) -> impl PinInit<Self, Error>;
 }
 
 struct Header {
     /// Zero, unless the region is for fast registration.
     max_pages: u32,
     pages: Atomic<u32>,
+    /// There for a kernel consumer on a software device.
+    consumer: Option<consumer::Region>,
 }
 
 type Object<T> = object::Object<bindings::ib_mr, Header, <T as Provider>::Mr>;
 
-restrack::described!(ib_mr);
+restrack::callbacks!(ib_mr, Provider<Mr: Operations<T>>);
 
-/// Returns the driver's part of `mr`.
-///
-/// # Safety
-///
-/// `mr` must be a region on a device of `T`, which lives for `'a`.
-pub(crate) unsafe fn from_raw<'a, T: Provider>(mr: *mut bindings::ib_mr) -> &'a T::Mr {
-    // SAFETY: `create` succeeded for `mr`.
-    &unsafe { Object::<T>::from_raw(mr) }.data
-}
-
-pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
+pub(super) fn install<T: Provider<Mr: Operations<T>>>(ops: &mut bindings::ib_device_ops) {
     ops.reg_user_mr = Some(register::<T>);
     ops.dereg_mr = Some(destroy::<T>);
-    ops.fill_res_mr_entry = Some(restrack::fill::<_, T>);
+    ops.fill_res_mr_entry = Some(describe::<T>);
+    ops.fill_res_mr_entry_raw = Some(dump::<T>);
 }
 
-pub(crate) fn install_kernel<T: Provider<Mr: KernelOperations<T>>>(
+pub(super) fn install_kernel<T: Provider<Mr: KernelOperations<T>>>(
     ops: &mut bindings::ib_device_ops,
 ) {
     ops.get_dma_mr = Some(for_dma::<T>);
 }
 
-pub(crate) fn install_fast<T: Provider<Mr: FastOperations<T>>>(ops: &mut bindings::ib_device_ops) {
-    ops.alloc_mr = Some(allocate::<T>);
-    ops.map_mr_sg = Some(map::<T>);
+impl<T: Provider<Mr: DmaBufOperations<T>>> Unregistered<T> {
+    /// Lets processes register dma-bufs.
+    pub fn enable_dma_bufs(&mut self) {
+        self.ops.reg_user_mr_dmabuf = Some(register_dma_buf::<T>);
+    }
+}
+
+/// What a new region is for.
+#[derive(Clone, Copy)]
+enum Purpose<'a> {
+    User {
+        iova: u64,
+        len: u64,
+    },
+    /// `max_pages` is zero for a region of DMA addresses.
+    Kernel {
+        device: &'a consumer::Device,
+        max_pages: u32,
+    },
+}
+
+impl<'a> Purpose<'a> {
+    /// # Safety
+    ///
+    /// `pd` must be a domain on one of our devices, and live for `'a`.
+    unsafe fn kernel(pd: *mut bindings::ib_pd, max_pages: u32) -> Self {
+        // SAFETY: A device is in its scope while it has objects.
+        let device = &unsafe { device::fixed((*pd).device) }.consumers;
+        Self::Kernel { device, max_pages }
+    }
 }
 
 /// Unlike other objects, regions are allocated by their driver.
-fn create<T: Provider>(
-    max_pages: u32,
+fn create<T: Provider<Mr: Operations<T>>>(
+    purpose: Purpose<'_>,
     data: impl PinInit<T::Mr, Error>,
 ) -> Result<*mut bindings::ib_mr> {
     let mut memory = KBox::<Object<T>>::new_uninit(GFP_KERNEL)?;
@@ -216,12 +214,23 @@ fn create<T: Provider>(
     unsafe { mr.write_bytes(0, 1) };
 
     let header = |data: &T::Mr| {
-        let keys = data.keys();
+        let Keys { local, remote } = data.keys();
         // SAFETY: Nothing else has `mr` yet.
-        unsafe { ((*mr).lkey, (*mr).rkey) = (keys.local, keys.remote) };
+        unsafe { ((*mr).lkey, (*mr).rkey) = (local, remote) };
+        let (max_pages, consumer) = match purpose {
+            Purpose::User { iova, len } => {
+                // SAFETY: As above.
+                unsafe { ((*mr).iova, (*mr).length) = (iova, len) };
+                (0, None)
+            }
+            Purpose::Kernel { device, max_pages } => {
+                (max_pages, device.new_region([local, remote], max_pages)?)
+            }
+        };
         Ok(Ok(Header {
             max_pages,
             pages: Atomic::new(0),
+            consumer,
         }))
     };
     // SAFETY: The allocation fits, and is leaked on success so that only `destroy` frees it.
@@ -232,7 +241,7 @@ fn create<T: Provider>(
 /// # Safety
 ///
 /// Only the core may call this, as `reg_user_mr` of a device of `T`.
-unsafe extern "C" fn register<T: Provider>(
+unsafe extern "C" fn register<T: Provider<Mr: Operations<T>>>(
     pd: *mut bindings::ib_pd,
     address: u64,
     len: u64,
@@ -253,7 +262,39 @@ unsafe extern "C" fn register<T: Provider>(
         iova,
         access: AccessFlags::from_raw(access),
     };
-    create::<T>(0, T::Mr::register(provider, udata, domain, &region)).unwrap_or_else(Error::to_ptr)
+    let data = T::Mr::register(provider, udata, domain, &region);
+    create::<T>(Purpose::User { iova, len }, data).unwrap_or_else(Error::to_ptr)
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `reg_user_mr_dmabuf` of a device of `T`.
+unsafe extern "C" fn register_dma_buf<T: Provider<Mr: DmaBufOperations<T>>>(
+    pd: *mut bindings::ib_pd,
+    offset: u64,
+    len: u64,
+    iova: u64,
+    fd: c_int,
+    access: c_int,
+    dma_handle: *mut bindings::ib_dmah,
+    bundle: *mut bindings::uverbs_attr_bundle,
+) -> *mut bindings::ib_mr {
+    // SAFETY: The domain lives for the call.
+    let (provider, domain) = unsafe { pd::parents::<T>(pd) };
+    // SAFETY: The core passes a process's command on the domain's device.
+    let udata = unsafe { Udata::from_raw((*pd).device, bindings::uverbs_driver_udata(bundle)) };
+    let (Some(udata), true) = (udata, dma_handle.is_null()) else {
+        return EOPNOTSUPP.to_ptr();
+    };
+    let region = DmaBufRegion {
+        fd,
+        offset,
+        len,
+        iova,
+        access: AccessFlags::from_raw(access),
+    };
+    let data = T::Mr::register_dma_buf(provider, udata, domain, &region);
+    create::<T>(Purpose::User { iova, len }, data).unwrap_or_else(Error::to_ptr)
 }
 
 /// # Safety
@@ -264,80 +305,32 @@ unsafe extern "C" fn for_dma<T: Provider<Mr: KernelOperations<T>>>(
     access: c_int,
 ) -> *mut bindings::ib_mr {
     // SAFETY: The domain lives for the call.
-    let (provider, pd) = unsafe { pd::parents::<T>(pd) };
+    let ((provider, pd), purpose) = unsafe { (pd::parents::<T>(pd), Purpose::kernel(pd, 0)) };
     let data = T::Mr::for_dma(
         provider,
         Sleepable::claim(),
         pd,
         AccessFlags::from_raw(access),
     );
-    create::<T>(0, data).unwrap_or_else(Error::to_ptr)
-}
-
-/// # Safety
-///
-/// Only the core may call this, as `alloc_mr` of a device of `T`.
-unsafe extern "C" fn allocate<T: Provider<Mr: FastOperations<T>>>(
-    pd: *mut bindings::ib_pd,
-    kind: bindings::ib_mr_type,
-    max_pages: u32,
-) -> *mut bindings::ib_mr {
-    if kind != bindings::IB_MR_TYPE_MEM_REG || max_pages == 0 {
-        return EINVAL.to_ptr();
-    }
-    // SAFETY: The domain lives for the call.
-    let (provider, pd) = unsafe { pd::parents::<T>(pd) };
-    let data = T::Mr::allocate(provider, Sleepable::claim(), pd, max_pages);
-    create::<T>(max_pages, data).unwrap_or_else(Error::to_ptr)
-}
-
-/// # Safety
-///
-/// Only the core may call this, as `map_mr_sg` of a device of `T`.
-unsafe extern "C" fn map<T: Provider<Mr: FastOperations<T>>>(
-    mr: *mut bindings::ib_mr,
-    list: *mut bindings::scatterlist,
-    entries: c_int,
-    offset: *mut c_uint,
-) -> c_int {
-    // SAFETY: The region lives for the call, and the other arguments are passed on as they came.
-    unsafe {
-        Object::<T>::from_raw(mr).header.pages.store(0, Relaxed);
-        bindings::ib_sg_to_pages(mr, list, entries, offset, Some(add_page::<T>))
-    }
-}
-
-/// # Safety
-///
-/// `mr` must be a region on a device of `T`, which lives for the call.
-unsafe extern "C" fn add_page<T: Provider<Mr: FastOperations<T>>>(
-    mr: *mut bindings::ib_mr,
-    address: u64,
-) -> c_int {
-    status(|| {
-        // SAFETY: `create` succeeded for `mr`.
-        let object = unsafe { Object::<T>::from_raw(mr) };
-        let index = object.header.pages.load(Relaxed);
-        if index >= object.header.max_pages {
-            return Err(ENOMEM);
-        }
-        object.data.set_page(index, address)?;
-        object.header.pages.store(index + 1, Relaxed);
-        Ok(())
-    })
+    create::<T>(purpose, data).unwrap_or_else(Error::to_ptr)
 }
 
 /// # Safety
 ///
 /// Only the core may call this, as `dereg_mr` of a device of `T`.
-unsafe extern "C" fn destroy<T: Provider>(
+unsafe extern "C" fn destroy<T: Provider<Mr: Operations<T>>>(
     mr: *mut bindings::ib_mr,
-    _: *mut bindings::ib_udata,
+    udata: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: `mr` is the box that `create` leaked, and this is the core's last use of it.
-    unsafe {
-        Object::<T>::destroy(mr);
-        drop(KBox::<MaybeUninit<Object<T>>>::from_raw(mr.cast()));
-    }
-    0
+    status(|| {
+        // SAFETY: `create` succeeded.
+        let data = unsafe { &Object::<T>::from_raw(mr).data };
+        // SAFETY: The arguments are this callback's, and the core has set the device.
+        unsafe { before_destroy((*mr).device, udata, |it| data.prepare_destroy(it)) }?;
+        // SAFETY: This is the core's last call on the region.
+        unsafe { Object::<T>::destroy(mr) };
+        // SAFETY: `mr` is the box that `create` leaked.
+        drop(unsafe { KBox::<MaybeUninit<Object<T>>>::from_raw(mr.cast()) });
+        Ok(())
+    })
 }

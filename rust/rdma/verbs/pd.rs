@@ -2,18 +2,22 @@
 
 //! Protection domains.
 
+use super::caller::Caller;
 use crate::{
     bindings,
-    device::{
-        self,
-        Provider, //
+    common::{
+        allocation::provider,
+        object::{
+            self,
+            no_header,
+            status, //
+        }, //
     },
-    object::{
-        self,
-        no_header,
-        status, //
-    },
-    Caller, //
+    device::Provider,
+    uverbs::udata::{
+        before_destroy,
+        Udata, //
+    }, //
 };
 use kernel::prelude::*;
 
@@ -23,6 +27,14 @@ use kernel::prelude::*;
 pub trait Operations<T: Provider>: Send + Sync + Sized {
     /// Creates a protection domain.
     fn create(provider: &T, caller: Caller<'_, T>) -> impl PinInit<Self, Error>;
+
+    /// Answers the driver data of a process's command to destroy this, which an error refuses.
+    ///
+    /// It is called only if there is any, and only with
+    /// [`enable_robust_udata`](crate::device::Unregistered::enable_robust_udata).
+    fn prepare_destroy(&self, udata: Udata<'_>) -> Result {
+        udata.exchange_nothing()
+    }
 }
 
 type Object<T> = object::Object<bindings::ib_pd, (), <T as Provider>::Pd>;
@@ -32,17 +44,12 @@ type Object<T> = object::Object<bindings::ib_pd, (), <T as Provider>::Pd>;
 /// # Safety
 ///
 /// `pd` must be a protection domain on a device of `T`, which lives for `'a`.
-pub(crate) unsafe fn parents<'a, T: Provider>(pd: *mut bindings::ib_pd) -> (&'a T, &'a T::Pd) {
+pub(super) unsafe fn parents<'a, T: Provider>(pd: *mut bindings::ib_pd) -> (&'a T, &'a T::Pd) {
     // SAFETY: `create` succeeded for `pd`, and a device is registered while it has objects.
-    unsafe {
-        (
-            device::provider((*pd).device),
-            &Object::<T>::from_raw(pd).data,
-        )
-    }
+    unsafe { (provider((*pd).device), &Object::<T>::from_raw(pd).data) }
 }
 
-pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
+pub(super) fn install<T: Provider<Pd: Operations<T>>>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_pd = Object::<T>::SIZE;
     ops.alloc_pd = Some(create::<T>);
     ops.dealloc_pd = Some(destroy::<T>);
@@ -51,19 +58,16 @@ pub(crate) fn install<T: Provider>(ops: &mut bindings::ib_device_ops) {
 /// # Safety
 ///
 /// Only the core may call this, as `alloc_pd` of a device of `T`.
-unsafe extern "C" fn create<T: Provider>(
+unsafe extern "C" fn create<T: Provider<Pd: Operations<T>>>(
     pd: *mut bindings::ib_pd,
     udata: *mut bindings::ib_udata,
 ) -> c_int {
     status(|| {
-        // SAFETY: The core has set the device, which is registered, and passes its own `udata`.
-        let (provider, caller) = unsafe {
-            let device = (*pd).device;
-            (
-                device::provider::<T>(device),
-                Caller::from_raw(device, udata)?,
-            )
-        };
+        // SAFETY: The core has set the device.
+        let device = unsafe { (*pd).device };
+        // SAFETY: The device is registered, and `udata` is the core's.
+        let (provider, caller) =
+            unsafe { (provider::<T>(device), Caller::from_raw(device, udata)?) };
         let data = T::Pd::create(provider, caller);
         // SAFETY: The core allocated `size_ib_pd` bytes, and keeps them until `destroy`.
         unsafe { Object::<T>::init(pd, data, no_header) }
@@ -73,11 +77,19 @@ unsafe extern "C" fn create<T: Provider>(
 /// # Safety
 ///
 /// Only the core may call this, as `dealloc_pd` of a device of `T`.
-unsafe extern "C" fn destroy<T: Provider>(
+unsafe extern "C" fn destroy<T: Provider<Pd: Operations<T>>>(
     pd: *mut bindings::ib_pd,
-    _: *mut bindings::ib_udata,
+    udata: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: `create` succeeded, and this is the core's last call on the domain.
-    unsafe { Object::<T>::destroy(pd) };
-    0
+    status(|| {
+        // SAFETY: `create` succeeded, and the arguments are this callback's.
+        unsafe {
+            before_destroy((*pd).device, udata, |it| {
+                parents::<T>(pd).1.prepare_destroy(it)
+            })
+        }?;
+        // SAFETY: This is the core's last call on the domain.
+        unsafe { Object::<T>::destroy(pd) };
+        Ok(())
+    })
 }

@@ -7,18 +7,16 @@
 //!
 //! C header: `include/rdma/ib_source_gid.h`
 
+use super::cq;
 use crate::{
     bindings,
-    cq::{
-        self,
-        KernelCalls, //
-    },
+    common::object::status,
     device::{
-        self,
-        Provider, //
+        registration::is_ours,
+        Provider,
+        Unregistered, //
     },
-    object::status,
-    Sleepable, //
+    support::sync::Sleepable, //
 };
 use kernel::{
     error::from_err_ptr,
@@ -39,8 +37,11 @@ pub trait Operations<T: Provider>: cq::KernelOperations<T> {
 /// Carries the wish through `ib_create_cq`. Only our own devices get to see this creation flag.
 const FLAG: u32 = 1 << 31;
 
-pub(crate) fn install<T: Provider<Cq: Operations<T>>>(ops: &mut bindings::ib_device_ops) {
-    ops.create_cq = Some(create::<T>);
+impl<T: Provider<Cq: Operations<T>>> Unregistered<T> {
+    /// Lets kernel consumers ask for the source GID of what they receive.
+    pub fn enable_source_gids(&mut self) {
+        cq::install_create::<T>(&mut self.ops, create::<T>);
+    }
 }
 
 /// # Safety
@@ -55,17 +56,15 @@ unsafe extern "C" fn create<T: Provider<Cq: Operations<T>>>(
     let mut plain = unsafe { attr.read() };
     if plain.flags & FLAG == 0 {
         // SAFETY: The arguments are passed on as they came.
-        return unsafe { cq::create_for_kernel::<T>(cq, attr, bundle) };
+        return unsafe { cq::create_plain::<T>(cq, attr, bundle) };
     }
     plain.flags &= !FLAG;
 
-    let calls = KernelCalls::new::<T>(Some(cq::poll_with_gids::<T>));
+    let sleepable = Sleepable::claim();
+    let construct =
+        |provider, request| T::Cq::create_with_source_gids(provider, sleepable, request);
     // SAFETY: The arguments are this callback's, and processes go to `create_user_cq`.
-    status(|| unsafe {
-        cq::create::<T, _>(cq, &plain, Some(calls), |provider, request| {
-            T::Cq::create_with_source_gids(provider, Sleepable::claim(), request)
-        })
-    })
+    status(|| unsafe { cq::create_for_kernel::<T, _>(cq, &plain, true, construct) })
 }
 
 /// # Safety
@@ -78,8 +77,7 @@ unsafe extern "C" fn ib_create_source_gid_cq(
     entries: c_int,
 ) -> *mut bindings::ib_cq {
     let create = || {
-        // SAFETY: The device is registered.
-        if !unsafe { device::is_ours(device) } {
+        if !is_ours(device) {
             return Err(EOPNOTSUPP);
         }
         let attr = bindings::ib_cq_init_attr {
@@ -91,14 +89,12 @@ unsafe extern "C" fn ib_create_source_gid_cq(
             flags: FLAG,
         };
         let owner = c"rust_rdma".as_char_ptr();
-        // SAFETY: Each of our devices has a `create_cq`. A new queue is ours alone.
-        unsafe {
-            let cq = from_err_ptr(bindings::__ib_create_cq(
-                device, None, None, context, &attr, owner,
-            ))?;
-            (*cq).poll_ctx = bindings::IB_POLL_DIRECT;
-            Ok(cq)
-        }
+        // SAFETY: Each of our devices has a `create_cq`.
+        let cq = unsafe { bindings::__ib_create_cq(device, None, None, context, &attr, owner) };
+        let cq = from_err_ptr(cq)?;
+        // SAFETY: A new queue is ours alone.
+        unsafe { (*cq).poll_ctx = bindings::IB_POLL_DIRECT };
+        Ok(cq)
     };
     create().unwrap_or_else(Error::to_ptr)
 }
@@ -113,9 +109,9 @@ unsafe extern "C" fn ib_poll_source_gid_cq(
     wcs: *mut bindings::ib_wc,
     gids: *mut bindings::ib_gid,
 ) -> c_int {
-    // SAFETY: A live queue has a registered device, and has our header if that device is ours.
-    let calls = unsafe { device::is_ours((*cq).device).then(|| cq::header(cq).kernel) };
-    let Some(poll) = calls.flatten().and_then(|it| it.poll_with_gids) else {
+    // SAFETY: A live queue is valid, and has our header if its device is ours.
+    let poll = unsafe { is_ours((*cq).device).then(|| cq::header(cq).poll_with_gids) };
+    let Some(poll) = poll.flatten() else {
         return EOPNOTSUPP.to_errno();
     };
     // SAFETY: The function was made for the queue's driver, and the caller vouches for the room.

@@ -2,19 +2,22 @@
 
 //! A stand-in for the objects that a driver does not have.
 
-use crate::{
+use super::{
+    caller::Caller,
+    comp_counter,
     cq,
-    device::Provider,
     mr,
-    qp,
-    Caller,
-    Sleepable,
-    Udata, //
+    qp, //
+};
+use crate::{
+    device::{
+        Provider,
+        Unsupported, //
+    },
+    support::sync::Sleepable,
+    uverbs::udata::Udata, //
 };
 use kernel::prelude::*;
-
-/// The type of an object that a driver does not have. Creating one gives [`EOPNOTSUPP`].
-pub enum Unsupported {}
 
 impl<T: Provider> mr::Operations<T> for Unsupported {
     fn register(_: &T, _: Udata<'_>, _: &T::Pd, _: &mr::UserRegion) -> impl PinInit<Self, Error> {
@@ -54,6 +57,20 @@ impl<T: Provider> qp::Operations<T> for Unsupported {
     }
 
     fn query(&self, _: Sleepable) -> Result<qp::Attributes> {
+        match *self {}
+    }
+}
+
+impl<T: Provider> comp_counter::Operations<T> for Unsupported {
+    fn create(_: &T, _: Caller<'_, T>, _: comp_counter::Buffers<'_>) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+
+    fn attach(&self, _: Sleepable, _: &T::Qp, _: comp_counter::Events) -> Result {
+        match *self {}
+    }
+
+    fn modify(&self, _: Sleepable, _: comp_counter::Tally, _: comp_counter::Change) -> Result {
         match *self {}
     }
 }

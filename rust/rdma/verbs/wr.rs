@@ -7,8 +7,6 @@
 //! receive before its queue pair has left reset, and no send before it is ready to send or has
 //! failed.
 //!
-//! Mark the methods here `#[inline(always)]`: what they do for other opcodes then costs nothing.
-//!
 //! Once a consumer has moved its queue pair to the error state, it relies on a completion for
 //! whatever it posts. If the driver refuses such a request, all requests are flushed without the
 //! driver.
@@ -16,49 +14,33 @@
 mod decode;
 mod post;
 
-pub(crate) use self::{
-    decode::Receiving,
-    post::{
-        install,
-        post_shared, //
-    }, //
+pub(super) use self::post::{
+    install_kernel,
+    post_shared,
+    ring_for_user, //
+};
+pub use crate::{
+    common::request::{
+        Cookie,
+        Extra,
+        Remote,
+        Sge, //
+    },
+    consumer::Payloads, //
 };
 
-use crate::{
-    bindings,
-    device::Provider,
+use super::{
+    ah,
     mr, //
 };
-use core::mem::offset_of;
+use crate::{
+    bindings,
+    device::{
+        Provider,
+        Unregistered, //
+    }, //
+};
 use kernel::prelude::*;
-
-/// The longest scatter list. The core's arithmetic overflows with lengths far beyond it.
-pub(crate) const MAX_SGE: u32 = u16::MAX as u32;
-
-/// Stands for a work request, from its posting to its completion.
-///
-/// A driver passes it through the device, and returns it in a
-/// [`Completion`](crate::wc::Completion). It is checked there, so any value is safe: one that is
-/// not outstanding completes nothing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cookie(pub u64);
-
-/// An element of a scatter list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C)]
-pub struct Sge {
-    /// Where the bytes are in the region.
-    pub address: u64,
-    /// How many there are.
-    pub len: u32,
-    /// The region's local key.
-    pub key: u32,
-}
-
-static_assert!(size_of::<Sge>() == size_of::<bindings::ib_sge>());
-static_assert!(align_of::<Sge>() == align_of::<bindings::ib_sge>());
-static_assert!(offset_of!(Sge, len) == offset_of!(bindings::ib_sge, length));
-static_assert!(offset_of!(Sge, key) == offset_of!(bindings::ib_sge, lkey));
 
 c_flags! {
     /// How a send request is carried out.
@@ -75,27 +57,6 @@ c_flags! {
     }
 }
 
-/// A value that travels beside a message.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Extra {
-    /// There is none.
-    #[default]
-    None,
-    /// Immediate data, in network order.
-    Immediate([u8; 4]),
-    /// A key that the receiver invalidates.
-    Invalidate(u32),
-}
-
-/// A place in a peer's memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Remote {
-    /// The address in the region.
-    pub address: u64,
-    /// The region's remote key.
-    pub key: u32,
-}
-
 /// What a send request does.
 ///
 /// Only sends depend on the type of the queue pair. It is the driver's to refuse the others where
@@ -107,7 +68,7 @@ pub enum Operation<'a, T: Provider> {
     /// Sends a datagram.
     SendTo {
         /// Where the peer is.
-        ah: &'a T::KernelAh,
+        ah: ah::Ref<'a, T>,
         /// Its queue pair's number.
         qp_number: u32,
         /// Its Q_Key. With the top bit set, the sender's own is meant.
@@ -157,6 +118,50 @@ pub struct SendRequest<'a, T: Provider> {
     pub flags: SendFlags,
     /// The local memory, in one element or at most as many as the queue was granted.
     pub sges: &'a [Sge],
+    /// The bytes of a send or a write that has them in place of local memory, with
+    /// [`Unregistered::enable_kernel_inline_data`].
+    pub inline: Option<Inline<'a>>,
+}
+
+/// Bytes that a consumer may change as soon as their request is posted.
+///
+/// # Invariants
+///
+/// For `'a`, each of `pieces` has the kernel's address of readable bytes, and together they have
+/// `len`.
+#[derive(Clone, Copy)]
+pub struct Inline<'a> {
+    pieces: &'a [Sge],
+    len: u32,
+}
+
+impl Inline<'_> {
+    /// Returns how many bytes there are, which is at most what the queue pair was granted.
+    pub fn size(&self) -> usize {
+        self.len as usize
+    }
+
+    /// Copies them to the start of `out`. Too little room gives [`EMSGSIZE`].
+    pub fn copy_to(&self, mut out: &mut [u8]) -> Result {
+        for piece in self.pieces.iter().filter(|it| it.len > 0) {
+            let (to, rest) = out
+                .split_at_mut_checked(piece.len as usize)
+                .ok_or(EMSGSIZE)?;
+            let from = core::ptr::with_exposed_provenance(piece.address as usize);
+            // SAFETY: The piece is readable by the type invariant, and `to` is as long.
+            unsafe { bindings::memcpy(to.as_mut_ptr().cast(), from, to.len()) };
+            out = rest;
+        }
+        Ok(())
+    }
+}
+
+impl<T: Provider> Unregistered<T> {
+    /// Grants kernel consumers the inline data that the driver grants, and has their requests
+    /// carry that in [`SendRequest::inline`].
+    pub fn enable_kernel_inline_data(&mut self) {
+        self.kernel_inline_data = true;
+    }
 }
 
 /// A request for a receive queue.

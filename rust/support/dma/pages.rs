@@ -2,12 +2,20 @@
 
 //! Coherent DMA memory that need not be contiguous.
 
-use super::Buffer;
-use crate::Sleepable;
+use super::{
+    value_at,
+    Buffer, //
+};
+use crate::support::sync::Sleepable;
 use kernel::{
     device::{
         Bound,
         Device, //
+    },
+    dma::CoherentView,
+    io::{
+        io_project,
+        Io, //
     },
     page::PAGE_SIZE,
     prelude::*, //
@@ -35,11 +43,7 @@ impl<'bound> Pages<'bound> {
 
     /// Returns the address at which the device sees each page, in order.
     pub fn dma_addresses(&self) -> impl ExactSizeIterator<Item = u64> + use<'_, 'bound> {
-        self.iter().map(Page::dma_address)
-    }
-
-    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &Page<'bound>> {
-        self.0.iter()
+        self.0.iter().map(Page::dma_address)
     }
 
     /// Returns the page that holds the byte at `offset`, and the byte's place in it.
@@ -57,29 +61,32 @@ impl<'bound> Pages<'bound> {
             .map(|(page, offset)| page.dma_address() + offset as u64)
     }
 
-    /// Copies out the value at `offset`, as [`Buffer::read`] does. It must not cross a page.
+    /// Returns the bytes from `offset` to the end of their page.
     #[inline]
-    pub fn read<T: FromBytes>(&self, offset: usize) -> Result<T> {
-        self.locate(offset)
-            .and_then(|(page, offset)| page.read(offset))
+    pub fn bytes_from(&self, offset: usize) -> Result<CoherentView<'_, [u8]>> {
+        let (page, offset) = self.locate(offset)?;
+        Ok(io_project!(page.bytes(), [try: offset..]))
     }
 
-    /// Copies `value` in at `offset`, as [`Buffer::write`] does. It must not cross a page.
-    #[inline]
-    pub fn write<T: IntoBytes>(&self, offset: usize, value: T) -> Result {
-        self.locate(offset)
-            .and_then(|(page, offset)| page.write(offset, value))
+    /// Copies out the value at `offset`. It must not cross a page.
+    pub fn read<T: FromBytes + IntoBytes>(&self, offset: usize) -> Result<T> {
+        value_at(self.bytes_from(offset)?, 0).map(Io::copy_read)
+    }
+
+    /// Copies `value` in at `offset`. It must not cross a page.
+    pub fn write<T: FromBytes + IntoBytes>(&self, offset: usize, value: T) -> Result {
+        value_at(self.bytes_from(offset)?, 0).map(|place| place.copy_write(value))
     }
 
     /// Fills the pages from their start with `addresses`, and returns how many those were.
     pub fn fill(&self, mut addresses: impl Iterator<Item = u64>) -> Result<usize> {
         let mut count = 0;
-        for page in self.iter().map(Page::view) {
+        for page in &self.0 {
             for index in 0..ADDRESSES_PER_PAGE {
                 let Some(address) = addresses.next() else {
                     return Ok(count + index);
                 };
-                page.write(index * size_of::<u64>(), address)?;
+                io_project!(page, [try: index]).copy_write(address);
             }
             count += ADDRESSES_PER_PAGE;
         }

@@ -4,8 +4,10 @@
 
 use crate::{
     bindings,
-    support::scope::raw_device,
-    Sleepable, //
+    support::{
+        scope::raw_device,
+        sync::Sleepable, //
+    }, //
 };
 use core::ptr::NonNull;
 use kernel::{
@@ -45,7 +47,7 @@ impl Drop for Run {
     }
 }
 
-/// The pages of a [`UserBuffer`], for [`Mapping::Memory`](crate::mmap::Mapping::Memory).
+/// The pages of a [`UserBuffer`], for a process to map.
 #[derive(Clone)]
 pub struct UserPages(Arc<Run>);
 

@@ -9,9 +9,6 @@
 
 #![forbid(unsafe_code)]
 
-#[macro_use(constants, layouts)]
-extern crate rdma;
-
 mod abi;
 mod admin;
 mod ah;

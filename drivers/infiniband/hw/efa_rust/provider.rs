@@ -23,6 +23,8 @@ use kernel::{
     sync::Arc, //
 };
 use rdma::{
+    ah,
+    comp_counter,
     device::{
         self,
         Config,
@@ -60,6 +62,7 @@ impl<'bound> Efa<'bound> {
     ) -> Result {
         device.enable_user_ahs();
         device.enable_counters();
+        device.enable_comp_counters()?;
         device.add_mr_method::<mr::Query>()?;
 
         let mut config = Config::new(c"efa_", self.features.device.guid);
@@ -91,9 +94,6 @@ impl<'bound> device::Provider for Efa<'bound> {
     type Mr = Mr<'bound>;
     type Cq = Cq<'bound>;
     type Qp = Qp<'bound>;
-    type Srq = Unsupported;
-    type KernelAh = Unsupported;
-    type UserAh = Ah<'bound>;
 
     const DRIVER_ID: DriverId = DriverId::Efa;
     const ABI_VERSION: u32 = abi::UVERBS_ABI_VERSION;
@@ -120,5 +120,18 @@ impl<'bound> device::Provider for Efa<'bound> {
 
     fn query_gid(&self, _: Sleepable, _port: u32, _index: u16) -> Result<Gid> {
         Ok(Gid(self.features.network.addr))
+    }
+}
+
+impl<'bound> ah::UserProvider for Efa<'bound> {
+    type UserAh = Ah<'bound>;
+}
+
+/// A process that asks for completion counters is told that there are none, as by the C driver.
+impl comp_counter::Provider for Efa<'_> {
+    type CompCounter = Unsupported;
+
+    fn comp_counter_limits(&self, _: Sleepable) -> Result<comp_counter::Limits> {
+        Err(EOPNOTSUPP)
     }
 }

@@ -118,6 +118,7 @@ impl<'bound> Qp<'bound> {
     ) -> Result<Self> {
         let (hardware, windows, sleepable) =
             (&provider.hardware, &provider.windows, udata.sleepable());
+        let (pd, send_cq, recv_cq) = request.parents()?;
         let wanted: abi::QpRequest = udata.request(offset_of!(abi::QpRequest, flags))?;
         let qp_type = check(&provider.features, request.kind, request.capacity, &wanted)?;
         let receive_queue = (wanted.rq_ring_size > 0)
@@ -126,7 +127,7 @@ impl<'bound> Qp<'bound> {
 
         let unsolicited = wanted.flags & abi::CREATE_QP_WITH_UNSOLICITED_WRITE_RECV != 0;
         let command = abi::CreateQp {
-            pd: request.pd.0.number,
+            pd: pd.0.number,
             qp_type,
             flags: flag_if(
                 unsolicited,
@@ -136,8 +137,8 @@ impl<'bound> Qp<'bound> {
                 .as_ref()
                 .map_or(0, UserBuffer::dma_address)
                 .into(),
-            send_cq_idx: request.send_cq.index(),
-            recv_cq_idx: request.recv_cq.index(),
+            send_cq_idx: send_cq.index(),
+            recv_cq_idx: recv_cq.index(),
             qp_alloc_size: abi::QpSizes {
                 send_queue_ring_size: wanted.sq_ring_size,
                 send_queue_depth: request.capacity.max_send_wr,
@@ -190,7 +191,7 @@ impl<'bound> Qp<'bound> {
         udata.respond(&response)?;
 
         // This comes last, as only the destructor undoes it.
-        let mut qps = request.pd.0.qps.lock();
+        let mut qps = pd.0.qps.lock();
         qps.add(object.id, request.kind, request.events.clone())
             .map_err(|error| match error {
                 EEXIST => hardware.fail(fmt!("QP {} was given out twice", object.id)),
@@ -201,7 +202,7 @@ impl<'bound> Qp<'bound> {
             number: created.qp_num,
             capacity: request.capacity,
             _offers: offers,
-            pd: request.pd.clone(),
+            pd: pd.clone(),
         })
     }
 }

@@ -22,8 +22,7 @@ use rdma::{
 };
 
 pub(crate) const FLOW_LABEL_MASK: u32 = (1 << 20) - 1;
-
-const SERVICE_LEVEL_SHIFT: u32 = 28;
+const SERVICE_LEVEL_MASK: u8 = (1 << 4) - 1;
 
 /// Among the path bits, says that the vector has a global route.
 const HAS_ROUTE: u8 = 0x80;
@@ -41,10 +40,15 @@ fn encode(address: &Address, pd: u32, gid_table_len: u16) -> Result<abi::Address
     if route.destination.is_multicast() || u16::from(route.source_index) >= gid_table_len {
         return Err(EINVAL);
     }
+    let owner = abi::PortPd::from_raw(0)
+        .with_port(address.port.try_into()?)
+        .try_with_pd(pd)?;
+    let flow = abi::Flow::from_raw(0)
+        .with_traffic_class(route.traffic_class)
+        .try_with_label(route.flow_label & FLOW_LABEL_MASK)?;
     Ok(abi::AddressVector {
-        port_pd: (u32::from(u8::try_from(address.port)?) << 24) | pd,
-        sl_tclass_flowlabel: (u32::from(route.traffic_class) << 20)
-            | (route.flow_label & FLOW_LABEL_MASK),
+        port_pd: owner.into_raw(),
+        sl_tclass_flowlabel: flow.into_raw(),
         dgid: route.destination.0,
         src_path_bits: HAS_ROUTE,
         gid_index: route.source_index,
@@ -58,7 +62,9 @@ impl<'bound> Ah<'bound> {
     fn new(provider: &Pvrdma<'bound>, pd: &Pd<'bound>, address: &Address) -> Result<Self> {
         let mut vector = encode(address, pd.id(), provider.gid_table_len)?;
         if provider.hardware.has(abi::EXT_LINK) {
-            vector.sl_tclass_flowlabel |= u32::from(address.service_level) << SERVICE_LEVEL_SHIFT;
+            let flow = abi::Flow::from_raw(vector.sl_tclass_flowlabel);
+            let level = address.service_level & SERVICE_LEVEL_MASK;
+            vector.sl_tclass_flowlabel = flow.try_with_service_level(level)?.into_raw();
         }
         provider.hardware.registry.ahs.take()?;
         Ok(Self {

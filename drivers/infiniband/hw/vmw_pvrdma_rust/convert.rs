@@ -149,7 +149,7 @@ codes! {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn encode_flags<F: Coded<Code = u32>>(is_set: impl Fn(F) -> bool) -> u32 {
     F::CODES
         .iter()
@@ -166,7 +166,7 @@ pub(crate) fn decode_access(bits: u32) -> AccessFlags {
     set.fold(AccessFlags::empty(), |flags, pair| flags | pair.0)
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn encode_send_flags(flags: SendFlags) -> u32 {
     encode_flags(|flag| flags.contains(flag))
 }

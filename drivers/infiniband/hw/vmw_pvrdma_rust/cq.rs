@@ -22,11 +22,15 @@ use crate::{
         Pvrdma, //
     },
     ring::{
+        Entry,
         Ring,
         Shape, //
     }, //
 };
-use kernel::prelude::*;
+use kernel::{
+    io::Io,
+    prelude::*, //
+};
 use rdma::{
     cq::{
         self,
@@ -35,10 +39,9 @@ use rdma::{
     port::Gid,
     restrack::Details,
     source_gid,
-    support::dma::View,
+    support::dma::value_at,
     wc::{
         Completions,
-        PlainCompletions,
         Status, //
     },
     wr::Cookie,
@@ -49,7 +52,7 @@ pub(crate) struct Cq<'bound> {
     pub(crate) handle: Handle<'bound>,
     memory: Memory<'bound>,
     /// Missing for a process.
-    ring: Option<Ring<'bound, Cqe>>,
+    ring: Option<Ring<'bound>>,
     shape: Shape,
     source_gids: bool,
 }
@@ -63,12 +66,12 @@ impl<'bound> Cq<'bound> {
     ) -> Result<Self> {
         let hardware = &provider.hardware;
         // Without the extension the only vector is 0.
-        let flags = u16::from(u8::try_from(request.vector)?) << abi::CQ_VECTOR_SHIFT;
+        let flags = abi::CqFlags::from_raw(0)
+            .with_vector(request.vector.try_into()?)
+            .with_source_gid(source_gids)
+            .into_raw();
         let (entry_size, options) = match source_gids {
-            true => (
-                abi::LARGE_CQE_SIZE,
-                [abi::LARGE_CQE_SIZE as u16, flags | abi::CQ_SOURCE_GID],
-            ),
+            true => (abi::LARGE_CQE_SIZE, [abi::LARGE_CQE_SIZE as u16, flags]),
             false => (size_of::<Cqe>(), [0, flags]),
         };
         let shape = Shape::new(
@@ -97,8 +100,8 @@ impl<'bound> Cq<'bound> {
             ));
             return Err(EIO);
         };
-        if let Some(ring) = ring.as_mut().filter(|_| granted.depth != shape.depth) {
-            ring.set_depth(caller.sleepable(), granted.depth)?;
+        if let Some(ring) = &mut ring {
+            ring.deepen(granted);
         }
         handle.listen(Listener::Cq(request.events))?;
 
@@ -116,9 +119,12 @@ impl<'bound> Cq<'bound> {
     }
 
     /// Hands `entry` to the consumer.
-    fn deliver(&self, entry: &View<'_, Cqe>, completions: &mut Completions<'_>) -> Result {
-        let gid = self.source_gids.then(|| entry.read(size_of::<Cqe>()));
-        let completion = cqe::decode(&entry.read(0)?, gid.transpose()?.map(Gid));
+    #[inline]
+    fn deliver(&self, entry: Entry<'_>, completions: &mut Completions<'_>) -> Result {
+        let gid = self
+            .source_gids
+            .then(|| value_at(entry, size_of::<Cqe>()).map(Io::copy_read));
+        let completion = cqe::decode(&value_at(entry, 0)?.copy_read(), gid.transpose()?.map(Gid));
         if completion.status == Status::General {
             self.handle.hardware.complain(fmt!(
                 "a completion on CQ {} has an unknown error",
@@ -146,8 +152,8 @@ impl<'bound> Cq<'bound> {
     }
 
     /// Runs an operation on the ring, which has no caller to fail to.
-    #[inline(always)]
-    fn with_ring<T: Default>(&self, operation: impl FnOnce(&Ring<'bound, Cqe>) -> Result<T>) -> T {
+    #[inline]
+    fn with_ring<T: Default>(&self, operation: impl FnOnce(&Ring<'bound>) -> Result<T>) -> T {
         self.ring
             .as_ref()
             .ok_or(EINVAL)
@@ -202,28 +208,11 @@ impl<'bound> source_gid::Operations<Pvrdma<'bound>> for Cq<'bound> {
 }
 
 impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
-    #[inline(always)]
-    fn poll_plain(&self, completions: &mut PlainCompletions<'_>) -> bool {
-        self.ring.as_ref().is_some_and(
-            #[inline(always)]
-            |ring| {
-                let left = ring.consume(
-                    #[inline(always)]
-                    |entry| {
-                        !completions.is_full()
-                            && cqe::decode_plain(&entry).is_some_and(|it| completions.push(it))
-                    },
-                );
-                left == Ok(0) && ring.is_quiet()
-            },
-        )
-    }
-
     fn poll(&self, completions: &mut Completions<'_>) {
         self.with_ring(|ring| {
-            for asked in [ring.is_quiet(), true] {
+            for asked in [ring.quiet, true] {
                 ring.consume(|entry| {
-                    !completions.is_full() && self.deliver(&entry, completions).is_ok()
+                    !completions.is_full() && self.deliver(entry, completions).is_ok()
                 })?;
                 if asked || completions.is_full() {
                     break;
@@ -247,7 +236,7 @@ impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
 
     fn purge(&self, qp_handle: u32, removed: &mut dyn FnMut(Cookie)) {
         self.with_ring(|ring| {
-            ring.retain(|cqe| {
+            ring.retain(|cqe: &Cqe| {
                 let keep = cqe::qp_handle(cqe) != qp_handle;
                 if !keep {
                     removed(Cookie(cqe.wr_id));

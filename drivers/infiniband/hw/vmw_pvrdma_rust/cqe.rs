@@ -9,13 +9,10 @@ use crate::{
     },
     convert::Coded, //
 };
-use core::mem::offset_of;
 use rdma::{
     port::Gid,
-    support::dma::View,
     wc::{
         Completion,
-        Plain,
         Status, //
     },
     wr::{
@@ -28,25 +25,6 @@ use rdma::{
 pub(crate) fn qp_handle(cqe: &Cqe) -> u32 {
     // CAST: The rest of the field means nothing.
     cqe.qp as u32 & abi::CQE_QP_MASK
-}
-
-kernel::static_assert!(abi::CQE_QP_MASK == u16::MAX as u32);
-
-/// Decodes the commonest entry, which is a success with nothing but a length, and no other.
-#[inline(always)]
-pub(crate) fn decode_plain(entry: &View<'_, Cqe>) -> Option<Plain> {
-    let field = |offset| entry.read::<u32>(offset).ok();
-    if field(offset_of!(Cqe, status))? != abi::WC_SUCCESS
-        || field(offset_of!(Cqe, wc_flags))? != 0
-        || field(offset_of!(Cqe, opcode))? == abi::WC_RECV_RDMA_WITH_IMM
-    {
-        return None;
-    }
-    Some(Plain {
-        qp_handle: entry.read::<u16>(offset_of!(Cqe, qp)).ok()?.into(),
-        cookie: Cookie(entry.read(offset_of!(Cqe, wr_id)).ok()?),
-        byte_len: field(offset_of!(Cqe, byte_len))?,
-    })
 }
 
 /// Decodes `cqe`. `source_gid` is what follows it in a large entry.

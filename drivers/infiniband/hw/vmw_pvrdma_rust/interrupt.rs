@@ -9,6 +9,7 @@ use crate::{
 };
 use kernel::{
     device::Bound,
+    io::Io,
     irq::{
         self,
         IrqReturn, //
@@ -26,6 +27,7 @@ use rdma::{
         SrqEvent, //
     },
     support::{
+        dma::value_at,
         pci::Vectors,
         scope::Scope, //
     }, //
@@ -77,22 +79,23 @@ pub(crate) fn request<'bound>(
     })
 }
 
-fn drain<E: FromBytes>(
+fn drain<E: FromBytes + IntoBytes>(
     hardware: &Hardware<'_>,
     EventRing { ring, .. }: &EventRing<'_, E>,
     deliver: fn(&Hardware<'_>, E),
 ) {
     for _ in 0..MAX_ROUNDS {
-        let taken =
-            ring.consume(|entry| entry.read(0).map(|event| deliver(hardware, event)).is_ok());
-        match taken.and_then(|_| ring.is_empty()) {
+        let taken = ring.consume(|entry| {
+            value_at(entry, 0)
+                .map(|event| deliver(hardware, event.copy_read()))
+                .is_ok()
+        });
+        match taken.and_then(|()| ring.is_empty()) {
             Ok(true) => return,
             Ok(false) => {}
             Err(_) => {
                 hardware.complain(fmt!("an event ring has overrun or has bad indices"));
-                // The header page exists, so this cannot fail.
-                let _ = ring.skip_all();
-                return;
+                return ring.skip_all();
             }
         }
     }

@@ -11,12 +11,15 @@ use crate::{
     },
     memory::Memory,
     ring::{
-        Header,
+        self,
         Ring,
         Shape, //
     }, //
 };
-use core::mem::offset_of;
+use core::{
+    marker::PhantomData,
+    mem::offset_of, //
+};
 use kernel::{
     device::Bound,
     io::Io,
@@ -50,9 +53,10 @@ pub(crate) enum Doorbell {
 
 /// A ring on which the device reports events.
 pub(crate) struct EventRing<'bound, E> {
-    pub(crate) ring: Ring<'bound, E>,
+    pub(crate) ring: Ring<'bound>,
     memory: Memory<'bound>,
     _unused: Pages<'bound>,
+    _entry: PhantomData<E>,
 }
 
 impl<'bound, E> EventRing<'bound, E> {
@@ -62,7 +66,7 @@ impl<'bound, E> EventRing<'bound, E> {
         const OFFERED: usize = abi::NUM_RING_PAGES - 1;
 
         let dev = pdev.as_ref();
-        let header = Header::new(dev, sleepable)?;
+        let header = ring::new_header(dev, sleepable)?;
         let shape = Shape::new((PAGE_SIZE / size_of::<E>()) as u32, size_of::<E>())?;
         let ring = Ring::new(dev, sleepable, &header, shape, false)?;
         let unused = Pages::new(dev, sleepable, (OFFERED - 1) * PAGE_SIZE)?;
@@ -72,6 +76,7 @@ impl<'bound, E> EventRing<'bound, E> {
             ring,
             memory,
             _unused: unused,
+            _entry: PhantomData,
         })
     }
 
@@ -117,16 +122,19 @@ impl<'bound> Link<'bound> {
 
     /// Shows the device the shared region, and returns what it wrote there.
     pub(crate) fn handshake(&self) -> Result<abi::DeviceCaps> {
-        const GUEST_VERSION: u32 = 1;
-        let bits = if usize::BITS == 64 {
+        const WORD_SIZE: u32 = if usize::BITS == 64 {
             abi::GOS_BITS_64
         } else {
             abi::GOS_BITS_32
         };
 
+        let guest = abi::GuestInfo::from_raw(0)
+            .with_const_word_size::<{ WORD_SIZE as u64 }>()
+            .with_const_system::<{ abi::GOS_TYPE_LINUX as u64 }>()
+            .with_version(1);
         let region = abi::SharedRegion {
             driver_version: abi::VERSION,
-            gos_info: (bits | (abi::GOS_TYPE_LINUX << 2) | (GUEST_VERSION << 6)).into(),
+            gos_info: guest.into_raw(),
             cmd_slot_dma: self.command.dma_address(),
             resp_slot_dma: self.response.dma_address(),
             async_ring_pages: self.events.pages(),
@@ -250,7 +258,7 @@ impl<'bound> Link<'bound> {
         self.error();
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn ring(&self, doorbell: Doorbell, handle: u32) {
         let page = &self.doorbells;
         match doorbell {

@@ -11,6 +11,7 @@ use crate::{
     page_dir::PageDirectory,
     provider::Caller,
     ring::{
+        self,
         Header,
         Ring,
         Shape, //
@@ -89,16 +90,16 @@ impl<'bound> Memory<'bound> {
 
     /// Gets the pages of a queue with one ring from whoever is calling. A process keeps its own
     /// ring.
-    pub(crate) fn of_caller<E>(
+    pub(crate) fn of_caller(
         hardware: &Hardware<'bound>,
         caller: Caller<'_, 'bound>,
         shape: Shape,
-    ) -> Result<(Self, Option<Ring<'bound, E>>)> {
+    ) -> Result<(Self, Option<Ring<'bound>>)> {
         let (dev, pages) = (hardware.dev(), 1 + shape.pages());
         PageDirectory::check_len(pages)?;
         match caller {
             Caller::Kernel(sleepable) => {
-                let header = Header::new(dev, sleepable)?;
+                let header = ring::new_header(dev, sleepable)?;
                 let ring = Ring::new(
                     dev,
                     sleepable,

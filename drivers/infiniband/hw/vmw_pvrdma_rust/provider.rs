@@ -18,9 +18,11 @@ use kernel::{
     pci,
     prelude::*,
     str::CString,
-    sync::Arc, //
+    sync::Arc,
+    time::Delta, //
 };
 use rdma::{
+    ah,
     counters,
     device::{
         self,
@@ -31,6 +33,7 @@ use rdma::{
     },
     port,
     roce,
+    srq,
     support::{
         net,
         pci::Address,
@@ -47,6 +50,12 @@ const VMXNET3_ID: u16 = 0x07b0;
 
 /// Commands and address vectors have one byte for an index into the GID or P_Key table.
 const MAX_TABLE_LEN: u32 = 256;
+
+/// The device flushes a failed queue pair at once, so this only has to outlast a busy host.
+const DRAIN_TIMEOUT: Delta = Delta::from_secs(5);
+
+/// A send may retry for ever, if its peer posts no receive.
+const REMOVAL_TIMEOUT: Delta = Delta::from_secs(10);
 
 const FILES: &[File] = &[
     File {
@@ -91,6 +100,7 @@ pub(crate) fn register<'bound>(
 ) -> Result {
     device.enable_roce(hardware.roce);
     device.enable_kernel_verbs();
+    device.enable_kernel_ahs();
     device.enable_user_ahs();
     if hardware.limits.max_fast_registration_pages > 0 {
         device.enable_fast_registration();
@@ -121,6 +131,8 @@ pub(crate) fn register<'bound>(
     config.pkey_table_len = table_len(port.pkey_tbl_len.into(), caps.max_pkeys.into())?;
     config.completion_vectors = hardware.link.notifications.len().try_into()?;
     config.files = FILES;
+    config.drain_timeout = Some(DRAIN_TIMEOUT);
+    config.removal_timeout = Some(REMOVAL_TIMEOUT);
 
     let pdev = hardware.link.pdev;
     let provider = Pvrdma {
@@ -149,9 +161,6 @@ impl<'bound> device::Provider for Pvrdma<'bound> {
     type Mr = Mr<'bound>;
     type Cq = Cq<'bound>;
     type Qp = Qp<'bound>;
-    type Srq = Srq<'bound>;
-    type KernelAh = Ah<'bound>;
-    type UserAh = Ah<'bound>;
 
     const DRIVER_ID: DriverId = DriverId::VmwPvrdma;
     const ABI_VERSION: u32 = abi::UVERBS_ABI_VERSION;
@@ -201,6 +210,18 @@ impl<'bound> device::Provider for Pvrdma<'bound> {
     fn halt(&self) {
         self.hardware.fail(fmt!("its sends hold up its removal"));
     }
+}
+
+impl<'bound> srq::Provider for Pvrdma<'bound> {
+    type Srq = Srq<'bound>;
+}
+
+impl<'bound> ah::KernelProvider for Pvrdma<'bound> {
+    type KernelAh = Ah<'bound>;
+}
+
+impl<'bound> ah::UserProvider for Pvrdma<'bound> {
+    type UserAh = Ah<'bound>;
 }
 
 impl roce::Operations for Pvrdma<'_> {

@@ -24,7 +24,7 @@ use crate::{
     },
     qp_attr,
     ring::{
-        Header,
+        self,
         Ring, //
     },
     wqe::{
@@ -120,7 +120,7 @@ impl Queues {
     ) -> Result<(Memory<'bound>, Rings<'bound>)> {
         let (dev, quiet) = (hardware.dev(), hardware.has(abi::EXT_QUIET_DOORBELLS));
         PageDirectory::check_len(self.pages())?;
-        let header = Header::new(dev, sleepable)?;
+        let header = ring::new_header(dev, sleepable)?;
         let send = Ring::new(dev, sleepable, &header, self.send.shape, quiet)?;
         let receive = self
             .receive
@@ -201,6 +201,7 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
     ) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(move || {
             let (hardware, kind) = (&provider.hardware, request.kind);
+            let (pd, send_cq, recv_cq) = request.parents()?;
             // The stock provider cannot post to an unreliable connection.
             if kind == Type::Uc && (caller.context().is_some() || !hardware.has(abi::EXT_UC)) {
                 return Err(EOPNOTSUPP);
@@ -216,10 +217,10 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
             let capacity = queues.capacity();
             let command = abi::CreateQp {
                 pdir_dma: memory.directory.dma_address(),
-                pd_handle: request.pd.id(),
-                send_cq_handle: request.send_cq.handle.id,
-                recv_cq_handle: request.recv_cq.handle.id,
-                srq_handle: request.srq.map_or(0, |srq| srq.handle.id),
+                pd_handle: pd.id(),
+                send_cq_handle: send_cq.handle.id,
+                recv_cq_handle: recv_cq.handle.id,
+                srq_handle: request.srq.map_or(0, |srq| srq.get().handle.id),
                 max_send_wr: capacity.max_send_wr,
                 max_recv_wr: capacity.max_recv_wr,
                 max_send_sge: capacity.max_send_sge,
@@ -256,7 +257,7 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
                 state <- new_mutex!(State::Reset, "vmw_pvrdma_rust::Qp"),
                 failed: Atomic::new(false),
                 qkey: Atomic::new(0),
-                _pd: request.pd.clone(),
+                _pd: pd.clone(),
             }))
         })
     }
@@ -342,7 +343,7 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
 }
 
 impl<'bound> SendQueue<Pvrdma<'bound>> for Qp<'bound> {
-    #[inline(always)]
+    #[inline]
     fn write_send(&self, request: &SendRequest<'_, Pvrdma<'bound>>) -> Result {
         // A failed queue pair flushes whatever it is given, which is how queues are drained.
         if !wqe::supports(self.kind, &request.operation) && !self.failed.load(Relaxed) {
@@ -353,19 +354,19 @@ impl<'bound> SendQueue<Pvrdma<'bound>> for Qp<'bound> {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn ring_send(&self) {
         wqe::announce(&self.handle, self.rings.send.as_ref(), Doorbell::Send);
     }
 }
 
 impl ReceiveQueue for Qp<'_> {
-    #[inline(always)]
+    #[inline]
     fn write_receive(&self, request: &ReceiveRequest<'_>) -> Result {
         wqe::post_receive(&self.handle, self.rings.receive.as_ref(), request)
     }
 
-    #[inline(always)]
+    #[inline]
     fn ring_receive(&self) {
         wqe::announce(&self.handle, self.rings.receive.as_ref(), Doorbell::Receive);
     }

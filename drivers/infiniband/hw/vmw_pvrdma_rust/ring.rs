@@ -17,17 +17,30 @@ use kernel::{
         Bound,
         Device, //
     },
+    dma::CoherentView,
+    io::{
+        io_project,
+        io_read,
+        io_write,
+        Io, //
+    },
     prelude::*,
-    sync::barrier::{
-        mb,
-        Full, //
+    sync::{
+        barrier::{
+            dma_mb,
+            mb,
+            Full,
+            Read,
+            Write, //
+        },
+        Arc, //
     }, //
 };
 use rdma::{
     support::dma::{
-        Shared,
-        Slots,
-        View, //
+        value_at,
+        Buffer,
+        Pages, //
     },
     Sleepable, //
 };
@@ -71,32 +84,44 @@ impl Shape {
     }
 }
 
-/// The first page of a queue, which has the indices of its rings.
-pub(crate) type Header<'bound> = Shared<'bound, [u32; PAGE_SIZE / size_of::<u32>()]>;
+const WORD: usize = size_of::<u32>();
 
-/// A ring of the kernel's, whose entries start with an `E`. A send queue has indices of its own.
-pub(crate) struct Ring<'bound, E, const SEND: bool = false> {
-    header: Header<'bound>,
-    slots: Slots<'bound, E>,
-    depth: u32,
-    /// Indices count to twice the depth.
-    index_mask: u32,
-    /// All ones if the device has quiet doorbells, and otherwise zero.
-    quiet_mask: u32,
+/// The first page of a queue, which has the indices of its rings.
+pub(crate) type Header<'bound> = Arc<Buffer<'bound, [u32; PAGE_SIZE / WORD]>>;
+
+pub(crate) fn new_header(dev: &Device<Bound>, sleepable: Sleepable) -> Result<Header<'_>> {
+    Ok(Arc::new(
+        Buffer::new(dev, sleepable, PAGE_SIZE)?,
+        GFP_KERNEL,
+    )?)
 }
 
-impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
+/// The bytes of one entry.
+pub(crate) type Entry<'a> = CoherentView<'a, [u8]>;
+
+/// A ring of the kernel's. A send queue has indices of its own.
+pub(crate) struct Ring<'bound, const SEND: bool = false> {
+    header: Header<'bound>,
+    entries: Pages<'bound>,
+    shape: Shape,
+    /// Whether the device has quiet doorbells.
+    pub(crate) quiet: bool,
+}
+
+impl<'bound, const SEND: bool> Ring<'bound, SEND> {
     const INDICES: usize = if SEND {
         offset_of!(RingState, tx)
     } else {
         offset_of!(RingState, rx)
     };
-    const HEAD: usize = Self::INDICES + offset_of!(RingIndices, cons_head);
-    const TAIL: usize = Self::INDICES + offset_of!(RingIndices, prod_tail);
+
+    // These three count the header's words.
+    const HEAD: usize = (Self::INDICES + offset_of!(RingIndices, cons_head)) / WORD;
+    const TAIL: usize = (Self::INDICES + offset_of!(RingIndices, prod_tail)) / WORD;
     const QUIET: usize = if SEND {
-        abi::QUIET_SEND_OFFSET
+        abi::QUIET_SEND_OFFSET / WORD
     } else {
-        abi::QUIET_RECEIVE_OFFSET
+        abi::QUIET_RECEIVE_OFFSET / WORD
     };
 
     pub(crate) fn new(
@@ -108,134 +133,134 @@ impl<'bound, E, const SEND: bool> Ring<'bound, E, SEND> {
     ) -> Result<Self> {
         Ok(Self {
             header: header.clone(),
-            slots: Slots::new(dev, sleepable, shape.depth, shape.stride as usize)?,
-            depth: shape.depth,
-            index_mask: 2 * shape.depth - 1,
-            quiet_mask: if quiet { u32::MAX } else { 0 },
+            entries: Pages::new(dev, sleepable, shape.pages() * PAGE_SIZE)?,
+            shape,
+            quiet,
         })
     }
 
-    /// Gives an unused ring another depth, which its pages must hold.
-    pub(crate) fn set_depth(&mut self, sleepable: Sleepable, depth: u32) -> Result {
-        self.slots.resize(sleepable, depth)?;
-        (self.depth, self.index_mask) = (depth, 2 * depth - 1);
-        Ok(())
+    /// Gives an unused ring the shape that [`Shape::deepened`] made of its own.
+    pub(crate) fn deepen(&mut self, shape: Shape) {
+        self.shape = shape;
     }
 
     /// Returns the DMA addresses of the pages of the entries.
-    pub(crate) fn pages(&self) -> impl Iterator<Item = u64> + use<'_, 'bound, E, SEND> {
-        self.slots.pages().dma_addresses()
+    pub(crate) fn pages(&self) -> impl Iterator<Item = u64> + use<'_, 'bound, SEND> {
+        self.entries.dma_addresses()
     }
 
-    /// Returns the indices of the oldest entry, and of the next to come.
-    #[inline(always)]
-    fn indices(&self) -> Result<(u32, u32)> {
-        let header = self.header.view();
-        let (head, tail) = (header.acquire(Self::HEAD)?, header.acquire(Self::TAIL)?);
-        let count = tail.wrapping_sub(head) & self.index_mask;
-        if (head | tail) > self.index_mask || count > self.depth {
+    /// Indices count to twice the depth.
+    #[inline]
+    fn wrap(&self, index: u32) -> u32 {
+        index & (2 * self.shape.depth - 1)
+    }
+
+    #[inline]
+    fn entry(&self, index: u32) -> Result<Entry<'_>> {
+        let (slot, stride) = (index & (self.shape.depth - 1), self.shape.stride as usize);
+        let bytes = self.entries.bytes_from(slot as usize * stride)?;
+        Ok(io_project!(bytes, [try: ..stride]))
+    }
+
+    /// Returns the index of the oldest entry, and how many there are.
+    #[inline]
+    fn contents(&self) -> Result<(u32, u32)> {
+        let head = io_read!(&*self.header, [build: Self::HEAD]);
+        let tail = io_read!(&*self.header, [build: Self::TAIL]);
+        let count = self.wrap(tail.wrapping_sub(head));
+        if self.wrap(head | tail) != head | tail || count > self.shape.depth {
             return Err(EIO);
         }
-        Ok((head, tail))
+        Ok((head, count))
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> Result<bool> {
-        self.indices().map(|(head, tail)| head == tail)
+        self.contents().map(|(_, count)| count == 0)
     }
 
     /// Has `write` fill the next entry, and hands that to the device. A full ring gives [`ENOMEM`].
-    #[inline(always)]
-    pub(crate) fn produce(&self, write: impl FnOnce(View<'_, E>) -> Result) -> Result {
-        let header = self.header.view();
-        let (head, tail) = (header.acquire(Self::HEAD)?, header.acquire(Self::TAIL)?);
-        if (head | tail) > self.index_mask
-            || tail.wrapping_sub(head) & self.index_mask >= self.depth
-        {
-            return Err(self.why_no_room());
+    #[inline]
+    pub(crate) fn produce(&self, write: impl FnOnce(Entry<'_>) -> Result) -> Result {
+        let (head, count) = self.contents()?;
+        // The writes depend on this test, so they cannot pass the read of the device's index.
+        if count == self.shape.depth {
+            return Err(ENOMEM);
         }
-        write(self.slots.get(tail))?;
-        header.release(Self::TAIL, tail.wrapping_add(1) & self.index_mask)
-    }
-
-    #[cold]
-    fn why_no_room(&self) -> Error {
-        self.indices().err().unwrap_or(ENOMEM)
-    }
-
-    /// Returns whether the device has quiet doorbells.
-    #[inline(always)]
-    pub(crate) fn is_quiet(&self) -> bool {
-        self.quiet_mask != 0
+        write(self.entry(head + count)?)?;
+        // The device must see the entry before the index.
+        dma_mb(Write);
+        io_write!(&*self.header, [build: Self::TAIL], self.wrap(head + count + 1));
+        Ok(())
     }
 
     /// Returns whether the device will see the new entries without a doorbell.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_watched(&self) -> bool {
         // The device clears the word and then reads the index, with a barrier of its own between.
         mb(Full);
-        self.header
-            .view()
-            .read(Self::QUIET)
-            .is_ok_and(|word: u32| word & self.quiet_mask != 0)
+        self.quiet && io_read!(&*self.header, [build: Self::QUIET]) != 0
     }
 
     /// Shows `take` each entry, oldest first, for as long as it returns that it took it.
     ///
-    /// Entries that arrive meanwhile wait for the next call. Returns how many others are left.
-    #[inline(always)]
-    pub(crate) fn consume(&self, mut take: impl FnMut(View<'_, E>) -> bool) -> Result<u32> {
-        let (mut head, tail) = self.indices()?;
-        if head == tail {
-            return Ok(0);
+    /// Entries that arrive meanwhile wait for the next call.
+    #[inline]
+    pub(crate) fn consume(&self, mut take: impl FnMut(Entry<'_>) -> bool) -> Result {
+        let (mut head, count) = self.contents()?;
+        if count == 0 {
+            return Ok(());
         }
-        while head != tail && take(self.slots.get(head)) {
-            head = head.wrapping_add(1) & self.index_mask;
+        // The entries are read after the index that announced them.
+        dma_mb(Read);
+        let tail = head + count;
+        while head != tail && take(self.entry(head)?) {
+            head += 1;
         }
-        self.release(head)?;
-        Ok(tail.wrapping_sub(head) & self.index_mask)
+        self.release(head);
+        Ok(())
     }
 
     /// Removes the entries for which `keep` says no. The others stay in order.
     ///
-    /// The device may be adding entries, so the survivors move toward the tail, an `E` at a time.
-    pub(crate) fn retain(&self, mut keep: impl FnMut(&E) -> bool) -> Result
-    where
-        E: FromBytes + IntoBytes,
-    {
-        let (head, tail) = self.indices()?;
-        let (count, mut removed) = (tail.wrapping_sub(head) & self.index_mask, 0);
+    /// The device may be adding entries, so the survivors move toward the tail.
+    pub(crate) fn retain<E: FromBytes + IntoBytes>(
+        &self,
+        mut keep: impl FnMut(&E) -> bool,
+    ) -> Result {
+        let ((head, count), mut removed) = (self.contents()?, 0);
+        // The entries are read after the index that announced them.
+        dma_mb(Read);
         for index in (head..head + count).rev() {
-            let (from, to) = (self.slots.get(index), self.slots.get(index + removed));
-            if !keep(&from.read(0)?) {
+            let (from, to) = (self.entry(index)?, self.entry(index + removed)?);
+            if !keep(&value_at(from, 0)?.copy_read()) {
                 removed += 1;
             } else if removed > 0 {
-                let offsets = (0..PAGE_SIZE).step_by(size_of::<E>());
-                for (offset, piece) in offsets.map_while(|at| Some((at, from.read::<E>(at).ok()?)))
-                {
-                    to.write(offset, piece)?;
+                for offset in (0..from.size()).step_by(size_of::<E>()) {
+                    value_at::<E>(to, offset)?.copy_write(value_at(from, offset)?.copy_read());
                 }
             }
         }
-        self.release((head + removed) & self.index_mask)
+        self.release(head + removed);
+        Ok(())
     }
 
     /// Gives up on the entries of a ring whose indices made no sense.
-    pub(crate) fn skip_all(&self) -> Result {
-        self.release(self.header.view().read::<u32>(Self::TAIL)? & self.index_mask)
+    pub(crate) fn skip_all(&self) {
+        self.release(io_read!(&*self.header, [build: Self::TAIL]));
     }
 
     /// Lets the device reuse the entries before `head`.
-    #[inline(always)]
-    fn release(&self, head: u32) -> Result {
-        self.header.view().release(Self::HEAD, head)
+    #[inline]
+    fn release(&self, head: u32) {
+        // The driver must have finished with them.
+        dma_mb(Full);
+        io_write!(&*self.header, [build: Self::HEAD], self.wrap(head));
     }
 
     /// Empties a ring that the device has stopped using.
     pub(crate) fn reset(&self) -> Result {
-        self.header
-            .view()
-            .write(Self::INDICES, RingIndices::default())
+        self.header.write(Self::INDICES, RingIndices::default())
     }
 }
 
@@ -245,7 +270,7 @@ mod tests {
     use super::*;
     use rdma::support::kunit::with_device;
 
-    type Numbers<'bound> = Ring<'bound, u64>;
+    type Numbers<'bound> = Ring<'bound>;
 
     /// Runs `test` on a ring of four entries that span two pages.
     fn with_ring(test: impl FnOnce(&Numbers<'_>) -> Result) -> Result {
@@ -254,7 +279,7 @@ mod tests {
             test(&Ring::new(
                 dev,
                 sleepable,
-                &Header::new(dev, sleepable)?,
+                &new_header(dev, sleepable)?,
                 Shape::new(4, 2048)?,
                 true,
             )?)
@@ -262,16 +287,20 @@ mod tests {
     }
 
     fn push(ring: &Numbers<'_>, value: u64) -> Result {
-        ring.produce(|entry| entry.write(0, value).and(entry.write(2040, value)))
+        ring.produce(|entry| {
+            for offset in [0, 2040] {
+                value_at(entry, offset)?.write_val(value);
+            }
+            Ok(())
+        })
     }
 
     fn pop(ring: &Numbers<'_>, most: usize) -> Result<KVec<u64>> {
         let mut values = KVec::new();
         ring.consume(|entry| {
             values.len() < most
-                && entry
-                    .read(2040)
-                    .is_ok_and(|it| values.push(it, GFP_KERNEL).is_ok())
+                && value_at(entry, 2040)
+                    .is_ok_and(|it| values.push(it.read_val(), GFP_KERNEL).is_ok())
         })?;
         Ok(values)
     }
@@ -282,8 +311,8 @@ mod tests {
         assert_eq!((large.depth, large.stride, large.pages()), (128, 128, 4));
         assert_eq!((small.depth, small.pages()), (1, 1));
         assert_eq!(
-            (Ring::<u64, true>::TAIL, Numbers::TAIL, Numbers::HEAD),
-            (0, 8, 12)
+            (Ring::<true>::TAIL, Numbers::TAIL, Numbers::HEAD),
+            (0, 2, 3)
         );
         assert!(Shape::new(u32::MAX, 64).is_err() && Shape::new(1, 4097).is_err());
         Ok(())
@@ -303,13 +332,13 @@ mod tests {
     }
 
     #[test]
-    fn what_is_left_is_counted_across_the_wrap() -> Result {
+    fn what_is_not_taken_stays_across_the_wrap() -> Result {
         with_ring(|ring| {
-            ring.header.view().write(Numbers::INDICES, [6u32, 6])?;
+            ring.header.write(Numbers::INDICES, [6u32, 6])?;
             (1..=4).try_for_each(|value| push(ring, value))?;
-            assert_eq!(ring.consume(|_| false), Ok(4));
-            assert_eq!(ring.consume(|entry| entry.read(0) == Ok(1u64)), Ok(3));
-            assert_eq!([(); 2].map(|()| ring.consume(|_| true)), [Ok(0); 2]);
+            assert_eq!(pop(ring, 0)?, []);
+            assert_eq!(pop(ring, 1)?, [1]);
+            assert_eq!(pop(ring, 9)?, [2, 3, 4]);
             Ok(())
         })
     }
@@ -320,7 +349,7 @@ mod tests {
             assert_eq!(ring.produce(|_| Err(EINVAL)), Err(EINVAL));
             (0..4).try_for_each(|value| push(ring, value))?;
             assert_eq!(push(ring, 4), Err(ENOMEM));
-            assert_eq!(ring.header.view().read(Numbers::TAIL), Ok(4u32));
+            assert_eq!(ring.header.read(Numbers::TAIL * WORD), Ok(4u32));
             assert_eq!(pop(ring, 9)?, [0, 1, 2, 3]);
             Ok(())
         })
@@ -330,12 +359,12 @@ mod tests {
     fn bad_indices_are_errors() -> Result {
         with_ring(|ring| {
             for indices in [[8, 0], [0, 8], [u32::MAX, 0], [0, u32::MAX], [5, 0]] {
-                ring.header.view().write(Numbers::INDICES, indices)?;
+                ring.header.write(Numbers::INDICES, indices)?;
                 assert_eq!(push(ring, 1), Err(EIO));
                 assert_eq!(pop(ring, 1).err(), Some(EIO));
-                assert_eq!(ring.retain(|_| false), Err(EIO));
+                assert_eq!(ring.retain::<u64>(|_| false), Err(EIO));
             }
-            ring.skip_all()?;
+            ring.skip_all();
             assert_eq!(ring.is_empty(), Ok(true));
             Ok(())
         })
@@ -344,9 +373,9 @@ mod tests {
     #[test]
     fn retain_keeps_order_across_the_wrap() -> Result {
         with_ring(|ring| {
-            ring.header.view().write(Numbers::INDICES, [6u32, 6])?;
+            ring.header.write(Numbers::INDICES, [6u32, 6])?;
             (1..=4).try_for_each(|value| push(ring, value))?;
-            ring.retain(|value| value % 2 == 1)?;
+            ring.retain(|value: &u64| value % 2 == 1)?;
             push(ring, 5)?;
             assert_eq!(pop(ring, 9)?, [1, 3, 5]);
             Ok(())
@@ -356,9 +385,9 @@ mod tests {
     #[test]
     fn each_ring_has_its_own_quiet_word() -> Result {
         with_ring(|ring| {
-            ring.header.view().write(64, 1u32)?;
+            ring.header.write(64, 1u32)?;
             assert!(!ring.is_watched());
-            ring.header.view().write(128, 1u32)?;
+            ring.header.write(128, 1u32)?;
             assert!(ring.is_watched());
             Ok(())
         })

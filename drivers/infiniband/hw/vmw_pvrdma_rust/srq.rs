@@ -99,16 +99,17 @@ impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
         }
     }
 
-    fn set_limit(&self, sleepable: Sleepable, limit: u32) -> Result {
+    fn modify(&self, caller: Caller<'_, 'bound>, change: &srq::Change) -> Result {
         let command = abi::ModifySrq {
             srq_handle: self.handle.id,
             attr_mask: abi::SRQ_LIMIT,
             attrs: abi::SrqAttr {
-                srq_limit: limit,
+                // The device cannot resize a queue, so nothing else is asked for.
+                srq_limit: change.limit.ok_or(EINVAL)?,
                 ..Default::default()
             },
         };
-        self.handle.hardware.execute(sleepable, command)
+        self.handle.hardware.execute(caller.sleepable(), command)
     }
 
     fn limit(&self, sleepable: Sleepable) -> Result<u32> {
@@ -127,12 +128,12 @@ impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
 }
 
 impl ReceiveQueue for Srq<'_> {
-    #[inline(always)]
+    #[inline]
     fn write_receive(&self, request: &ReceiveRequest<'_>) -> Result {
         wqe::post_receive(&self.handle, self.ring.as_ref(), request)
     }
 
-    #[inline(always)]
+    #[inline]
     fn ring_receive(&self) {
         wqe::announce(&self.handle, self.ring.as_ref(), Doorbell::SharedReceive);
     }

@@ -8,9 +8,6 @@
 
 #![forbid(unsafe_code)]
 
-#[macro_use(constants, layouts)]
-extern crate rdma;
-
 mod abi;
 mod ah;
 mod command;

@@ -21,11 +21,18 @@ use crate::{
         Shape, //
     }, //
 };
-use core::mem::offset_of;
-use kernel::prelude::*;
+use kernel::{
+    dma::CoherentView,
+    io::{
+        io_project,
+        io_write,
+        Io, //
+    },
+    prelude::*, //
+};
 use rdma::{
     qp::Type,
-    support::dma::View,
+    support::dma::value_at,
     wr::{
         Extra,
         Operation,
@@ -63,39 +70,29 @@ impl Layout {
     }
 }
 
-/// A request has room for one element at least.
-#[repr(C)]
-pub(crate) struct Wqe<H>(H, abi::Sge);
-
-pub(crate) type SendRing<'bound> = Ring<'bound, Wqe<SendWqe>, true>;
-pub(crate) type ReceiveRing<'bound> = Ring<'bound, Wqe<ReceiveWqe>>;
+pub(crate) type SendRing<'bound> = Ring<'bound, true>;
+pub(crate) type ReceiveRing<'bound> = Ring<'bound>;
 
 /// Has `header` fill the start of the next entry in the ring of `owner`, and adds `sges`.
-#[inline(always)]
-fn post<H, const SEND: bool>(
+#[inline]
+fn post<H: FromBytes + IntoBytes, const SEND: bool>(
     owner: &Handle<'_>,
-    ring: Option<&Ring<'_, Wqe<H>, SEND>>,
+    ring: Option<&Ring<'_, SEND>>,
     sges: &[Sge],
-    header: impl FnOnce(&View<'_, Wqe<H>>) -> Result,
+    header: impl FnOnce(CoherentView<'_, H>) -> Result,
 ) -> Result {
-    let element = |sge: &Sge| abi::Sge {
-        addr: sge.address,
-        length: sge.len,
-        lkey: sge.key,
-    };
-    let Some(ring) = ring else {
-        return Err(refuse(owner, EINVAL));
-    };
-    let posted = ring.produce(
-        #[inline(always)]
-        |entry| {
-            header(&entry)?;
-            match sges {
-                [only] => entry.write(size_of::<H>(), element(only)),
-                _ => entry.write_list(size_of::<H>(), sges, element),
-            }
-        },
-    );
+    let posted = ring.ok_or(EINVAL)?.produce(|entry| {
+        header(value_at(entry, 0)?)?;
+        for (index, sge) in sges.iter().enumerate() {
+            let place = value_at(entry, size_of::<H>() + index * size_of::<abi::Sge>())?;
+            place.copy_write(abi::Sge {
+                addr: sge.address,
+                length: sge.len,
+                lkey: sge.key,
+            });
+        }
+        Ok(())
+    });
     posted.map_err(|error| refuse(owner, error))
 }
 
@@ -111,10 +108,10 @@ fn refuse(owner: &Handle<'_>, error: Error) -> Error {
 }
 
 /// Tells the device of new entries in the ring of `owner`, unless it is watching that.
-#[inline(always)]
-pub(crate) fn announce<H, const SEND: bool>(
+#[inline]
+pub(crate) fn announce<const SEND: bool>(
     owner: &Handle<'_>,
-    ring: Option<&Ring<'_, H, SEND>>,
+    ring: Option<&Ring<'_, SEND>>,
     doorbell: Doorbell,
 ) {
     if !ring.is_some_and(Ring::is_watched) {
@@ -122,7 +119,7 @@ pub(crate) fn announce<H, const SEND: bool>(
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn post_receive(
     owner: &Handle<'_>,
     ring: Option<&ReceiveRing<'_>>,
@@ -133,47 +130,33 @@ pub(crate) fn post_receive(
         num_sge: request.sges.len().try_into()?,
         total_len: 0,
     };
-    post(
-        owner,
-        ring,
-        request.sges,
-        #[inline(always)]
-        |entry| entry.write(0, header),
-    )
+    post(owner, ring, request.sges, |wqe| {
+        wqe.copy_write(header);
+        Ok(())
+    })
 }
 
 /// Posts `request` for a queue pair whose own Q_Key `own_qkey` gives.
-#[inline(always)]
+#[inline]
 pub(crate) fn post_send(
     owner: &Handle<'_>,
     ring: Option<&SendRing<'_>>,
     request: &SendRequest<'_, Pvrdma<'_>>,
     own_qkey: impl FnOnce() -> u32,
 ) -> Result {
-    post(
-        owner,
-        ring,
-        request.sges,
-        #[inline(always)]
-        |entry| {
-            let (opcode, ex) = write_operands(entry, &request.operation, own_qkey)?;
-            entry.write(offset_of!(SendWqe, wr_id), request.cookie.0)?;
-            entry.write(
-                offset_of!(SendWqe, num_sge),
-                u32::try_from(request.sges.len())?,
-            )?;
-            entry.write(offset_of!(SendWqe, opcode), opcode)?;
-            entry.write(
-                offset_of!(SendWqe, send_flags),
-                encode_send_flags(request.flags),
-            )?;
-            entry.write(offset_of!(SendWqe, ex), ex)
-        },
-    )
+    post(owner, ring, request.sges, |wqe| {
+        let (opcode, ex) = write_operands(wqe, &request.operation, own_qkey)?;
+        io_write!(wqe, .wr_id, request.cookie.0);
+        io_write!(wqe, .num_sge, request.sges.len().try_into()?);
+        io_write!(wqe, .opcode, opcode);
+        io_write!(wqe, .send_flags, encode_send_flags(request.flags));
+        io_write!(wqe, .ex, ex);
+        Ok(())
+    })
 }
 
 /// Returns whether a queue pair of type `kind` can carry out `operation`.
-#[inline(always)]
+#[inline]
 pub(crate) fn supports(kind: Type, operation: &Operation<'_, Pvrdma<'_>>) -> bool {
     match operation {
         // These two come only on the right type.
@@ -189,17 +172,18 @@ pub(crate) fn supports(kind: Type, operation: &Operation<'_, Pvrdma<'_>>) -> boo
 ///
 /// The rest of their field keeps what an earlier request left there, which the device does not
 /// read.
-#[inline(always)]
+#[inline]
 fn write_operands(
-    entry: &View<'_, Wqe<SendWqe>>,
+    wqe: CoherentView<'_, SendWqe>,
     operation: &Operation<'_, Pvrdma<'_>>,
     own_qkey: impl FnOnce() -> u32,
 ) -> Result<(u32, u32)> {
     macro_rules! wqe {
         ($opcode:expr, $operands:expr $(,)?) => {
-            entry
-                .write(offset_of!(SendWqe, wr), $operands)
-                .map(|()| $opcode)
+            io_project!(wqe, .wr).try_cast().map(|place| {
+                place.copy_write($operands);
+                $opcode
+            })
         };
     }
     let either = |immediate: Option<[u8; 4]>, plain, with_immediate| {
@@ -222,9 +206,9 @@ fn write_operands(
     };
 
     match *operation {
-        Operation::Send(Extra::None) => wqe!(send(None), ()),
-        Operation::Send(Extra::Immediate(data)) => wqe!(send(Some(data)), ()),
-        Operation::Send(Extra::Invalidate(key)) => wqe!((abi::WR_SEND_WITH_INV, key), ()),
+        Operation::Send(Extra::None) => Ok(send(None)),
+        Operation::Send(Extra::Immediate(data)) => Ok(send(Some(data))),
+        Operation::Send(Extra::Invalidate(key)) => Ok((abi::WR_SEND_WITH_INV, key)),
         Operation::SendTo {
             ah,
             qp_number,
@@ -239,7 +223,7 @@ fn write_operands(
             let operands = abi::DatagramOperands {
                 remote_qpn: qp_number,
                 remote_qkey,
-                av: ah.vector(),
+                av: ah.get().vector(),
             };
             wqe!(send(immediate), operands)
         }
@@ -254,7 +238,7 @@ fn write_operands(
         Operation::FetchAdd { at, add } => {
             wqe!((abi::WR_ATOMIC_FETCH_AND_ADD, 0), atomic(at, add, 0))
         }
-        Operation::Invalidate(key) => wqe!((abi::WR_LOCAL_INV, key), ()),
+        Operation::Invalidate(key) => Ok((abi::WR_LOCAL_INV, key)),
         Operation::Register(ref registration) => {
             let operands = abi::FastRegOperands {
                 iova_start: registration.iova,
@@ -276,6 +260,7 @@ fn write_operands(
 #[kunit_tests(vmw_pvrdma_rust_wqe)]
 mod tests {
     use super::*;
+    use kernel::io::IoBase;
     use rdma::{
         support::{
             dma::Buffer,
@@ -292,8 +277,8 @@ mod tests {
     fn encoded(operation: Operation<'_, Pvrdma<'_>>) -> Result<(u32, u32, [u64; 6])> {
         let mut result = Err(ENODATA);
         with_device(|scope| {
-            let memory = Buffer::<Wqe<SendWqe>>::new(scope.device(), Sleepable::claim(), 128)?;
-            let (opcode, ex) = write_operands(&memory.view(), &operation, || 0)?;
+            let memory = Buffer::<SendWqe>::new(scope.device(), Sleepable::claim(), 128)?;
+            let (opcode, ex) = write_operands(memory.as_view(), &operation, || 0)?;
             result = memory.read(0).map(|wqe: SendWqe| (opcode, ex, wqe.wr));
             Ok(())
         })?;

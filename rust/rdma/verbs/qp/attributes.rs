@@ -4,10 +4,12 @@
 
 use super::Type;
 use crate::{
-    ah::Address,
     bindings,
-    mr::AccessFlags,
-    port::Mtu, //
+    common::{
+        access::AccessFlags,
+        address::Address, //
+    },
+    device::port::Mtu, //
 };
 use kernel::prelude::*;
 
@@ -260,9 +262,9 @@ impl Change {
 #[kunit_tests(rust_rdma_qp_attributes)]
 mod tests {
     use super::*;
-    use crate::{
-        ah::Route,
-        port::Gid, //
+    use crate::common::address::{
+        Gid,
+        Route, //
     };
     use bindings::{
         IB_QP_ALT_PATH,

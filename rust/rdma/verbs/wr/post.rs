@@ -1,227 +1,90 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The callbacks that post lists of requests.
-//!
-//! One request with one element, which is what most calls bring, has a path without loops.
 
 use super::{
-    decode::{
-        OwnQueue,
-        Queue,
-        Receiving,
-        Request,
-        Sends, //
-    },
-    Cookie,
+    decode,
+    Operation,
     ReceiveQueue,
+    ReceiveRequest,
     SendQueue, //
 };
 use crate::{
     bindings,
-    device::Provider,
-    ledger::{
-        Entry,
-        Mode,
-        Posting,
+    common::object::status,
+    consumer::{
+        self,
+        Grant,
         Record,
-        SharedPool, //
+        Side, //
     },
-    object::Object,
-    qp, //
+    device::Provider,
+    support::sync::Sleepable,
+    verbs::qp, //
 };
-use core::cell::Cell;
 use kernel::prelude::*;
 
-/// A consumer's list of requests, and the place for the one that fails.
-///
-/// # Invariants
-///
-/// These are the arguments of a running callback, for the queue that the list is used with.
-struct List<W> {
+/// The request of a list that was refused, and why. Those before it were posted.
+struct Refusal<W>(*const W, Error);
+
+/// Has `post` post each request from `first` on, and return the next.
+#[inline]
+fn each<W>(
     first: *const W,
-    failed: *mut *const W,
+    mut post: impl FnMut(*const W) -> Result<*const W>,
+) -> Result<(), Refusal<W>> {
+    let mut wr = first;
+    while !wr.is_null() {
+        wr = post(wr).map_err(|error| Refusal(wr, error))?;
+    }
+    Ok(())
 }
 
-impl<W: Request> List<W> {
-    #[inline(always)]
-    fn fail_at(&self, wr: *const W, error: Error) -> c_int {
-        // SAFETY: The core's callers pass a place for the failed request.
-        unsafe { self.failed.write(wr) };
-        error.to_errno()
-    }
-
-    /// Submits requests up to the first that fails, ends `book`, and then rings if that is due.
-    #[inline(always)]
-    fn post<Q: Queue<Raw = W>>(
-        self,
-        queue: Q,
-        mut book: impl Record,
-        rings: impl FnOnce() -> bool,
-    ) -> c_int {
-        let (mut wr, mut status) = (self.first, 0);
-        while !wr.is_null() {
-            // SAFETY: The consumer leaves a request alone until it completes, which `book` holds
-            // up.
-            let (next, result) =
-                unsafe { ((*wr).next(), queue.submit(wr, (*wr).count(), &mut book)) };
-            if let Err(error) = result {
-                status = self.fail_at(wr, error);
-                break;
-            }
-            wr = next;
-        }
-        drop(book);
-        if wr != self.first && rings() {
-            queue.ring();
-        }
-        status
-    }
-
-    /// Posts to one of a queue pair's own queues.
-    #[inline(always)]
-    fn post_to_qp<Q: OwnQueue<Raw = W>>(self, queue: Q) -> c_int {
-        // SAFETY: The consumer leaves its list alone until the first of it completes.
-        match unsafe { self.first.as_ref() } {
-            None => 0,
-            Some(wr) if !wr.next().is_null() || wr.count() != 1 => {
-                Self::post_any(queue, self.first, self.failed)
-            }
-            Some(wr) if queue.is_usual(wr) => self.post_one(
-                queue,
-                #[inline(always)]
-                |wr, book| {
-                    // SAFETY: The request is usual and has one element. `book` holds up its
-                    // completion.
-                    unsafe { queue.submit_usual(wr, book) }
-                },
-            ),
-            Some(_) => Self::post_one_unusual(queue, self.first, self.failed),
-        }
-    }
-
-    /// Posts the list of these fields, which is one request with one element.
-    #[inline(never)]
-    fn post_one_unusual<Q: OwnQueue<Raw = W>>(
-        queue: Q,
-        first: *const W,
-        failed: *mut *const W,
-    ) -> c_int {
-        // INVARIANT: The caller passes its own fields.
-        Self { first, failed }.post_one(
-            queue,
-            #[inline(always)]
-            |wr, book| {
-                // SAFETY: The request has one element, and `book` holds up its completion.
-                unsafe { queue.submit(wr, 1, book) }
-            },
-        )
-    }
-
-    /// Has `submit` post the only request, if the queue is open.
-    #[inline(always)]
-    fn post_one<Q: OwnQueue<Raw = W>>(
-        self,
-        queue: Q,
-        submit: impl FnOnce(*const W, &mut Posting<'_>) -> Result,
-    ) -> c_int {
-        let any = || Self::post_any(queue, self.first, self.failed);
-        let Some(ledger) = queue.qp().ledger(Q::SIDE) else {
-            return any();
-        };
-        let mut posting = ledger.post();
-        if *posting.mode != Mode::Open {
-            drop(posting);
-            return any();
-        }
-        if let Err(error) = submit(self.first, &mut posting) {
-            return self.fail_at(self.first, error);
-        }
-        drop(posting);
-        queue.ring();
-        0
-    }
-
-    /// Posts the list of these fields, which stay in registers this way, in any mode.
-    #[inline(never)]
-    fn post_any<Q: OwnQueue<Raw = W>>(queue: Q, first: *const W, failed: *mut *const W) -> c_int {
-        // INVARIANT: The caller passes its own fields.
-        let list = Self { first, failed };
-        let Some(ledger) = queue.qp().ledger(Q::SIDE) else {
-            return list.fail_at(first, EINVAL);
-        };
-        let (written, withheld) = (Cell::new(false), Cell::new(false));
-        let book = AnyMode {
-            posting: ledger.post(),
-            written: &written,
-            withheld: &withheld,
-        };
-        let status = list.post(queue, book, || written.get());
-        if withheld.get() {
-            queue.qp().flush();
-        }
-        status
-    }
-}
-
-/// Treats requests as the ledger's [`Mode`] says.
-struct AnyMode<'a> {
-    posting: Posting<'a>,
-    /// Whether the driver has taken a request.
-    written: &'a Cell<bool>,
-    /// Whether one is left for us to flush.
-    withheld: &'a Cell<bool>,
-}
-
-impl Record for AnyMode<'_> {
-    #[inline(always)]
-    fn record(&mut self, entry: Entry, write: impl FnOnce(Cookie) -> Result) -> Result {
-        let mode = *self.posting.mode;
-        self.posting.record(
-            entry,
-            #[inline(always)]
-            |cookie| {
-                let result = match mode {
-                    Mode::Open | Mode::Failing => write(cookie),
-                    Mode::Closed | Mode::Flushing => Err(EINVAL),
-                };
-                match (result, mode) {
-                    (Ok(()), _) => self.written.set(true),
-                    (Err(_), Mode::Failing | Mode::Flushing) => self.withheld.set(true),
-                    (Err(error), _) => return Err(error),
-                }
-                Ok(())
-            },
-        )?;
-        if self.withheld.get() {
-            *self.posting.mode = Mode::Flushing;
-        }
-        Ok(())
-    }
-}
-
-/// Posts the receive requests at `first` to a shared receive queue.
+/// Returns the status of a callback. [`None`] stands for a queue that takes no requests this way.
 ///
 /// # Safety
 ///
-/// `first` and `failed` must be the arguments of the running `post_srq_recv` of that queue.
+/// `failed` must be the callback's place for the request that was refused.
 #[inline]
-pub(crate) unsafe fn post_shared(
-    srq: &Object<bindings::ib_srq, impl Receiving, impl ReceiveQueue>,
-    pool: Option<&SharedPool>,
-    first: *const bindings::ib_recv_wr,
-    failed: *mut *const bindings::ib_recv_wr,
+unsafe fn report<W>(
+    outcome: Option<Result<(), Refusal<W>>>,
+    first: *const W,
+    failed: *mut *const W,
 ) -> c_int {
-    // INVARIANT: The caller vouches for the arguments.
-    let list = List { first, failed };
-    match pool {
-        Some(pool) => list.post(srq, pool.lock(), || true),
-        None => list.fail_at(first, EINVAL),
-    }
+    let Err(Refusal(wr, error)) = outcome.unwrap_or(Err(Refusal(first, EINVAL))) else {
+        return 0;
+    };
+    // SAFETY: The caller vouches for the place.
+    unsafe { failed.write(wr) };
+    error.to_errno()
 }
 
-pub(crate) fn install<T: Provider<Qp: SendQueue<T> + ReceiveQueue>>(
-    ops: &mut bindings::ib_device_ops,
-) {
+/// Records the list at `first` in `book`, and writes it to `queue`.
+///
+/// # Safety
+///
+/// The list must be a consumer's for that queue, which must be told of a refusal.
+#[inline]
+unsafe fn post_receives(
+    book: &mut impl Record,
+    queue: &impl ReceiveQueue,
+    max_sge: u32,
+    first: *const bindings::ib_recv_wr,
+) -> Result<(), Refusal<bindings::ib_recv_wr>> {
+    each(first, |wr| {
+        // SAFETY: The consumer leaves a request alone until it completes, which `book` holds up.
+        let ((entry, sges), next) = unsafe { (decode::receive(wr, max_sge)?, (*wr).next) };
+        let write = |cookie| queue.write_receive(&ReceiveRequest { cookie, sges });
+        // SAFETY: This is the consumer's request, and an error refuses it.
+        unsafe { book.record(entry, sges, write) }?;
+        Ok(next.cast_const())
+    })
+}
+
+pub(crate) fn install_kernel<T: Provider>(ops: &mut bindings::ib_device_ops)
+where
+    T::Qp: qp::Operations<T> + SendQueue<T> + ReceiveQueue,
+{
     ops.post_send = Some(post_send::<T>);
     ops.post_recv = Some(post_recv::<T>);
 }
@@ -229,15 +92,52 @@ pub(crate) fn install<T: Provider<Qp: SendQueue<T> + ReceiveQueue>>(
 /// # Safety
 ///
 /// Only the core may call this, as `post_send` of a device of `T`.
-unsafe extern "C" fn post_send<T: Provider<Qp: SendQueue<T>>>(
+unsafe extern "C" fn post_send<T: Provider<Qp: qp::Operations<T> + SendQueue<T>>>(
     qp: *mut bindings::ib_qp,
     first: *const bindings::ib_send_wr,
     failed: *mut *const bindings::ib_send_wr,
 ) -> c_int {
     // SAFETY: The queue pair lives for the call.
-    let qp = unsafe { qp::Object::<T>::from_raw(qp) };
-    // INVARIANT: These are this callback's arguments.
-    List { first, failed }.post_to_qp(Sends::<T>(qp))
+    let qp::Object::<T> { header, data, .. } = unsafe { qp::Object::<T>::from_raw(qp) };
+    let Some(consumer) = &header.consumer else {
+        // SAFETY: The arguments are this callback's, for a process's queue pair.
+        return unsafe { ring_for_user::<T>(qp, first, failed) };
+    };
+    let post = |book: &mut consumer::Posting<'_>| {
+        each(first, |wr| {
+            // SAFETY: The consumer leaves a request alone until it completes, which `book` holds up.
+            let (send, next) = unsafe { (decode::Send::<T>::new(wr), (*wr).next) };
+            let (entry, mut request) = send.decode(header)?;
+            let granted = match request.operation {
+                Operation::Register(ref it) => Some(Grant {
+                    key: it.key,
+                    iova: it.iova,
+                    access: it.access,
+                }),
+                Operation::Invalidate(key) => {
+                    book.revoke(key);
+                    None
+                }
+                _ => None,
+            };
+            if let Some(grant) = granted {
+                // SAFETY: This is the consumer's request, and a refusal revokes it below.
+                unsafe { book.grant(grant) };
+            }
+            let sges = request.sges;
+            let write = |cookie| {
+                request.cookie = cookie;
+                data.write_send(&request)
+            };
+            // SAFETY: This is the consumer's request, and an error refuses it.
+            unsafe { book.record(entry, sges, write) }
+                .inspect_err(|_| granted.iter().for_each(|it| book.revoke(it.key)))?;
+            Ok(next.cast_const())
+        })
+    };
+    let outcome = consumer.post(Side::Send, post, || data.ring_send());
+    // SAFETY: The place is this callback's.
+    unsafe { report(outcome, first, failed) }
 }
 
 /// # Safety
@@ -249,7 +149,60 @@ unsafe extern "C" fn post_recv<T: Provider<Qp: ReceiveQueue>>(
     failed: *mut *const bindings::ib_recv_wr,
 ) -> c_int {
     // SAFETY: The queue pair lives for the call.
-    let qp = unsafe { qp::Object::<T>::from_raw(qp) };
-    // INVARIANT: These are this callback's arguments.
-    List { first, failed }.post_to_qp(qp)
+    let qp::Object::<T> { header, data, .. } = unsafe { qp::Object::<T>::from_raw(qp) };
+    let post = |book: &mut consumer::Posting<'_>| {
+        // SAFETY: The list is this callback's, and `report` tells of a refusal.
+        unsafe { post_receives(book, data, header.granted.max_recv_sge, first) }
+    };
+    let consumer = header.consumer.as_ref();
+    let outcome = consumer.and_then(|it| it.post(Side::Receive, post, || data.ring_receive()));
+    // SAFETY: The place is this callback's.
+    unsafe { report(outcome, first, failed) }
+}
+
+/// Runs the body of `post_srq_recv`, for the driver's `queue`.
+///
+/// # Safety
+///
+/// `first` and `failed` must be the arguments of that callback, on the queue of `consumer`.
+pub(crate) unsafe fn post_shared(
+    consumer: Option<&consumer::Srq>,
+    queue: &impl ReceiveQueue,
+    max_sge: u32,
+    first: *const bindings::ib_recv_wr,
+    failed: *mut *const bindings::ib_recv_wr,
+) -> c_int {
+    let outcome = consumer.map(|it| {
+        // SAFETY: The list is the callback's, and `report` tells of a refusal.
+        it.post(|pool| unsafe { post_receives(pool, queue, max_sge, first) })
+    });
+    match outcome {
+        Some(Ok(())) if !first.is_null() => queue.ring_receive(),
+        Some(Err(Refusal(wr, _))) if wr != first => queue.ring_receive(),
+        _ => {}
+    }
+    // SAFETY: The place is the callback's.
+    unsafe { report(outcome, first, failed) }
+}
+
+/// A process keeps its requests in its own queue, and posts an empty list as its doorbell.
+///
+/// # Safety
+///
+/// The arguments must be those of `post_send` on a device of `T`, for a process's queue pair.
+pub(crate) unsafe extern "C" fn ring_for_user<T: Provider<Qp: qp::Operations<T>>>(
+    qp: *mut bindings::ib_qp,
+    first: *const bindings::ib_send_wr,
+    failed: *mut *const bindings::ib_send_wr,
+) -> c_int {
+    use qp::Operations;
+
+    // SAFETY: The place is the callback's.
+    unsafe { failed.write(first) };
+    if !first.is_null() {
+        return EOPNOTSUPP.to_errno();
+    }
+    // SAFETY: The queue pair lives for the call.
+    let data = unsafe { &qp::Object::<T>::from_raw(qp).data };
+    status(|| data.ring_for_user(Sleepable::claim()))
 }

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The bytes of a kernel consumer's requests, for a software device to copy.
+//!
+//! A request lends its scatter list from its posting until its completion is delivered. The driver
+//! names it by its cookie, and never follows an address.
+
+use super::{
+    ledger::{
+        slot_of,
+        Entry,
+        Side, //
+    },
+    regions::{
+        Grant,
+        Owner,
+        Regions,
+        Transfer, //
+    }, //
+};
+use crate::{
+    bindings,
+    common::request::{
+        Cookie,
+        Remote,
+        Sge, //
+    }, //
+};
+use core::{
+    mem,
+    ptr, //
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        Arc,
+        SpinLockIrq, //
+    }, //
+};
+
+#[derive(Clone, Copy)]
+struct Loan {
+    cookie: Cookie,
+    /// Whether the device fills the list, or else reads it.
+    is_target: bool,
+    sges: usize,
+}
+
+/// The loans of one queue, each in the slot of its cookie.
+#[derive(Default)]
+struct Shelf {
+    loans: KVVec<Option<Loan>>,
+    /// `max_sge` elements for each slot.
+    sges: KVVec<Sge>,
+    max_sge: usize,
+}
+
+impl Shelf {
+    fn new(depth: u32, max_sge: u32) -> Result<Self> {
+        let slots = depth.checked_next_power_of_two().ok_or(EINVAL)? as usize;
+        let max_sge = max_sge.max(1) as usize;
+        let sges = slots.checked_mul(max_sge).ok_or(ENOMEM)?;
+        Ok(Self {
+            loans: KVVec::from_elem(None, slots, GFP_KERNEL)?,
+            sges: KVVec::from_elem(Sge::default(), sges, GFP_KERNEL | __GFP_NOWARN)?,
+            max_sge,
+        })
+    }
+
+    /// Returns the place of the loan of `cookie`, and that of its scatter list.
+    fn slot(&mut self, cookie: Cookie) -> Option<(&mut Option<Loan>, &mut [Sge])> {
+        let index = slot_of(cookie, self.loans.len());
+        let sges = self.sges.chunks_mut(self.max_sge.max(1)).nth(index)?;
+        Some((self.loans.get_mut(index)?, sges))
+    }
+}
+
+#[derive(Default)]
+struct State {
+    /// By [`Side`].
+    shelves: [Shelf; 2],
+    /// Whether the consumer may have learnt that the queue pair has failed.
+    failed: bool,
+}
+
+/// # Invariants
+///
+/// Each loan is the scatter list of an outstanding request.
+#[pin_data]
+pub(super) struct Loans {
+    regions: Arc<Regions>,
+    #[pin]
+    state: SpinLockIrq<State>,
+}
+
+impl Loans {
+    /// Creates loans with room for none.
+    pub(super) fn new(regions: &Arc<Regions>) -> Result<Arc<Self>> {
+        let (regions, (name, key)) = (regions.clone(), lock_class!(c"rdma::Loans"));
+        // INVARIANT: There are none.
+        let loans = pin_init!(Self {
+            regions,
+            state <- SpinLockIrq::new(State::default(), name, key),
+        });
+        Arc::pin_init(loans, GFP_KERNEL)
+    }
+
+    fn owner(&self) -> Owner {
+        Owner(ptr::from_ref(self).addr())
+    }
+
+    /// Makes room for the requests of a new queue.
+    pub(super) fn open(&self, side: Side, depth: u32, max_sge: u32) -> Result {
+        let shelf = Shelf::new(depth, max_sge)?;
+        let _empty = mem::replace(&mut self.state.lock().shelves[side as usize], shelf);
+        Ok(())
+    }
+
+    /// Ends all loans and registrations for good. This may sleep, so that no later drop does.
+    pub(super) fn close(&self) {
+        let _shelves = mem::take(&mut self.state.lock().shelves);
+        self.fail();
+    }
+
+    /// # Safety
+    ///
+    /// `sges` must be the list of the request of `entry`. It must be recalled before the consumer
+    /// can know that the request has been refused or has ended.
+    pub(super) unsafe fn lend(&self, cookie: Cookie, entry: &Entry, sges: &[Sge]) {
+        let is_target = !matches!(
+            entry.opcode.into(),
+            bindings::IB_WC_SEND | bindings::IB_WC_RDMA_WRITE
+        );
+        let mut state = self.state.lock();
+        if let Some((loan, room)) = state.shelves[Side::of(cookie) as usize].slot(cookie) {
+            let sges = room
+                .iter_mut()
+                .zip(sges)
+                .map(|(to, from)| *to = *from)
+                .count();
+            // INVARIANT: The caller recalls it in time.
+            *loan = Some(Loan {
+                cookie,
+                is_target,
+                sges,
+            });
+        }
+    }
+
+    /// Ends the loan of `cookie`, and waits for a copy that is under way.
+    pub(super) fn recall(&self, cookie: Cookie) {
+        let mut state = self.state.lock();
+        if let Some((loan, _)) = state.shelves[Side::of(cookie) as usize].slot(cookie) {
+            loan.take_if(|it| it.cookie == cookie);
+        }
+    }
+
+    /// Begins a fast registration, unless the queue pair has failed.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Regions::grant`].
+    pub(super) unsafe fn grant(&self, grant: Grant) {
+        let state = self.state.lock();
+        if !state.failed {
+            // SAFETY: The caller meets the same requirements.
+            unsafe { self.regions.grant(grant, self.owner()) };
+        }
+    }
+
+    pub(super) fn revoke(&self, key: u32) {
+        self.regions.revoke(key);
+    }
+
+    /// Ends the registrations of a queue pair that has failed: its consumer will not invalidate
+    /// them before it frees their memory.
+    pub(super) fn fail(&self) {
+        let mut state = self.state.lock();
+        if !mem::replace(&mut state.failed, true) {
+            self.regions.revoke_all_of(self.owner());
+        }
+    }
+
+    /// Lets a queue pair that was reset register again.
+    pub(super) fn recover(&self) {
+        self.state.lock().failed = false;
+    }
+
+    fn copy(&self, cookie: Cookie, offset: u32, mut transfer: Transfer<'_>) -> Result {
+        let mut state = self.state.lock();
+        let slot = state.shelves[Side::of(cookie) as usize].slot(cookie);
+        let Some((&mut Some(loan), room)) =
+            slot.filter(|(it, _)| it.is_some_and(|it| it.cookie == cookie))
+        else {
+            return Err(ENOENT);
+        };
+        let (sges, mut skip) = (&room[..loan.sges], u64::from(offset));
+        if transfer.writes() != loan.is_target {
+            return Err(EPERM);
+        } else if skip + transfer.len() as u64 > sges.iter().map(|it| u64::from(it.len)).sum() {
+            return Err(EMSGSIZE);
+        }
+        for sge in sges {
+            let skipped = skip.min(sge.len.into());
+            let (piece, rest) = transfer.split(u64::from(sge.len) - skipped);
+            (skip, transfer) = (skip - skipped, rest);
+            if piece.len() > 0 {
+                let address = sge.address.wrapping_add(skipped);
+                // SAFETY: The piece is within the element. Its request is outstanding by the type
+                // invariant, and stays so while we hold the lock. The direction was checked.
+                unsafe { self.regions.copy_local(sge.key, address, piece) }?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Copies the bytes of the requests of one kernel queue pair, or shared receive queue, on a
+/// [software device](crate::device::Unregistered::enable_software).
+///
+/// No method sleeps, and each may be called with any lock held. Interrupts are off during a copy,
+/// so move a long message in pieces. The value may outlive its queue, and then reaches nothing.
+///
+/// # Errors
+///
+/// - [`ENOENT`] if the request is not outstanding: it was flushed, or its queue was reset.
+/// - [`EPERM`] for reading a request that is to be filled, or the reverse.
+/// - [`EMSGSIZE`] for bytes beyond the end of the scatter list.
+/// - [`EACCES`] if a key does not allow the access. Earlier elements may have been copied.
+#[derive(Clone)]
+pub struct Payloads(pub(super) Arc<Loans>);
+
+impl Payloads {
+    /// Reads the bytes at `offset` in the scatter list of a send or a write.
+    pub fn read(&self, request: Cookie, offset: u32, out: &mut [u8]) -> Result {
+        self.0.copy(request, offset, Transfer::Read(out))
+    }
+
+    /// Writes `bytes` at `offset` in the scatter list of a receive, a read or an atomic operation.
+    pub fn write(&self, request: Cookie, offset: u32, bytes: &[u8]) -> Result {
+        self.0.copy(request, offset, Transfer::Write(bytes))
+    }
+
+    /// Serves a peer's read of a region that was registered through this queue pair.
+    ///
+    /// A registration lasts from its posting until its invalidation is posted or reported, its
+    /// region is mapped again, or the queue pair fails.
+    pub fn read_for_peer(&self, at: Remote, out: &mut [u8]) -> Result {
+        let loans = &self.0;
+        loans
+            .regions
+            .copy_remote(loans.owner(), at.key, at.address, Transfer::Read(out))
+    }
+
+    /// Serves a peer's write, as [`Self::read_for_peer`] does its read.
+    pub fn write_for_peer(&self, at: Remote, bytes: &[u8]) -> Result {
+        let loans = &self.0;
+        loans
+            .regions
+            .copy_remote(loans.owner(), at.key, at.address, Transfer::Write(bytes))
+    }
+}

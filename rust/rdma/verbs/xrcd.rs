@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! XRC domains, which join the target queue pairs and the shared receive queues of processes.
+
+use super::caller::Caller;
+use crate::{
+    bindings,
+    common::{
+        allocation::provider,
+        object::{
+            self,
+            no_header,
+            status, //
+        }, //
+    },
+    device::{
+        self,
+        Unregistered, //
+    },
+    uverbs::udata::{
+        before_destroy,
+        Udata, //
+    }, //
+};
+use core::marker::PhantomData;
+use kernel::prelude::*;
+
+/// A device with XRC.
+pub trait Provider: device::Provider {
+    /// Its XRC domains.
+    type Xrcd: Operations<Self>;
+}
+
+/// An XRC domain. Processes share it, so it can outlast the context that created it.
+pub trait Operations<T: device::Provider>: Send + Sync + Sized {
+    /// Creates a domain.
+    fn create(provider: &T, caller: Caller<'_, T>) -> impl PinInit<Self, Error>;
+
+    /// Answers the driver data of a process's command to destroy this, which an error refuses.
+    ///
+    /// It is called only if there is any, and only with
+    /// [`enable_robust_udata`](crate::device::Unregistered::enable_robust_udata).
+    fn prepare_destroy(&self, udata: Udata<'_>) -> Result {
+        udata.exchange_nothing()
+    }
+}
+
+type Object<T> = object::Object<bindings::ib_xrcd, (), <T as Provider>::Xrcd>;
+
+/// An XRC domain in a request, whose type only a driver that has them names.
+///
+/// # Invariants
+///
+/// For `'a`, `raw` is live on a device of `T`.
+pub struct Ref<'a, T> {
+    raw: *mut bindings::ib_xrcd,
+    _object: PhantomData<&'a mut T>,
+}
+
+impl<T> Clone for Ref<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Ref<'_, T> {}
+
+impl<'a, T: Provider> Ref<'a, T> {
+    /// Returns the driver's object.
+    #[inline]
+    pub fn get(self) -> &'a T::Xrcd {
+        // SAFETY: Only this module's callback for `T` can have created the object, which lives for
+        // `'a` by the type invariant.
+        &unsafe { Object::<T>::from_raw(self.raw) }.data
+    }
+}
+
+impl<T> Ref<'_, T> {
+    /// # Safety
+    ///
+    /// `raw` must be null, or meet the type invariant.
+    pub(super) unsafe fn from_raw(raw: *mut bindings::ib_xrcd) -> Option<Self> {
+        // INVARIANT: The caller vouches for it.
+        (!raw.is_null()).then_some(Self {
+            raw,
+            _object: PhantomData,
+        })
+    }
+}
+
+impl<T: Provider> Unregistered<T> {
+    /// Offers XRC to processes: its domains, its two types of queue pair, and with
+    /// [`Self::enable_srqs`] its shared receive queues.
+    pub fn enable_xrc(&mut self) {
+        self.ops.size_ib_xrcd = Object::<T>::SIZE;
+        self.ops.alloc_xrcd = Some(create::<T>);
+        self.ops.dealloc_xrcd = Some(destroy::<T>);
+    }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `alloc_xrcd` of a device of `T`.
+unsafe extern "C" fn create<T: Provider>(
+    xrcd: *mut bindings::ib_xrcd,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
+    status(|| {
+        // SAFETY: The core has set the device.
+        let device = unsafe { (*xrcd).device };
+        // SAFETY: The device is registered, and `udata` is the core's.
+        let (provider, caller) =
+            unsafe { (provider::<T>(device), Caller::from_raw(device, udata)?) };
+        let data = T::Xrcd::create(provider, caller);
+        // SAFETY: The core allocated `size_ib_xrcd` bytes, and keeps them until `destroy`.
+        unsafe { Object::<T>::init(xrcd, data, no_header) }
+    })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `dealloc_xrcd` of a device of `T`.
+unsafe extern "C" fn destroy<T: Provider>(
+    xrcd: *mut bindings::ib_xrcd,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
+    status(|| {
+        // SAFETY: `create` succeeded.
+        let data = unsafe { &Object::<T>::from_raw(xrcd).data };
+        // SAFETY: The arguments are this callback's.
+        unsafe { before_destroy((*xrcd).device, udata, |it| data.prepare_destroy(it)) }?;
+        // SAFETY: This is the core's last call on the domain.
+        unsafe { Object::<T>::destroy(xrcd) };
+        Ok(())
+    })
+}
