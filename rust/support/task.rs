@@ -129,7 +129,7 @@ impl<C> Drop for Task<'_, C> {
 ///
 /// # Invariants
 ///
-/// A [`Stopper`] of `registry` is dropped before `'bound` ends.
+/// A `Stopper` of `registry` is dropped before `'bound` ends.
 #[derive(Clone)]
 pub struct Tasks<'bound> {
     registry: Arc<Registry>,
