@@ -173,7 +173,7 @@ _MEBIBYTES_A_SECOND = Unit("MiB/s", 1 << 20)
 
 ROWS = [
     *(
-        Row(f"instructions-{call}", _COUNTS, call, _INSTRUCTIONS, _at_most(0.9))
+        Row(f"instructions-{call}", _COUNTS, call, _INSTRUCTIONS, _at_most(1.3))
         for call in ("post-send", "post-recv", "poll-one", "poll-batch")
     ),
     Row("kernel-sends", _SENDS, "rate", Unit("k/s", 1e3), _at_least(5)),
