@@ -3,6 +3,7 @@
 //! Tests that put the real core and a consumer on top of a driver that misbehaves on request.
 
 mod consumer;
+mod device;
 mod driver;
 
 use kernel::prelude::*;
@@ -22,12 +23,8 @@ mod verbs {
     };
     use crate::{
         bindings,
-        device::Config,
         event::QpEvent,
-        support::kunit::{
-            await_that,
-            with_device, //
-        },
+        support::kunit::await_that,
         wc::{
             Completion,
             Status, //
@@ -314,17 +311,6 @@ mod verbs {
             let _first = consumer.create_qp(1)?;
             assert_eq!(consumer.create_qp(1).err(), Some(EEXIST));
             assert_eq!(consumer.state().dropped_qps, 3);
-            Ok(())
-        })
-    }
-
-    #[test]
-    fn a_name_is_never_a_format() -> Result {
-        with_device(|scope| {
-            for name in [c"%s", c"a/b", c""] {
-                let registered = driver::register(scope, &Config::new(name, [1; 8]));
-                assert_eq!(registered.err(), Some(EINVAL));
-            }
             Ok(())
         })
     }

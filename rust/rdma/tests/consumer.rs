@@ -8,6 +8,7 @@ use super::driver::{
     State, //
 };
 use crate::{
+    ah::Address,
     bindings,
     device::Config,
     support::kunit::with_device, //
@@ -52,13 +53,18 @@ unsafe extern "C" fn count<A>(_: *mut A, context: *mut c_void) {
 pub(super) fn with_consumer(test: impl FnOnce(&Consumer<'_>) -> Result) -> Result {
     with_device(|scope| {
         let mut config = Config::new(c"rust_kunit", [1; 8]);
+        (config.ports, config.completion_vectors) = (2, 2);
         config.drain_timeout = Some(Delta::from_secs(5));
-        let (device, state) = driver::register(scope, &config)?;
+        let (device, state) = driver::register(scope, &config, |device, _| {
+            device.enable_kernel_ahs();
+            device.enable_cq_moderation();
+        })?;
         let (device, name) = (device.as_raw(), c"kunit".as_char_ptr());
         let handler_calls = &Atomic::new(0);
         let context = ptr::from_ref(handler_calls).cast_mut().cast();
         let attr = bindings::ib_cq_init_attr {
             cqe: 1,
+            comp_vector: 1,
             ..Default::default()
         };
 
@@ -99,6 +105,34 @@ impl Consumer<'_> {
     fn ops(&self) -> &bindings::ib_device_ops {
         // SAFETY: A live domain has a registered device, whose operations do not change.
         unsafe { &(*(*self.pd).device).ops }
+    }
+
+    /// Creates an address handle, and returns what a query makes of it.
+    pub(super) fn query_new_ah(&self, address: Address) -> Result<Address> {
+        let (mut given, mut found) = (address.to_raw(), Default::default());
+        // SAFETY: The domain is live.
+        let ah = from_err_ptr(unsafe { bindings::rdma_create_ah(self.pd, &mut given, 0) })?;
+        // SAFETY: The handle is live.
+        let queried = to_result(unsafe { bindings::rdma_query_ah(ah, &mut found) });
+        // SAFETY: The handle is ours.
+        unsafe { bindings::rdma_destroy_ah_user(ah, 0, ptr::null_mut()) };
+        queried.map(|()| Address::from_raw(&found))
+    }
+
+    pub(super) fn modify_port(&self, port: u32, mask: u32, set_port_cap_mask: u32) -> Result {
+        let mut change = bindings::ib_port_modify {
+            set_port_cap_mask,
+            ..Default::default()
+        };
+        // SAFETY: A live domain has a registered device.
+        to_result(unsafe {
+            bindings::ib_modify_port((*self.pd).device, port, mask as c_int, &mut change)
+        })
+    }
+
+    pub(super) fn moderate(&self, count: u16, period: u16) -> Result {
+        // SAFETY: The queue is live.
+        to_result(unsafe { bindings::rdma_set_cq_moderation(self.cq, count, period) })
     }
 
     pub(super) fn poll(&self) -> Option<bindings::ib_wc> {

@@ -27,7 +27,11 @@ use crate::{
     pd,
     port,
     qp,
-    support::scope::Scope,
+    roce,
+    support::{
+        net,
+        scope::Scope, //
+    },
     wc::{
         Completion,
         Completions, //
@@ -64,6 +68,10 @@ pub(super) struct State {
     pub(super) refuse_changes: bool,
     pub(super) refuse_requests: bool,
     pub(super) extra_sges: u32,
+    pub(super) no_reads: bool,
+    pub(super) port_change: Option<(u32, u32, bool)>,
+    pub(super) vector: u32,
+    pub(super) moderation: (u16, u16),
     pub(super) doorbells: u32,
     pub(super) purges: u32,
     pub(super) dropped_qps: u32,
@@ -74,20 +82,25 @@ pub(super) struct State {
 
 pub(super) type Shared = Arc<SpinLockIrq<State>>;
 
-struct Fake(Shared);
+pub(super) struct Fake(Shared);
 
 /// Stands for each object that has no state.
-struct Empty;
+pub(super) struct Empty;
 
-struct Cq(Shared);
+pub(super) struct Cq(Shared);
 
-struct Qp(Shared, qp::Capacity);
+pub(super) struct Qp(Shared, qp::Capacity);
 
-pub(super) fn register(scope: &mut Scope<'_>, config: &Config<'_>) -> Result<(Reference, Shared)> {
-    let state = Arc::pin_init(new_spinlock_irq!(State::default()), GFP_KERNEL)?;
-    let mut device = Unregistered::new(Sleepable::claim())?;
+/// Registers a device with kernel verbs, and whatever `prepare` adds.
+pub(super) fn register(
+    scope: &mut Scope<'_>,
+    config: &Config<'_>,
+    prepare: impl FnOnce(&mut Unregistered<Fake>, &mut State),
+) -> Result<(Reference, Shared)> {
+    let (mut device, mut state) = (Unregistered::new(Sleepable::claim())?, State::default());
     device.enable_kernel_verbs();
-    device.enable_kernel_ahs();
+    prepare(&mut device, &mut state);
+    let state = Arc::pin_init(new_spinlock_irq!(state), GFP_KERNEL)?;
     state.lock().device_events = Some(device.events());
     let reference = device.reference();
     device.register(scope, config, Ok(Fake(state.clone())))?;
@@ -110,7 +123,7 @@ impl Provider for Fake {
             page_sizes: 4096,
             max_send_sge: 1,
             max_recv_sge: 1,
-            max_read_sge: 1,
+            max_read_sge: (!self.0.lock().no_reads).into(),
             max_qp_wr: MAX_DEPTH,
             max_cqe: MAX_DEPTH,
             ..Default::default()
@@ -123,6 +136,17 @@ impl Provider for Fake {
 
     fn query_pkey(&self, _: Sleepable, _: u32, _: u16) -> Result<u16> {
         Ok(0xffff)
+    }
+
+    fn modify_port(&self, _: Sleepable, port: u32, change: &port::Change) -> Result {
+        self.0.lock().port_change = Some((port, change.set_capabilities, change.reset_bad_qkeys));
+        Ok(())
+    }
+}
+
+impl roce::Operations for Fake {
+    fn port_of(&self, _: &net::Device) -> Option<u32> {
+        None
     }
 }
 
@@ -178,12 +202,20 @@ impl mr::KernelOperations<Fake> for Empty {
 
 impl cq::Operations<Fake> for Cq {
     fn create(fake: &Fake, _: Caller<'_, Fake>, request: cq::Request) -> impl PinInit<Self, Error> {
+        fake.0.lock().vector = request.vector;
         fake.0.lock().cq_events = Some(request.events);
         Ok(Self(fake.0.clone()))
     }
 
     fn entries(&self) -> u32 {
         MAX_DEPTH
+    }
+}
+
+impl cq::Moderate<Fake> for Cq {
+    fn moderate(&self, _: Sleepable, count: u16, period: u16) -> Result {
+        self.0.lock().moderation = (count, period);
+        Ok(())
     }
 }
 
