@@ -8,6 +8,7 @@
 #include <linux/netdevice.h>
 #include <linux/pci.h>
 #include <linux/ratelimit.h>
+#include <linux/rtnetlink.h>
 #include <linux/timer.h>
 #include <linux/vmalloc.h>
 #include <net/netlink.h>

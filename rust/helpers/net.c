@@ -25,6 +25,26 @@ unsigned int rust_rdma_helper_netdev_mtu(const struct net_device *dev)
 	return READ_ONCE(dev->mtu);
 }
 
+bool rust_rdma_helper_netdev_is_up(const struct net_device *dev)
+{
+	return dev->flags & IFF_UP;
+}
+
+void rust_rdma_helper_for_each_netdev_anywhere(void (*visit)(struct net_device *dev, void *data),
+					       void *data)
+{
+	struct net_device *dev;
+	struct net *net;
+
+	ASSERT_RTNL();
+	down_read(&net_rwsem);
+	for_each_net(net) {
+		for_each_netdev(net, dev)
+			visit(dev, data);
+	}
+	up_read(&net_rwsem);
+}
+
 struct nlattr *rust_rdma_helper_nla_nest_start_noflag(struct sk_buff *skb, int attrtype)
 {
 	return nla_nest_start_noflag(skb, attrtype);

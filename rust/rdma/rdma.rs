@@ -135,6 +135,7 @@ module! {
 
 struct Rdma {
     _reaper: link::Reaper,
+    _relay: support::net::Relay,
     _work_queue: ReclaimQueue,
 }
 
@@ -145,7 +146,9 @@ impl kernel::Module for Rdma {
         Ok(Self {
             // SAFETY: This is the module's initialisation, and the module keeps the result.
             _reaper: unsafe { link::Reaper::new() }?,
-            // SAFETY: As above, and this field is dropped last.
+            // SAFETY: The module keeps the result.
+            _relay: unsafe { support::net::Relay::new() }?,
+            // SAFETY: As for the reaper, and this field is dropped last.
             _work_queue: unsafe { Queue::create_reclaim() }?,
         })
     }

@@ -4,17 +4,19 @@
 //!
 //! C header: [`include/linux/netdevice.h`](srctree/include/linux/netdevice.h)
 
-use super::sync::Sleepable;
+mod watch;
+
+pub use self::watch::any_device;
+pub(crate) use self::watch::{
+    Notifier,
+    Relay, //
+};
+
 use crate::bindings;
 use kernel::{
     device,
-    error::to_result,
     pci,
     prelude::*,
-    sync::atomic::{
-        Atomic,
-        Relaxed, //
-    },
     types::Opaque, //
 };
 
@@ -69,6 +71,11 @@ impl Device {
         super::pci::from_device(unsafe { device::Device::from_raw(parent) })
     }
 
+    fn is_up(&self) -> bool {
+        // SAFETY: The net device is valid, by the type invariant.
+        unsafe { bindings::netdev_is_up(self.as_raw()) }
+    }
+
     /// Returns the most bytes that a frame can have after its own headers.
     pub fn mtu(&self) -> u32 {
         // SAFETY: The net device is valid, by the type invariant.
@@ -120,86 +127,4 @@ impl Event {
             _ => None,
         }
     }
-}
-
-/// Calls a function for the events of all net devices, in all namespaces.
-///
-/// # Invariants
-///
-/// `block` is registered.
-#[pin_data(PinnedDrop)]
-#[repr(C)]
-pub(crate) struct Notifier<F: Fn(&Device, Event) + Sync> {
-    #[pin]
-    block: Opaque<bindings::notifier_block>,
-    handler: F,
-}
-
-// SAFETY: Any thread can unregister the block, and `F` can be dropped there.
-unsafe impl<F: Fn(&Device, Event) + Send + Sync> Send for Notifier<F> {}
-
-impl<F: Fn(&Device, Event) + Sync> Notifier<F> {
-    /// Starts watching, with events for the net devices that already exist.
-    ///
-    /// # Safety
-    ///
-    /// The notifier must be dropped before any borrow in `F` ends.
-    pub(crate) unsafe fn new(handler: F) -> impl PinInit<Self, Error> {
-        // INVARIANT: Initialisation succeeds only if registration does.
-        try_pin_init!(Self {
-            handler,
-            block <- Opaque::try_ffi_init(|block: *mut bindings::notifier_block| {
-                // SAFETY: `block` is valid for writes and pinned, and is unregistered on drop.
-                // `handler`, which `call` uses, is already in place.
-                to_result(unsafe {
-                    block.write(bindings::notifier_block {
-                        notifier_call: Some(Self::call),
-                        ..Default::default()
-                    });
-                    bindings::register_netdevice_notifier(block)
-                })
-            }),
-        })
-    }
-
-    /// # Safety
-    ///
-    /// Only the net device notifier chain may call this, with the block of a `Self`.
-    unsafe extern "C" fn call(
-        block: *mut bindings::notifier_block,
-        command: c_ulong,
-        info: *mut c_void,
-    ) -> c_int {
-        if let Some(event) = Event::from_raw(command) {
-            // SAFETY: `block` is the first field of a `Self` whose handler is initialised.
-            let handler = unsafe { &(*block.cast::<Self>()).handler };
-            // SAFETY: The chain passes a valid net device, and holds the RTNL lock for these
-            // events.
-            let netdev = unsafe { Device::from_raw(bindings::netdev_notifier_info_to_dev(info)) };
-            handler(netdev, event);
-        }
-        bindings::NOTIFY_DONE as c_int
-    }
-}
-
-#[pinned_drop]
-impl<F: Fn(&Device, Event) + Sync> PinnedDrop for Notifier<F> {
-    fn drop(self: Pin<&mut Self>) {
-        // SAFETY: `block` is registered, by the type invariant.
-        unsafe { bindings::unregister_netdevice_notifier(self.block.get()) };
-    }
-}
-
-/// Returns whether any net device, in any namespace, satisfies `matches`.
-pub fn any_device(_: Sleepable, matches: impl Fn(&Device) -> bool + Sync) -> Result<bool> {
-    let found = Atomic::new(false);
-    let handler = |netdev: &Device, event| {
-        if event == Event::Register && matches(netdev) {
-            found.store(true, Relaxed);
-        }
-    };
-    // SAFETY: The notifier is dropped at once.
-    let notifier = unsafe { Notifier::new(handler) };
-    drop(KBox::pin_init(notifier, GFP_KERNEL)?);
-    Ok(found.load(Relaxed))
 }
