@@ -60,6 +60,7 @@ impl DriverId {
         let (option, is_enabled) = match self {
             Self::Hns => ("INFINIBAND_HNS_HIP08", cfg!(CONFIG_INFINIBAND_HNS_HIP08)),
             Self::Irdma => ("INFINIBAND_IRDMA", cfg!(CONFIG_INFINIBAND_IRDMA)),
+            Self::Rxe => ("RDMA_RXE", cfg!(CONFIG_RDMA_RXE)),
             Self::Siw => ("RDMA_SIW", cfg!(CONFIG_RDMA_SIW)),
             Self::Usnic => ("INFINIBAND_USNIC", cfg!(CONFIG_INFINIBAND_USNIC)),
             _ => return None,

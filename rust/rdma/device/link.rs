@@ -72,7 +72,9 @@ macro_rules! module_link_driver {
 
         impl ::kernel::Module for LinkModule {
             fn init(_: &'static ::kernel::ThisModule) -> ::kernel::error::Result<Self> {
-                $crate::link::Registration::new().map(|_driver| Self { _driver })
+                // SAFETY: The module keeps the result until it is unloaded.
+                let _driver = unsafe { $crate::link::Registration::new() }?;
+                Ok(Self { _driver })
             }
         }
 
@@ -261,7 +263,11 @@ unsafe impl<T: Driver> Sync for Registration<T> {}
 
 impl<T: Driver> Registration<T> {
     /// A type that another driver has gives [`EEXIST`].
-    pub fn new() -> Result<Self> {
+    ///
+    /// # Safety
+    ///
+    /// The result must be dropped before the module of `T` is unloaded.
+    pub unsafe fn new() -> Result<Self> {
         const { assert!(T::TYPE.count_bytes() < bindings::IFNAMSIZ as usize) };
         let ops = bindings::rdma_link_ops {
             type_: T::TYPE.as_char_ptr(),

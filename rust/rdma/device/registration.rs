@@ -144,6 +144,22 @@ unsafe extern "C" fn deallocated(device: *mut bindings::ib_device) {
     }
 }
 
+/// # Safety
+///
+/// Only the core may call this, as `dellink` of one of our devices. It unregisters that next.
+unsafe extern "C" fn deleting(device: *mut bindings::ib_device) -> c_int {
+    // SAFETY: The core keeps the device registered for the call.
+    unsafe { fixed(device) }.consumers.begin_removal();
+    0
+}
+
+/// The core reads only `dellink` through a device.
+const LINK_OPS: &bindings::rdma_link_ops = &bindings::rdma_link_ops {
+    dellink: Some(deleting),
+    // SAFETY: The other fields are pointers that can be null.
+    ..unsafe { core::mem::zeroed() }
+};
+
 /// Pairs a RoCE device with its net devices. It requires a device of the driver that it was made
 /// for, which is in its scope and has its port data.
 pub(super) type NetdevEvent = unsafe fn(*mut bindings::ib_device, &net::Device, net::Event);
@@ -394,6 +410,7 @@ impl<T: Provider> Unregistered<T> {
         }
         // SAFETY: As above, and these fields are the driver's to set.
         unsafe {
+            (*raw).link_ops = LINK_OPS;
             (*raw).driver_def = fixed.methods.as_raw();
             (*raw).uverbs_cmd_mask |= self.commands;
             (*raw).node_guid = u64::from_ne_bytes(config.node_guid);
