@@ -35,6 +35,11 @@ struct ib_udata *rust_rdma_helper_uverbs_driver_udata(struct uverbs_attr_bundle 
 	return &attrs->driver_udata;
 }
 
+bool rust_rdma_helper_ib_udata_has_attr(struct ib_udata *udata, unsigned int id)
+{
+	return uverbs_attr_is_valid(rdma_udata_to_uverbs_attr_bundle(udata), id);
+}
+
 struct ib_ucontext *rust_rdma_helper_rdma_udata_to_ucontext(struct ib_udata *udata)
 {
 	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
@@ -60,11 +65,6 @@ void rust_rdma_helper_rdma_umem_block_iter_start(struct ib_block_iter *biter,
 						 struct ib_umem *umem, unsigned long pgsz)
 {
 	__rdma_umem_block_iter_start(biter, umem, pgsz);
-}
-
-bool rust_rdma_helper_uverbs_attr_is_valid(const struct uverbs_attr_bundle *attrs, unsigned int idx)
-{
-	return uverbs_attr_is_valid(attrs, idx);
 }
 
 void *rust_rdma_helper_uverbs_attr_get_obj(const struct uverbs_attr_bundle *attrs, u16 idx)

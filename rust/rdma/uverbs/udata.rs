@@ -77,6 +77,13 @@ impl Udata<'_> {
         self.device
     }
 
+    /// Returns whether the command has the core's attribute `id`.
+    pub(crate) fn has_attribute(&self, id: u32) -> bool {
+        let is_in_range = id < 1 << (bindings::UVERBS_API_ATTR_KEY_BITS - 1);
+        // SAFETY: `raw` is part of a command's attribute bundle, which has a bit for such an `id`.
+        is_in_range && unsafe { bindings::ib_udata_has_attr(self.raw.as_ptr(), id) }
+    }
+
     /// Returns proof that the call may sleep.
     pub fn sleepable(&self) -> Sleepable {
         self.sleepable

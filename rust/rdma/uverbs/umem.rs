@@ -15,7 +15,11 @@ use crate::{
 };
 use core::{
     marker::PhantomData,
-    ptr::NonNull, //
+    ops::Range,
+    ptr::{
+        self,
+        NonNull, //
+    }, //
 };
 use kernel::{
     device::{
@@ -45,9 +49,10 @@ use kernel::{
 /// # Invariants
 ///
 /// `raw` is ours, and was pinned for `_device`. If that does DMA, the device that does it is bound
-/// for `'bound`.
+/// for `'bound`. `places` is empty, or has the kernel's address of each page.
 pub struct Umem<'bound> {
     raw: NonNull<bindings::ib_umem>,
+    places: KVVec<u64>,
     _device: Reference,
     _bound: PhantomData<&'bound Device<Bound>>,
 }
@@ -73,7 +78,7 @@ impl<'bound> Umem<'bound> {
     ///
     /// # Safety
     ///
-    /// `get` must return an error pointer, or a new `ib_umem` of the device that it is given.
+    /// `get` must return null, an error pointer, or a new `ib_umem` of the device that it is given.
     unsafe fn new(
         dev: &'bound Device<Bound>,
         udata: Udata<'_>,
@@ -93,12 +98,21 @@ impl<'bound> Umem<'bound> {
         }
         let raw = from_err_ptr(get(device, len.try_into()?))?;
         // INVARIANT: `dev` does the DMA, or is the parent, which is bound only while that one is.
-        Ok(Self {
-            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+        let mut umem = Self {
+            raw: NonNull::new(raw).ok_or(EINVAL)?,
+            places: KVVec::new(),
             // SAFETY: The device is registered.
             _device: unsafe { Reference::new(device) },
             _bound: PhantomData,
-        })
+        };
+        if parents[0].is_null() {
+            let mut places = KVVec::with_capacity(umem.pages().len(), GFP_KERNEL)?;
+            umem.pages()
+                .try_for_each(|it| places.push(it, GFP_KERNEL))?;
+            // INVARIANT: Without DMA, a DMA address is the kernel's.
+            umem.places = places;
+        }
+        Ok(umem)
     }
 
     /// Pins the pages that hold `len` bytes at `address` of the calling process.
@@ -166,40 +180,57 @@ impl<'bound> Umem<'bound> {
 
     /// Copies out the bytes at `offset` from the first that was pinned. This does not sleep.
     ///
-    /// It is for software devices, as nothing synchronises it with DMA. Bytes beyond the end give
-    /// [`EFAULT`], and a dma-buf [`EOPNOTSUPP`].
+    /// Bytes beyond the end give [`EFAULT`], and any but a software device gets [`EOPNOTSUPP`].
     pub fn read(&self, offset: usize, out: &mut [u8]) -> Result {
-        // SAFETY: `out` can take any bytes.
-        unsafe { self.copy(offset, out.as_mut_ptr(), out.len(), true) }
+        self.for_each_piece(offset, out.len(), |place, range| {
+            let to = &mut out[range];
+            // SAFETY: The piece is pinned, and as long as `to`. C's copy allows for races.
+            unsafe { bindings::memcpy(to.as_mut_ptr().cast(), place, to.len()) };
+        })
     }
 
     /// Copies `bytes` in, as [`Self::read`] copies out. Read-only memory gives [`EACCES`].
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result {
-        // SAFETY: `bytes` is only read.
-        unsafe { self.copy(offset, bytes.as_ptr().cast_mut(), bytes.len(), false) }
+        if self.inner().writable() == 0 {
+            return Err(EACCES);
+        }
+        self.for_each_piece(offset, bytes.len(), |place, range| {
+            let from = &bytes[range];
+            // SAFETY: The piece is pinned for writing, and as long as `from`.
+            unsafe { bindings::memcpy(place, from.as_ptr().cast(), from.len()) };
+        })
     }
 
-    /// # Safety
-    ///
-    /// `buffer` must be valid for `len` bytes: for writes if `out`, and otherwise for reads.
-    unsafe fn copy(&self, offset: usize, buffer: *mut u8, len: usize, out: bool) -> Result {
+    fn inner(&self) -> &bindings::ib_umem {
         // SAFETY: `raw` is valid by the type invariant, and only `blocks` changes it.
-        let umem = unsafe { self.raw.as_ref() };
-        if umem.is_dmabuf() != 0 {
+        unsafe { self.raw.as_ref() }
+    }
+
+    /// Shows `copy` where each page's share of `len` bytes at `offset` is, and which bytes it has.
+    fn for_each_piece(
+        &self,
+        offset: usize,
+        len: usize,
+        mut copy: impl FnMut(*mut c_void, Range<usize>),
+    ) -> Result {
+        let umem = self.inner();
+        if self.places.is_empty() {
             return Err(EOPNOTSUPP);
-        } else if !out && umem.writable() == 0 {
-            return Err(EACCES);
         } else if offset.checked_add(len).is_none_or(|end| end > umem.length) {
             return Err(EFAULT);
         }
-        let list = &umem.sgt_append.sgt;
-        let skip = (umem.address % PAGE_SIZE + offset).try_into()?;
-        // SAFETY: The list is of pinned pages, which may be written if that is asked for. The
-        // caller vouches for the buffer.
-        let copied = unsafe {
-            bindings::sg_copy_buffer(list.sgl, list.orig_nents, buffer.cast(), len, skip, out)
-        };
-        (copied == len).then_some(()).ok_or(EFAULT)
+        let mut done = 0;
+        while done < len {
+            let at = umem.address % PAGE_SIZE + offset + done;
+            let page = usize::try_from(*self.places.get(at / PAGE_SIZE).ok_or(EFAULT)?)?;
+            let end = len.min(done + PAGE_SIZE - at % PAGE_SIZE);
+            copy(
+                ptr::with_exposed_provenance_mut(page + at % PAGE_SIZE),
+                done..end,
+            );
+            done = end;
+        }
+        Ok(())
     }
 
     /// Returns the DMA address of each page, partial ones included.
@@ -215,12 +246,15 @@ impl<'bound> Umem<'bound> {
     pub fn blocks(&mut self, sizes: u64, iova: u64) -> Result<Blocks<'_>> {
         // CAST: Sizes beyond a word are of no use.
         let sizes = sizes as c_ulong;
+        let (raw, pinned_at) = (self.raw.as_ptr(), self.inner().iova);
         // SAFETY: `raw` is valid by the type invariant, and nothing else reads its `iova`
         // meanwhile.
-        match unsafe { bindings::ib_umem_find_best_pgsz(self.raw.as_ptr(), sizes, iova) } {
-            0 => Err(EOPNOTSUPP),
-            size => Ok(self.blocks_of(size)),
-        }
+        let size = unsafe { bindings::ib_umem_find_best_pgsz(raw, sizes, iova) };
+        let blocks = (size != 0).then(|| self.blocks_of(size));
+        // The core counts the pages to refund from this field, which it has just changed.
+        // SAFETY: As above.
+        unsafe { (*raw).iova = pinned_at };
+        blocks.ok_or(EOPNOTSUPP)
     }
 
     /// `size` is a power of two.

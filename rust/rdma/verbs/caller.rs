@@ -53,6 +53,17 @@ impl<'a, T: Provider> Caller<'a, T> {
         Ok(Self::User(user, &context.data))
     }
 
+    /// Refuses a process that brings a buffer of its own for a queue, in one of the attributes
+    /// `ids`. The device would know nothing of it.
+    pub(super) fn refuse_own_buffers(&self, ids: &[u32]) -> Result {
+        match self {
+            Self::User(udata, _) if ids.iter().any(|&id| udata.has_attribute(id)) => {
+                Err(EOPNOTSUPP)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Returns proof that the call may sleep.
     pub fn sleepable(&self) -> Sleepable {
         match self {

@@ -266,11 +266,8 @@ unsafe extern "C" fn create_for_user<T: Provider<Cq: Operations<T>>>(
         bindings::UVERBS_ATTR_CREATE_CQ_BUFFER_OFFSET,
         bindings::UVERBS_ATTR_CREATE_CQ_BUF_UMEM,
     ];
-    // SAFETY: The bundle is the core's, and the numbers are in the range of attributes.
-    let is_given = |id| unsafe { bindings::uverbs_attr_is_valid(bundle, id) };
-    // A kernel consumer has no bundle. With a buffer of its own, a process would poll what the
-    // device knows nothing of.
-    if bundle.is_null() || OWN_BUFFER.into_iter().any(is_given) {
+    // A kernel consumer has no bundle.
+    if bundle.is_null() {
         return EOPNOTSUPP.to_errno();
     }
     status(|| {
@@ -278,6 +275,7 @@ unsafe extern "C" fn create_for_user<T: Provider<Cq: Operations<T>>>(
         let udata = unsafe { bindings::uverbs_driver_udata(bundle) };
         // SAFETY: The core has set the device, and `udata` is the command's.
         let caller = unsafe { Caller::from_raw((*cq).device, udata) }?;
+        caller.refuse_own_buffers(&OWN_BUFFER)?;
         let construct = |provider, request| T::Cq::create(provider, caller, request);
         // SAFETY: The arguments are this callback's, for a process.
         unsafe { create::<T, _>(cq, &*attr, None, construct) }

@@ -21,6 +21,10 @@ use crate::{
 use core::ptr;
 use kernel::{
     prelude::*,
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    },
     types::Opaque, //
 };
 
@@ -106,18 +110,26 @@ unsafe extern "C" fn bind<T: Provider>(
     status(|| {
         // SAFETY: The core has locked the set, and holds the queue pair, which is on its device.
         let (slot, data) = unsafe { (slot::<T>(counter), &qp::Object::<T>::from_raw(qp).data) };
+        // SAFETY: This field is the driver's to set, and lives for the call.
+        let link = unsafe { Atomic::from_ptr(&raw mut (*qp).counter) };
         let sleepable = Sleepable::claim();
+        let bind = |set: &T::QpCounter| {
+            set.bind(sleepable, data)?;
+            // The core lets two automatic binds of one queue pair race.
+            let claim = link.cmpxchg(ptr::null_mut(), counter, Relaxed);
+            claim.map(drop).map_err(|_| {
+                set.unbind(sleepable, data);
+                EBUSY
+            })
+        };
         if let Some(set) = slot {
-            set.bind(sleepable, data)?;
-        } else {
-            // SAFETY: A device is registered while it has a queue pair.
-            let provider = unsafe { provider::<T>((*qp).device) };
-            let set = KBox::pin_init(T::QpCounter::create(provider, sleepable, port), GFP_KERNEL)?;
-            set.bind(sleepable, data)?;
-            *slot = Some(set);
+            return bind(set);
         }
-        // SAFETY: This field is the driver's to set.
-        unsafe { (*qp).counter = counter };
+        // SAFETY: A device is registered while it has a queue pair.
+        let provider = unsafe { provider::<T>((*qp).device) };
+        let set = KBox::pin_init(T::QpCounter::create(provider, sleepable, port), GFP_KERNEL)?;
+        bind(&set)?;
+        *slot = Some(set);
         Ok(())
     })
 }
@@ -127,7 +139,8 @@ unsafe extern "C" fn bind<T: Provider>(
 /// Only the core may call this, as `counter_unbind_qp` of a device of `T`.
 unsafe extern "C" fn unbind<T: Provider>(qp: *mut bindings::ib_qp, _port: u32) -> c_int {
     // SAFETY: The queue pair lives for the call, and this field is the driver's to clear.
-    let counter = unsafe { (&raw mut (*qp).counter).replace(ptr::null_mut()) };
+    let link = unsafe { Atomic::from_ptr(&raw mut (*qp).counter) };
+    let counter = link.xchg(ptr::null_mut(), Relaxed);
     if counter.is_null() {
         return EINVAL.to_errno();
     }

@@ -252,6 +252,7 @@ unsafe extern "C" fn create<T: Provider>(
         // SAFETY: `udata` is the core's.
         let caller = unsafe { Caller::from_raw(device, udata) }?;
 
+        caller.refuse_own_buffers(&[bindings::UVERBS_ATTR_CREATE_SRQ_BUF_UMEM])?;
         let (gate, is_consumer, is_xrc) = (Gate::new()?, udata.is_null(), xrc.is_some());
         let payloads = is_consumer
             .then(|| fixed.consumers.new_payloads())

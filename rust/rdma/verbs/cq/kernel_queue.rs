@@ -45,6 +45,7 @@ pub trait KernelOperations<T: Provider>: Operations<T> {
     /// order.
     ///
     /// The cookie of each goes to `removed`, so that a shared receive queue gets its room back.
+    /// That can wait for posting, as [`Completions::push`] can.
     fn purge(&self, qp_handle: u32, removed: &mut dyn FnMut(Cookie));
 }
 

@@ -141,6 +141,11 @@ pub(super) unsafe extern "C" fn create<T: Provider<Qp: Operations<T>>>(
                 Caller::from_raw(device, udata)?,
             )
         };
+        caller.refuse_own_buffers(&[
+            bindings::UVERBS_ATTR_CREATE_QP_BUF_UMEM,
+            bindings::UVERBS_ATTR_CREATE_QP_RQ_BUF_UMEM,
+            bindings::UVERBS_ATTR_CREATE_QP_SQ_BUF_UMEM,
+        ])?;
         // SAFETY: The device is registered.
         let (provider, fixed) = unsafe { (provider::<T>(device), device::fixed(device)) };
         let cq = |raw: *mut bindings::ib_cq| {
