@@ -5,13 +5,16 @@ import argparse
 import dataclasses
 import re
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from rdma_vm.provision import cache, checkout, kernels, modules, network, root, sandbox, source
 from rdma_vm.provision.step import Step
 
-_SAMPLE = "samples/rdma_sample"
+from . import operations, rust_rules
+
+_EXTERNAL_MODULES = ("samples/*/Kbuild", "tests/drivers/*/Kbuild")
+_STRICT = ("-s", "CLIPPY=1", "KRUSTFLAGS+=-Dwarnings", "KCFLAGS=-Werror")
 _RUFF = "ruff==0.17.8"
 _WITHOUT_SPDX = re.compile(
     r"(.*/)?(COPYING|README\.md|Cargo\.lock|\.git[^/]*)|.*\.(png|svg|json)"
@@ -55,8 +58,12 @@ def _linux() -> dict[str, Path]:
     return {sandbox.KERNEL_SOURCE: source.ensure().tree}
 
 
+def _kernel_rust() -> list[str]:
+    return [name for name in _written_in((".rs",)) if not name.startswith(checkout.EMULATOR)]
+
+
 def _rustfmt_kernel(*, fix: bool = False) -> bool:
-    files = [name for name in _written_in((".rs",)) if not name.startswith(checkout.EMULATOR)]
+    files = _kernel_rust()
     config = ("--config-path", f"{sandbox.KERNEL_SOURCE}/.rustfmt.toml")
     return _tool("rustfmt", *config, *([] if fix else ["--check"]), *files, read=_linux())
 
@@ -65,16 +72,27 @@ def _rustfmt_emulator(*, fix: bool = False) -> bool:
     return _passes(checkout.cargo(root.tools(), "fmt", "--all", *([] if fix else ["--check"])))
 
 
-def _clippy_kernel() -> bool:
-    # That kernel has KUnit, so the tests are compiled too.
-    linux = dataclasses.replace(kernels.ensure("debug"), root=root.tools())
-    with cache.locked(output := checkout.BUILD / "clippy"):
-        strict = ("-s", "CLIPPY=1", "KRUSTFLAGS+=-Dwarnings", "KCFLAGS=-Werror")
-        if not _passes(modules.ours(linux, output, *strict)):
+def _clippy_on(kernel: str, externals: Iterable[Path], *targets: str) -> bool:
+    """Lints `targets` of our own modules, or all, and then the directories `externals`."""
+    linux = kernels.ensure(kernel)
+    with_clippy = dataclasses.replace(linux, root=root.tools())
+    with cache.locked(output := checkout.BUILD / f"clippy-{kernel}"):
+        if not _passes(modules.ours(with_clippy, output, *_STRICT, *targets)):
             return False
     modules.ensure(linux)
-    with cache.locked(output := checkout.BUILD / "clippy-sample"):
-        return _passes(modules.theirs(linux, checkout.TOP / _SAMPLE, output, *strict))
+    results = []
+    for directory in externals:
+        with cache.locked(output := checkout.BUILD / f"clippy-{kernel}-{directory.name}"):
+            results.append(_passes(modules.theirs(with_clippy, directory, output, *_STRICT)))
+    return all(results)
+
+
+def _clippy_kernel() -> bool:
+    # Only the debug kernel has KUnit, and only Debian's has the auxiliary bus.
+    kbuilds = sorted(file for pattern in _EXTERNAL_MODULES for file in checkout.TOP.glob(pattern))
+    auxiliary = [file.parent for file in kbuilds if "CONFIG_AUXILIARY_BUS" in file.read_text()]
+    others = [file.parent for file in kbuilds if file.parent not in auxiliary]
+    return _clippy_on("debug", others) and _clippy_on("debian", auxiliary, "rust/rdma/rdma.o")
 
 
 def _clippy_emulator() -> bool:
@@ -85,7 +103,7 @@ def _clippy_emulator() -> bool:
 def _checkpatch() -> bool:
     script = f"{sandbox.KERNEL_SOURCE}/scripts/checkpatch.pl"
     options = ("--no-tree", "--quiet", "--terse", "--no-summary", "--show-types", "--file")
-    return _tool(script, *options, *_written_in((".c", ".h")), read=_linux())
+    return _tool(script, *options, *_written_in((".c", ".h")), *_kernel_rust(), read=_linux())
 
 
 def _shellcheck() -> bool:
@@ -133,13 +151,31 @@ def _spdx() -> bool:
         and not _WITHOUT_SPDX.fullmatch(str(file))
         and not re.search(r"SPDX-License-Identifier: \(*GPL-2\.0", "".join(_head(file)))
     ]
-    for file in unmarked:
-        print(f"{file}: no SPDX line that names GPL-2.0")
-    return not unmarked
+    return _none(f"{file}: no SPDX line that names GPL-2.0" for file in unmarked)
+
+
+def _none(breaches: Iterable[str]) -> bool:
+    found = list(breaches)
+    for breach in found:
+        print(breach)
+    return not found
+
+
+def _operations(*, fix: bool = False) -> bool:
+    file, text = checkout.TOP / operations.PAGE, operations.page(checkout.TOP, source.ensure().tree)
+    if fix:
+        file.write_text(text)
+    is_current = file.is_file() and file.read_text() == text
+    if not is_current:
+        print(f"{operations.PAGE} is stale. Run: scripts/lint --fix operations")
+    return is_current
 
 
 _LINTERS: dict[str, Callable[[], bool]] = {
     "spdx": _spdx,
+    "layers": lambda: _none(rust_rules.upward_imports(checkout.TOP)),
+    "unsafe-blocks": lambda: _none(rust_rules.long_unsafe_blocks(checkout.TOP)),
+    "operations": _operations,
     "rustfmt-kernel": _rustfmt_kernel,
     "rustfmt-emulator": _rustfmt_emulator,
     "clippy-kernel": _clippy_kernel,
@@ -153,6 +189,7 @@ _FIXERS: dict[str, Callable[[], bool]] = {
     "rustfmt-kernel": lambda: _rustfmt_kernel(fix=True),
     "rustfmt-emulator": lambda: _rustfmt_emulator(fix=True),
     "ruff": lambda: _ruff(fix=True),
+    "operations": lambda: _operations(fix=True),
 }
 
 
@@ -166,7 +203,7 @@ def main(argv: list[str]) -> int:
     """Returns 0 if every chosen linter is content."""
     parser = argparse.ArgumentParser(prog="lint", description="Run the linters; by default all.")
     parser.add_argument("--list", action="store_true", help="only print their names")
-    parser.add_argument("--fix", action="store_true", help="let the formatters rewrite files")
+    parser.add_argument("--fix", action="store_true", help="format files, and generate pages")
     parser.add_argument("names", nargs="*", type=_named, metavar="NAME")
     options = parser.parse_args(argv)
     chosen = [name for names in options.names for name in names] or list(_LINTERS)

@@ -14,6 +14,7 @@ from rdma_vm.provision.step import Step
 _Crate = dict[str, Any]
 
 _WORK = checkout.BUILD / "rust-analyzer"
+_DRIVERS = ("drivers/infiniband/hw/*", "samples/*", "tests/drivers/*")
 _PRELUDE = ("kernel", "pin_init", "zerocopy", "zerocopy_derive")
 
 
@@ -85,7 +86,7 @@ def main(_argv: list[str]) -> int:
     rdma["env"]["RDMA_BINDINGS"] = str(bindings / "generated.rs")
     rdma["source"] = {"include_dirs": [str(top / "rust"), str(bindings)], "exclude_dirs": []}
     crates.append(rdma)
-    for directory in sorted((*top.glob("drivers/infiniband/hw/*"), *top.glob("samples/*"))):
+    for directory in sorted(path for pattern in _DRIVERS for path in top.glob(pattern)):
         if (file := directory / f"{directory.name}.rs").is_file():
             driver = _crate(file, crates, "rdma")
             sources = [str(directory), str(top / "abi")]
