@@ -99,6 +99,23 @@ def test_each_probe_that_binds_nothing_is_told_and_the_command_runs(tmp_path, mi
     }
 
 
+def test_refused_registration_gives_its_cause(mine):
+    roce = """impl rdma::roce::Operations for Sample<'_> {
+        fn port_of(&self, _: &support::net::Device) -> Option<u32> { None }
+    }"""
+    enabling = "let mut device = Unregistered::new(sleepable)?;"
+    enabling += "device.enable_roce(rdma::roce::Version::V2); device"
+    edits = (
+        ("struct Driver;", f"struct Driver;{roce}"),
+        ("Unregistered::new(sleepable)?", enabling),
+    )
+    done = run(rust_module(mine, *edits))
+    assert (done.returncode, done.out) == (7, "ran\n"), done.err
+    summary = "in the guest, driver rdma_sample failed to probe 0000:00:03.1 with EINVAL"
+    cause = "enable_roce needs enable_kernel_verbs and enable_kernel_ahs, for its GSI QP"
+    assert messages(done)[summary][0].endswith(cause)
+
+
 def test_failed_init_ends_the_run_with_its_words_and_its_error(mine):
     source = r"""#include <rdma/ib_source_gid.h>
         static int start(void) { pr_info("no luck\n"); return -EDOM; }"""
