@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What stands in for the kernel's `bitfield!` outside the kernel.
+//! What stands in for the kernel's `bitfield!` and `register!` outside the kernel.
 
 /// Declares a structure with a member for each field of a word.
 macro_rules! bitfield {
@@ -45,3 +45,14 @@ macro_rules! bitfield {
 }
 
 pub(crate) use bitfield;
+
+/// Declares a register's value. A device model finds the register by the constant for its offset.
+#[allow(unused_macros, reason = "an interface need not have any")]
+macro_rules! register {
+    ($(#[$meta:meta])* pub $name:ident($word:ident) @ $offset:literal { $($fields:tt)+ }) => {
+        crate::abi::bitfield! { $(#[$meta])* pub struct $name($word) { $($fields)+ } }
+    };
+}
+
+#[allow(unused_imports, reason = "as above")]
+pub(crate) use register;

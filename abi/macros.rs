@@ -3,7 +3,7 @@
 //! The macros that declare a device's interface.
 //!
 //! A crate includes this file and then the device's, both inside its module `abi`. That module must
-//! also have a macro `bitfield!` that reads the kernel's syntax.
+//! also have the macros `bitfield!` and, for `registers!`, `register!`, in the kernel's syntax.
 //!
 //! What the macros declare names its counterpart in C, without the device's prefix. A test holds
 //! the two against each other.
@@ -44,11 +44,40 @@ macro_rules! bitfields {
             }
         }
 
-        $($(
-            pub const $mask: $word =
-                ($word::MAX >> ($word::BITS - 1 - $high)) & ($word::MAX << $low);
-        )?)+
+        $($(pub const $mask: $word = mask!($word, $high, $low);)?)+
     )+};
+}
+
+/// Declares registers that a driver reaches by MMIO, with fields as in `bitfields!`.
+///
+/// The name after each offset is that of a constant for it, which C has too.
+#[allow(unused_macros, reason = "an interface need not have any")]
+macro_rules! registers {
+    ($(
+        $(#[$meta:meta])*
+        struct $name:ident($word:ident) @ $offset:literal as $offset_name:ident {$(
+            $(#[doc = $doc:literal])*
+            $high:literal:$low:literal $field:ident
+            $(=> $type:ident)? $(as $mask:ident)? $(= $c_mask:literal)?;
+        )+}
+    )+) => {$(
+        crate::abi::register! {
+            $(#[$meta])*
+            #[allow(non_upper_case_globals, reason = "the location is named after the type")]
+            pub $name($word) @ $offset {
+                $($(#[doc = $doc])* $high:$low $field $(=> $type)?;)+
+            }
+        }
+
+        pub const $offset_name: usize = $offset;
+        $($(pub const $mask: $word = mask!($word, $high, $low);)?)+
+    )+};
+}
+
+macro_rules! mask {
+    ($word:ident, $high:literal, $low:literal) => {
+        ($word::MAX >> ($word::BITS - 1 - $high)) & ($word::MAX << $low)
+    };
 }
 
 /// Declares structures that are copied to and from a device, or userspace. None may have padding.

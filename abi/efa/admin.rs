@@ -17,11 +17,6 @@ constants! {
     ADMIN_UNKNOWN_ERROR: u8 = 6;
     ADMIN_RESOURCE_BUSY: u8 = 7;
 
-    ADMIN_AQ_COMMON_DESC_COMMAND_ID_MASK: u16 = 0xfff;
-    ADMIN_AQ_COMMON_DESC_PHASE_MASK: u8 = 1 << 0;
-    ADMIN_AQ_COMMON_DESC_CTRL_DATA_MASK: u8 = 1 << 1;
-    ADMIN_AQ_COMMON_DESC_CTRL_DATA_INDIRECT_MASK: u8 = 1 << 2;
-
     ADMIN_FATAL_ERROR: u16 = 1;
     ADMIN_WARNING: u16 = 2;
     ADMIN_NOTIFICATION: u16 = 3;
@@ -31,10 +26,29 @@ constants! {
 }
 
 bitfields! {
+    /// [`CommandHeader::command_id`] and [`CompletionHeader::command`].
+    struct CommandId(u16) {
+        11:0 id as ADMIN_AQ_COMMON_DESC_COMMAND_ID_MASK;
+    }
+
+    /// [`CommandHeader::flags`].
+    struct CommandFlags(u8) {
+        0:0 phase => bool = "ADMIN_AQ_COMMON_DESC_PHASE_MASK";
+        /// The body points to a [`ControlBuffer`].
+        1:1 has_buffer => bool as ADMIN_AQ_COMMON_DESC_CTRL_DATA_MASK;
+        /// That buffer lists the pieces of the data.
+        2:2 is_indirect => bool as ADMIN_AQ_COMMON_DESC_CTRL_DATA_INDIRECT_MASK;
+    }
+
+    /// [`CompletionHeader::flags`], [`NoticeHeader::flags`] and the low byte of [`Event::common`].
+    struct EntryFlags(u8) {
+        0:0 phase => bool = "ADMIN_ACQ_COMMON_DESC_PHASE_MASK";
+    }
+
     /// [`Event::common`].
     struct EventHeader(u32) {
-        0:0 phase as ADMIN_EQE_PHASE_MASK;
-        8:1 kind as ADMIN_EQE_EVENT_TYPE_MASK;
+        0:0 phase = "ADMIN_EQE_PHASE_MASK";
+        8:1 kind = "ADMIN_EQE_EVENT_TYPE_MASK";
     }
 }
 

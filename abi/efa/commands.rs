@@ -27,7 +27,6 @@ constants! {
 
     ADMIN_QP_TYPE_UD: u8 = 1;
     ADMIN_QP_TYPE_SRD: u8 = 2;
-    ADMIN_CREATE_QP_CMD_UNSOLICITED_WRITE_RECV_MASK: u8 = 1 << 2;
 
     ADMIN_QP_STATE_RESET: u32 = 0;
     ADMIN_QP_STATE_INIT: u32 = 1;
@@ -37,35 +36,69 @@ constants! {
     ADMIN_QP_STATE_SQE: u32 = 5;
     ADMIN_QP_STATE_ERR: u32 = 6;
 
-    ADMIN_MODIFY_QP_CMD_QP_STATE_MASK: u32 = 1 << 0;
-    ADMIN_MODIFY_QP_CMD_CUR_QP_STATE_MASK: u32 = 1 << 1;
-    ADMIN_MODIFY_QP_CMD_QKEY_MASK: u32 = 1 << 2;
-    ADMIN_MODIFY_QP_CMD_SQ_PSN_MASK: u32 = 1 << 3;
-    ADMIN_MODIFY_QP_CMD_SQ_DRAINED_ASYNC_NOTIFY_MASK: u32 = 1 << 4;
-    ADMIN_MODIFY_QP_CMD_RNR_RETRY_MASK: u32 = 1 << 5;
-
     /// A chunk of an indirect page list has this many addresses, and then the next chunk's place.
     ADDRESSES_PER_CHUNK: usize = 510
         => "(4096 - sizeof(struct efa_admin_ctrl_buff_info)) / sizeof(u64)";
-
-    ADMIN_REG_MR_CMD_PHYS_PAGE_SIZE_SHIFT_MASK: u8 = 0x3f;
-    ADMIN_REG_MR_CMD_LOCAL_WRITE_ENABLE_MASK: u8 = 1 << 0;
-    ADMIN_REG_MR_CMD_REMOTE_WRITE_ENABLE_MASK: u8 = 1 << 1;
-    ADMIN_REG_MR_CMD_REMOTE_READ_ENABLE_MASK: u8 = 1 << 2;
-    ADMIN_REG_MR_RESP_RECV_IC_ID_MASK: u8 = 1 << 0;
-    ADMIN_REG_MR_RESP_RDMA_READ_IC_ID_MASK: u8 = 1 << 1;
-    ADMIN_REG_MR_RESP_RDMA_RECV_IC_ID_MASK: u8 = 1 << 2;
-
-    ADMIN_CREATE_CQ_CMD_INTERRUPT_MODE_ENABLED_MASK: u8 = 1 << 5;
-    ADMIN_CREATE_CQ_RESP_DB_VALID_MASK: u32 = 1;
-
-    ADMIN_CREATE_EQ_CMD_COMPLETION_EVENTS_MASK: u32 = 1;
 }
 
 bitfields! {
+    /// [`CreateQp::flags`].
+    struct QpFlags(u8) {
+        2:2 unsolicited_writes => bool = "ADMIN_CREATE_QP_CMD_UNSOLICITED_WRITE_RECV_MASK";
+    }
+
+    /// [`ModifyQp::modify_mask`]: the attributes that are given.
+    struct QpChanges(u32) {
+        0:0 state => bool as ADMIN_MODIFY_QP_CMD_QP_STATE_MASK;
+        1:1 current_state => bool as ADMIN_MODIFY_QP_CMD_CUR_QP_STATE_MASK;
+        2:2 qkey => bool as ADMIN_MODIFY_QP_CMD_QKEY_MASK;
+        3:3 send_psn => bool as ADMIN_MODIFY_QP_CMD_SQ_PSN_MASK;
+        4:4 notify_drained => bool as ADMIN_MODIFY_QP_CMD_SQ_DRAINED_ASYNC_NOTIFY_MASK;
+        5:5 rnr_retries => bool as ADMIN_MODIFY_QP_CMD_RNR_RETRY_MASK;
+    }
+
+    /// [`RegisterMr::flags`].
+    struct MrFlags(u8) {
+        5:0 page_shift as ADMIN_REG_MR_CMD_PHYS_PAGE_SIZE_SHIFT_MASK;
+    }
+
+    /// [`RegisterMr::permissions`].
+    struct Permissions(u8) {
+        0:0 local_write => bool as ADMIN_REG_MR_CMD_LOCAL_WRITE_ENABLE_MASK;
+        1:1 remote_write => bool as ADMIN_REG_MR_CMD_REMOTE_WRITE_ENABLE_MASK;
+        2:2 remote_read => bool as ADMIN_REG_MR_CMD_REMOTE_READ_ENABLE_MASK;
+    }
+
+    /// [`RegisteredMr::validity`]: the interconnects that are named.
+    struct Interconnects(u8) {
+        0:0 receive => bool as ADMIN_REG_MR_RESP_RECV_IC_ID_MASK;
+        1:1 rdma_read => bool as ADMIN_REG_MR_RESP_RDMA_READ_IC_ID_MASK;
+        2:2 rdma_receive => bool as ADMIN_REG_MR_RESP_RDMA_RECV_IC_ID_MASK;
+    }
+
+    /// [`CreateCq::cq_caps_1`].
+    struct CqMode(u8) {
+        5:5 interrupts => bool as ADMIN_CREATE_CQ_CMD_INTERRUPT_MODE_ENABLED_MASK;
+    }
+
+    /// [`CreatedCq::flags`].
+    struct CreatedCqFlags(u32) {
+        0:0 has_doorbell => bool as ADMIN_CREATE_CQ_RESP_DB_VALID_MASK;
+    }
+
+    /// [`CreateEq::caps`].
+    struct EventFormat(u8) {
+        4:0 words = "ADMIN_CREATE_EQ_CMD_ENTRY_SIZE_WORDS_MASK";
+    }
+
+    /// [`CreateEq::event_bitmask`].
+    struct EventKinds(u32) {
+        0:0 completions => bool as ADMIN_CREATE_EQ_CMD_COMPLETION_EVENTS_MASK;
+    }
+
     /// What the entries of a new completion queue are like.
     struct CqeFormat(u8) {
-        4:0 words as ADMIN_CREATE_CQ_CMD_CQ_ENTRY_SIZE_WORDS_MASK;
+        4:0 words = "ADMIN_CREATE_CQ_CMD_CQ_ENTRY_SIZE_WORDS_MASK";
         /// An entry has the GID of a sender that no address handle stands for.
         5:5 source_gid => bool as ADMIN_CREATE_CQ_CMD_SET_SRC_ADDR_MASK;
     }
@@ -158,7 +191,6 @@ layouts! {
         /// The addresses of up to four pages, or a control buffer that lists more.
         pbl: [Address; 4],
         mr_length: Address,
-        /// The logarithm of the page size.
         flags: u8,
         permissions: u8,
         reserved16_w5: u16,
@@ -227,7 +259,6 @@ layouts! {
     struct CreateEq = "admin_create_eq_cmd" {
         depth: u16,
         msix_vec: u8,
-        /// The size of an entry in words.
         caps: u8,
         ba: Address,
         event_bitmask: u32,

@@ -13,12 +13,18 @@ constants! {
     ADMIN_HOST_INFO: u8 = 6;
     ADMIN_EVENT_QUEUE_ATTR: u8 = 7;
     ADMIN_QUEUE_ATTR_2: u8 = 9;
+}
 
-    ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_READ_MASK: u32 = 1 << 0;
-    ADMIN_FEATURE_DEVICE_ATTR_DESC_RNR_RETRY_MASK: u32 = 1 << 1;
-    ADMIN_FEATURE_DEVICE_ATTR_DESC_DATA_POLLING_128_MASK: u32 = 1 << 2;
-    ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_WRITE_MASK: u32 = 1 << 3;
-    ADMIN_FEATURE_DEVICE_ATTR_DESC_UNSOLICITED_WRITE_RECV_MASK: u32 = 1 << 4;
+bitfields! {
+    /// [`DeviceFeature::device_caps`].
+    struct DeviceCaps(u32) {
+        0:0 rdma_read => bool as ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_READ_MASK;
+        1:1 rnr_retry => bool as ADMIN_FEATURE_DEVICE_ATTR_DESC_RNR_RETRY_MASK;
+        2:2 data_polling_128 => bool = "ADMIN_FEATURE_DEVICE_ATTR_DESC_DATA_POLLING_128_MASK";
+        3:3 rdma_write => bool as ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_WRITE_MASK;
+        4:4 unsolicited_writes => bool
+            = "ADMIN_FEATURE_DEVICE_ATTR_DESC_UNSOLICITED_WRITE_RECV_MASK";
+    }
 }
 
 layouts! {

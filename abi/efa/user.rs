@@ -17,23 +17,32 @@ constants! {
     QP_DRIVER_TYPE_SRD: u32 = 0;
     CREATE_QP_WITH_UNSOLICITED_WRITE_RECV: u16 = 1 << 0;
 
-    QUERY_DEVICE_CAPS_RDMA_READ: u32 = 1 << 0;
-    QUERY_DEVICE_CAPS_RNR_RETRY: u32 = 1 << 1;
-    QUERY_DEVICE_CAPS_CQ_NOTIFICATIONS: u32 = 1 << 2;
-    QUERY_DEVICE_CAPS_CQ_WITH_SGID: u32 = 1 << 3;
-    QUERY_DEVICE_CAPS_DATA_POLLING_128: u32 = 1 << 4;
-    QUERY_DEVICE_CAPS_RDMA_WRITE: u32 = 1 << 5;
-    QUERY_DEVICE_CAPS_UNSOLICITED_WRITE_RECV: u32 = 1 << 6;
-
     IB_METHOD_MR_QUERY: u16 = 0x1000;
     IB_ATTR_QUERY_MR_HANDLE: u16 = 0x1000;
     IB_ATTR_QUERY_MR_RESP_IC_ID_VALIDITY: u16 = 0x1001;
     IB_ATTR_QUERY_MR_RESP_RECV_IC_ID: u16 = 0x1002;
     IB_ATTR_QUERY_MR_RESP_RDMA_READ_IC_ID: u16 = 0x1003;
     IB_ATTR_QUERY_MR_RESP_RDMA_RECV_IC_ID: u16 = 0x1004;
-    QUERY_MR_VALIDITY_RECV_IC_ID: u16 = 1 << 0;
-    QUERY_MR_VALIDITY_RDMA_READ_IC_ID: u16 = 1 << 1;
-    QUERY_MR_VALIDITY_RDMA_RECV_IC_ID: u16 = 1 << 2;
+}
+
+bitfields! {
+    /// [`DeviceResponse::device_caps`].
+    struct OfferedCaps(u32) {
+        0:0 rdma_read => bool = "QUERY_DEVICE_CAPS_RDMA_READ";
+        1:1 rnr_retry => bool = "QUERY_DEVICE_CAPS_RNR_RETRY";
+        2:2 cq_notifications => bool = "QUERY_DEVICE_CAPS_CQ_NOTIFICATIONS";
+        3:3 source_gids => bool = "QUERY_DEVICE_CAPS_CQ_WITH_SGID";
+        4:4 data_polling_128 => bool = "QUERY_DEVICE_CAPS_DATA_POLLING_128";
+        5:5 rdma_write => bool = "QUERY_DEVICE_CAPS_RDMA_WRITE";
+        6:6 unsolicited_writes => bool = "QUERY_DEVICE_CAPS_UNSOLICITED_WRITE_RECV";
+    }
+
+    /// In [`IB_ATTR_QUERY_MR_RESP_IC_ID_VALIDITY`].
+    struct OfferedInterconnects(u16) {
+        0:0 receive => bool = "QUERY_MR_VALIDITY_RECV_IC_ID";
+        1:1 rdma_read => bool = "QUERY_MR_VALIDITY_RDMA_READ_IC_ID";
+        2:2 rdma_receive => bool = "QUERY_MR_VALIDITY_RDMA_RECV_IC_ID";
+    }
 }
 
 layouts! {

@@ -50,6 +50,7 @@ fn print_value(c_value: &str, value: impl std::fmt::Display) {
 mod nothing {
     pub(crate) fn print_constants(_: &crate::Device) {}
     pub(crate) fn print_bitfields(_: &crate::Device) {}
+    pub(crate) fn print_registers(_: &crate::Device) {}
     pub(crate) fn print_layouts(_: &crate::Device) {}
 }
 
@@ -65,6 +66,7 @@ macro_rules! modules {
                 use self::$name::*;
                 print_constants(device);
                 print_bitfields(device);
+                print_registers(device);
                 print_layouts(device);
             })+
         }
@@ -97,6 +99,20 @@ macro_rules! bitfields {
                 $(crate::print_value(&device.constant(stringify!($mask)), $mask);)?
                 $(crate::print_value(&device.constant($c_mask), (2u128 << $high) - (1 << $low));)?
             )+)+
+        }
+    };
+}
+
+macro_rules! registers {
+    ($(
+        $(#[$meta:meta])*
+        struct $name:ident($word:ident) @ $offset:literal as $offset_name:ident $fields:tt
+    )+) => {
+        pub(crate) fn print_registers(device: &crate::Device) {
+            constants! { $($offset_name: usize = $offset;)+ }
+            bitfields! { $(struct $name($word) $fields)+ }
+            print_constants(device);
+            print_bitfields(device);
         }
     };
 }

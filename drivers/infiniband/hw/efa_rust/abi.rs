@@ -16,17 +16,10 @@ mod macros;
 mod efa;
 
 pub(crate) use self::efa::*;
-use kernel::bitfield;
-
-/// Returns the field of `word` that `mask` covers.
-pub(crate) const fn field(word: u32, mask: u32) -> u32 {
-    (word & mask) >> mask.trailing_zeros()
-}
-
-/// Moves `value` to the field that `mask` covers.
-pub(crate) const fn in_field(value: u32, mask: u32) -> u32 {
-    (value << mask.trailing_zeros()) & mask
-}
+use kernel::{
+    bitfield,
+    register, //
+};
 
 /// Returns `flag` if it is `wanted`, and otherwise no bits.
 pub(crate) fn flag_if<F: Default>(wanted: bool, flag: F) -> F {

@@ -4,10 +4,7 @@
 
 use crate::{
     abi,
-    registers::{
-        Queue,
-        Registers, //
-    },
+    registers::Registers,
     ring::{
         self,
         Ring, //
@@ -27,19 +24,13 @@ use rdma::{
 
 const DEPTH: u16 = 32;
 
-/// From this version on, completions have a checksum.
-const CHECKSUM_VERSION: u32 = 2;
-
-/// From this version on, commands are long, and have one too.
-const LONG_VERSION: u32 = 3;
-
 /// The response in a completion.
 pub(crate) type Response = [u32; 14];
 
 /// A command, before it has its place in the queue.
 pub(crate) struct Request<'a> {
     pub(crate) opcode: u8,
-    pub(crate) flags: u8,
+    pub(crate) flags: abi::CommandFlags,
     pub(crate) body: &'a [u8],
 }
 
@@ -54,6 +45,11 @@ fn checksum(bytes: &[u8]) -> u16 {
     !bytes.iter().fold(u16::MAX, |crc, &byte| {
         (0..8).fold(crc ^ u16::from(byte), shift)
     })
+}
+
+/// Returns the bits of `word` that identify a command.
+fn command_id(word: u16) -> u16 {
+    abi::CommandId::from(word).id().get()
 }
 
 pub(crate) struct AdminQueue<'bound> {
@@ -83,35 +79,24 @@ impl<'bound> AdminQueue<'bound> {
 
     fn entry_size(&self) -> usize {
         match self.version {
-            LONG_VERSION.. => size_of::<abi::LongEntry>(),
+            abi::LONG_VERSION.. => size_of::<abi::LongEntry>(),
             _ => size_of::<abi::ShortEntry>(),
         }
     }
 
     /// Shows the device both halves of the queue.
     pub(crate) fn attach(&self, registers: &Registers<'_>) -> Result {
-        let (depth, completions) = (DEPTH.into(), self.completions.dma_address());
-        registers.set_queue(
-            Queue::Commands,
-            self.commands.dma_address(),
-            depth,
-            self.entry_size(),
-        )?;
-        registers.set_queue(
-            Queue::Completions,
-            completions,
-            depth,
-            size_of::<abi::Completion>(),
-        )
+        registers.set_command_queue(self.commands.dma_address(), DEPTH, self.entry_size())?;
+        registers.set_completion_queue(&self.completions)
     }
 
     /// Adds `request`. Returns the number of commands so far, for the doorbell.
     pub(crate) fn push(&mut self, request: &Request<'_>) -> Result<u16> {
         let phase = ring::phase(self.submitted.into(), DEPTH.into());
         let header = abi::CommandHeader {
-            command_id: self.submitted & abi::ADMIN_AQ_COMMON_DESC_COMMAND_ID_MASK,
+            command_id: command_id(self.submitted),
             opcode: request.opcode,
-            flags: request.flags | abi::flag_if(phase, abi::ADMIN_AQ_COMMON_DESC_PHASE_MASK),
+            flags: request.flags.with_phase(phase).into(),
         };
         let fill = |payload: &mut [u32]| {
             request
@@ -121,7 +106,7 @@ impl<'bound> AdminQueue<'bound> {
         };
 
         let offset = usize::from(self.submitted % DEPTH) * self.entry_size();
-        if self.version >= LONG_VERSION {
+        if self.version >= abi::LONG_VERSION {
             let mut entry = abi::LongEntry::default();
             entry.aq_common_descriptor.common = header;
             fill(&mut entry.request_payload)?;
@@ -149,11 +134,9 @@ impl<'bound> AdminQueue<'bound> {
     fn check(&self, mut completion: abi::Completion) -> Result<Outcome, &'static str> {
         let header = completion.acq_common_descriptor;
         completion.acq_common_descriptor.checksum = 0;
-        let intact =
-            self.version < CHECKSUM_VERSION || header.checksum == checksum(completion.as_bytes());
-        let stray = (header.command ^ self.submitted.wrapping_sub(1))
-            & abi::ADMIN_AQ_COMMON_DESC_COMMAND_ID_MASK
-            != 0;
+        let intact = self.version < abi::CHECKSUM_VERSION
+            || header.checksum == checksum(completion.as_bytes());
+        let stray = command_id(header.command) != command_id(self.submitted.wrapping_sub(1));
         match header.status {
             _ if !intact => Err("has a bad checksum"),
             _ if stray => Err("is to no waiting command"),
@@ -171,7 +154,7 @@ mod tests {
 
     const REQUEST: Request<'static> = Request {
         opcode: 7,
-        flags: 2,
+        flags: abi::CommandFlags::from_raw(2),
         body: &[1, 2, 3, 4],
     };
 

@@ -16,8 +16,8 @@ pub(crate) trait Command {
     fn body(&self) -> Self::Body;
 
     /// Says what the body points to, if anything.
-    fn flags(&self) -> u8 {
-        0
+    fn flags(&self) -> abi::CommandFlags {
+        Zeroable::zeroed()
     }
 }
 
@@ -60,7 +60,7 @@ commands! {
 /// Registers a region, whose page list is where `flags` says.
 pub(crate) struct RegisterMr {
     pub(crate) body: abi::RegisterMr,
-    pub(crate) flags: u8,
+    pub(crate) flags: abi::CommandFlags,
 }
 
 impl Command for RegisterMr {
@@ -73,7 +73,7 @@ impl Command for RegisterMr {
         self.body
     }
 
-    fn flags(&self) -> u8 {
+    fn flags(&self) -> abi::CommandFlags {
         self.flags
     }
 }

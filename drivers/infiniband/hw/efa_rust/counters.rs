@@ -106,9 +106,7 @@ impl counters::Operations for Efa<'_> {
     const DEVICE_NAMES: &'static [&'static CStr] = &DRIVER_NAMES;
 
     fn read_counters(&self, sleepable: Sleepable, _port: u32, values: &mut [u64]) -> Result {
-        let has_writes = self
-            .features
-            .has(abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_WRITE_MASK);
+        let has_writes = self.features.caps().rdma_write();
         let mut values = values.iter_mut();
         for (group, count) in GROUPS {
             let command = abi::GetStatistics {

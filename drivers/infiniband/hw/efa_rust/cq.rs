@@ -140,13 +140,13 @@ impl<'bound> Cq<'bound> {
         };
 
         let source_gids = wanted.flags & abi::CREATE_CQ_WITH_SGID != 0;
-        let words = u8::try_from(wanted.cq_entry_size / size_of::<u32>() as u32)?;
+        let mode = abi::CqMode::zeroed().with_interrupts(event_queue.is_some());
+        let format = abi::CqeFormat::zeroed()
+            .with_source_gid(source_gids)
+            .try_with_words(wanted.cq_entry_size as usize / size_of::<u32>())?;
         let command = abi::CreateCq {
-            cq_caps_1: flag_if(
-                event_queue.is_some(),
-                abi::ADMIN_CREATE_CQ_CMD_INTERRUPT_MODE_ENABLED_MASK,
-            ),
-            cq_caps_2: words | flag_if(source_gids, abi::ADMIN_CREATE_CQ_CMD_SET_SRC_ADDR_MASK),
+            cq_caps_1: mode.into(),
+            cq_caps_2: format.into(),
             sub_cq_depth: request.entries.try_into()?,
             eqn: event_queue.unwrap_or(0),
             num_sub_cqs: wanted.num_sub_cqs,
@@ -164,7 +164,8 @@ impl<'bound> Cq<'bound> {
             .mappings
             .offer(sleepable, Mapping::Memory(pages), size)?;
 
-        let doorbell = (created.flags & abi::ADMIN_CREATE_CQ_RESP_DB_VALID_MASK != 0)
+        let doorbell = abi::CreatedCqFlags::from(created.flags)
+            .has_doorbell()
             .then(|| {
                 provider
                     .windows

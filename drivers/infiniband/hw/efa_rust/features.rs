@@ -3,10 +3,7 @@
 //! What the device can do, and how that is shown to the core and the provider.
 
 use crate::{
-    abi::{
-        self,
-        flag_if, //
-    },
+    abi,
     command::{
         Feature,
         Get, //
@@ -107,8 +104,8 @@ impl Features {
         .find_map(|(what, lacking)| lacking.then_some(what))
     }
 
-    pub(crate) fn has(&self, capability: u32) -> bool {
-        self.device.device_caps & capability != 0
+    pub(crate) fn caps(&self) -> abi::DeviceCaps {
+        self.device.device_caps.into()
     }
 
     /// Returns the inline data that fits a send request of the usual size.
@@ -149,30 +146,15 @@ impl Features {
     }
 
     pub(crate) fn for_provider(&self, notifications: bool) -> abi::DeviceResponse {
-        let capabilities = [
-            (
-                abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_READ_MASK,
-                abi::QUERY_DEVICE_CAPS_RDMA_READ,
-            ),
-            (
-                abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RNR_RETRY_MASK,
-                abi::QUERY_DEVICE_CAPS_RNR_RETRY,
-            ),
-            (
-                abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_DATA_POLLING_128_MASK,
-                abi::QUERY_DEVICE_CAPS_DATA_POLLING_128,
-            ),
-            (
-                abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_WRITE_MASK,
-                abi::QUERY_DEVICE_CAPS_RDMA_WRITE,
-            ),
-            (
-                abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_UNSOLICITED_WRITE_RECV_MASK,
-                abi::QUERY_DEVICE_CAPS_UNSOLICITED_WRITE_RECV,
-            ),
-        ];
-        let own = abi::QUERY_DEVICE_CAPS_CQ_WITH_SGID
-            | flag_if(notifications, abi::QUERY_DEVICE_CAPS_CQ_NOTIFICATIONS);
+        let caps = self.caps();
+        let offered = abi::OfferedCaps::zeroed()
+            .with_rdma_read(caps.rdma_read())
+            .with_rdma_write(caps.rdma_write())
+            .with_rnr_retry(caps.rnr_retry())
+            .with_data_polling_128(caps.data_polling_128())
+            .with_unsolicited_writes(caps.unsolicited_writes())
+            .with_cq_notifications(notifications)
+            .with_source_gids(true);
         abi::DeviceResponse {
             comp_mask: 0,
             max_sq_wr: self.queues.max_sq_depth,
@@ -180,9 +162,7 @@ impl Features {
             max_sq_sge: self.queues.max_wr_send_sges,
             max_rq_sge: self.queues.max_wr_recv_sges,
             max_rdma_size: self.device.max_rdma_size,
-            device_caps: capabilities.iter().fold(own, |all, &(has, shown)| {
-                all | flag_if(self.has(has), shown)
-            }),
+            device_caps: offered.into(),
         }
     }
 

@@ -16,7 +16,7 @@ use crate::{
     },
     handle::Leftovers,
     registers::{
-        Queue,
+        Reason,
         Registers, //
     },
     ring::Ring, //
@@ -64,7 +64,7 @@ struct Control<'bound> {
 
 impl Control<'_> {
     /// Resets the device, unless that has been done. Callers are serialised.
-    fn stop(&self, sleepable: Sleepable, reason: u32) {
+    fn stop(&self, sleepable: Sleepable, reason: Reason) {
         if !self.stopped.xchg(true, Relaxed) {
             self.registers.start_reset(reason);
             let finished = self.registers.finish_reset(sleepable);
@@ -82,7 +82,7 @@ impl Control<'_> {
 
 impl Drop for Control<'_> {
     fn drop(&mut self) {
-        self.stop(Sleepable::claim(), abi::REGS_RESET_NORMAL);
+        self.stop(Sleepable::claim(), Reason::Normal);
     }
 }
 
@@ -132,15 +132,10 @@ impl<'bound> Hardware<'bound> {
         });
         let hardware = Arc::pin_init(hardware, GFP_KERNEL)?;
 
-        let (registers, notices) = (hardware.registers(), &hardware.notices);
+        let registers = hardware.registers();
         registers.mask_admin_interrupt(true);
         hardware.admin.lock().attach(registers)?;
-        registers.set_queue(
-            Queue::Notices,
-            notices.dma_address(),
-            notices.depth(),
-            size_of::<abi::Notice>(),
-        )?;
+        registers.set_notice_queue(&hardware.notices)?;
         registers.acknowledge(0);
         Ok(hardware)
     }
@@ -160,7 +155,7 @@ impl<'bound> Hardware<'bound> {
     /// Resets the device for good, under whatever objects it has.
     pub(crate) fn shut_down(&self, sleepable: Sleepable) {
         let _admin = self.admin.lock();
-        self.control.stop(sleepable, abi::REGS_RESET_SHUTDOWN);
+        self.control.stop(sleepable, Reason::Shutdown);
     }
 
     /// Has the command that waits look for its completion.
@@ -180,8 +175,7 @@ impl<'bound> Hardware<'bound> {
     pub(crate) fn fail(&self, reason: fmt::Arguments<'_>) -> Error {
         self.health.fail(reason, || {
             if !self.control.stopped.load(Relaxed) {
-                self.registers()
-                    .start_reset(abi::REGS_RESET_DRIVER_INVALID_STATE);
+                self.registers().start_reset(Reason::Failure);
             }
             self.wake();
         })
@@ -191,8 +185,7 @@ impl<'bound> Hardware<'bound> {
     pub(crate) fn abandon(&self, sleepable: Sleepable, reason: fmt::Arguments<'_>) {
         let _admin = self.admin.lock();
         self.fail(reason);
-        self.control
-            .stop(sleepable, abi::REGS_RESET_DRIVER_INVALID_STATE);
+        self.control.stop(sleepable, Reason::Failure);
     }
 
     pub(crate) fn execute<C: Command>(
@@ -225,7 +218,7 @@ impl<'bound> Hardware<'bound> {
     pub(crate) fn destroy(&self, sleepable: Sleepable, opcode: u8, id: u32) -> Result<(), u8> {
         let request = Request {
             opcode,
-            flags: 0,
+            flags: Zeroable::zeroed(),
             body: id.as_bytes(),
         };
         // A device that gives no outcome has been reset, which destroys everything.
@@ -240,8 +233,7 @@ impl<'bound> Hardware<'bound> {
             false => self.submit(sleepable, &mut admin, request),
         };
         if self.health.is_dead() {
-            self.control
-                .stop(sleepable, abi::REGS_RESET_DRIVER_INVALID_STATE);
+            self.control.stop(sleepable, Reason::Failure);
         }
         if !matches!(result, Ok(Ok(_))) {
             self.tally.add(Counter::CommandErrors);

@@ -123,7 +123,7 @@ impl irq::Handler for EventQueue<'_> {
         let hardware = &self.handle.hardware;
         for event in self.ring.drain() {
             let (kind, cq) = (
-                abi::field(event.common, abi::ADMIN_EQE_EVENT_TYPE_MASK),
+                abi::EventHeader::from(event.common).kind().get(),
                 event.u.cqn,
             );
             match (kind, hardware.cqs.get(cq.into())) {
@@ -158,9 +158,11 @@ pub(crate) fn serve_completions<'bound>(
         let command = abi::CreateEq {
             depth,
             msix_vec: vector,
-            caps: (size_of::<abi::Event>() / size_of::<u32>()) as u8,
+            caps: abi::EventFormat::zeroed()
+                .try_with_words(size_of::<abi::Event>() / size_of::<u32>())?
+                .into(),
             ba: ring.dma_address().into(),
-            event_bitmask: abi::ADMIN_CREATE_EQ_CMD_COMPLETION_EVENTS_MASK,
+            event_bitmask: abi::EventKinds::zeroed().with_completions(true).into(),
             reserved: 0,
         };
         let number = hardware.execute(sleepable, command)?.eqn;

@@ -3,10 +3,7 @@
 //! Memory regions.
 
 use crate::{
-    abi::{
-        self,
-        flag_if, //
-    },
+    abi,
     command::RegisterMr,
     counters::Counter,
     features::Features,
@@ -52,34 +49,21 @@ impl Drop for Mr<'_> {
 }
 
 /// Returns the device's bits for `access`, if it can grant all of that.
-fn permissions(features: &Features, access: AccessFlags) -> Result<u8> {
-    let can_write = features.has(abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_WRITE_MASK);
-    let can_read = features.has(abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_READ_MASK);
-    let kinds = [
-        (
-            Access::LocalWrite,
-            true,
-            abi::ADMIN_REG_MR_CMD_LOCAL_WRITE_ENABLE_MASK,
-        ),
-        (
-            Access::RemoteWrite,
-            can_write,
-            abi::ADMIN_REG_MR_CMD_REMOTE_WRITE_ENABLE_MASK,
-        ),
-        (
-            Access::RemoteRead,
-            can_read,
-            abi::ADMIN_REG_MR_CMD_REMOTE_READ_ENABLE_MASK,
-        ),
-    ];
-    let (mut granted, mut bits) = (AccessFlags::empty(), 0);
-    for (kind, possible, bit) in kinds {
-        if possible && access.contains(kind) {
-            granted |= kind;
-            bits |= bit;
-        }
+fn permissions(features: &Features, access: AccessFlags) -> Result<abi::Permissions> {
+    let (caps, mut possible) = (features.caps(), AccessFlags::from(Access::LocalWrite));
+    if caps.rdma_write() {
+        possible |= Access::RemoteWrite;
     }
-    (granted == access).then_some(bits).ok_or(EOPNOTSUPP)
+    if caps.rdma_read() {
+        possible |= Access::RemoteRead;
+    }
+    if !possible.contains_all(access) {
+        return Err(EOPNOTSUPP);
+    }
+    Ok(abi::Permissions::zeroed()
+        .with_local_write(access.contains(Access::LocalWrite))
+        .with_remote_write(access.contains(Access::RemoteWrite))
+        .with_remote_read(access.contains(Access::RemoteRead)))
 }
 
 impl<'bound> Mr<'bound> {
@@ -103,15 +87,15 @@ impl<'bound> Mr<'bound> {
         // Their number is for the device to judge: a region of the largest size may take one more
         // than `max_mr_pages`.
         let pages = pinned.blocks(features.device.page_size_cap, region.iova)?;
-        let page_shift = pages.size().trailing_zeros().try_into()?;
+        let flags = abi::MrFlags::zeroed().try_with_page_shift(pages.size().ilog2())?;
         let list = PageList::new(hardware.dev(), udata.sleepable(), pages)?;
 
         let body = abi::RegisterMr {
             pd: pd.0.number,
             pbl: list.field,
             mr_length: region.len.into(),
-            flags: page_shift,
-            permissions,
+            flags: flags.into(),
+            permissions: permissions.into(),
             iova: region.iova.into(),
             ..Default::default()
         };
@@ -167,17 +151,12 @@ impl<'bound> MrMethod<Efa<'bound>> for Query {
 
     fn call(mr: &Mr<'bound>, call: &Call<'_>) -> Result {
         let mr = &mr.registered;
-        let valid = |given: u8, shown: u16| flag_if(mr.validity & given != 0, shown);
-        let validity = valid(
-            abi::ADMIN_REG_MR_RESP_RECV_IC_ID_MASK,
-            abi::QUERY_MR_VALIDITY_RECV_IC_ID,
-        ) | valid(
-            abi::ADMIN_REG_MR_RESP_RDMA_READ_IC_ID_MASK,
-            abi::QUERY_MR_VALIDITY_RDMA_READ_IC_ID,
-        ) | valid(
-            abi::ADMIN_REG_MR_RESP_RDMA_RECV_IC_ID_MASK,
-            abi::QUERY_MR_VALIDITY_RDMA_RECV_IC_ID,
-        );
+        let named = abi::Interconnects::from(mr.validity);
+        let validity = abi::OfferedInterconnects::zeroed()
+            .with_receive(named.receive())
+            .with_rdma_read(named.rdma_read())
+            .with_rdma_receive(named.rdma_receive())
+            .into_raw();
         [
             (abi::IB_ATTR_QUERY_MR_RESP_IC_ID_VALIDITY, validity),
             (abi::IB_ATTR_QUERY_MR_RESP_RECV_IC_ID, mr.recv_ic_id.into()),
@@ -203,8 +182,8 @@ mod tests {
     #[test]
     fn remote_access_needs_its_capability() {
         let mut features = Features::default();
-        features.device.device_caps = abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_RDMA_READ_MASK;
-        let with = |access| permissions(&features, Access::LocalWrite | access);
+        features.device.device_caps = abi::DeviceCaps::zeroed().with_rdma_read(true).into();
+        let with = |access| permissions(&features, Access::LocalWrite | access).map(u8::from);
         assert_eq!(with(Access::RemoteRead), Ok(0b101));
         assert_eq!(
             [Access::RemoteWrite, Access::RemoteAtomic].map(with),

@@ -28,12 +28,11 @@ const PIECE_SIZE: usize = 4096;
 const PIECES_PER_CHUNK: usize = (PIECE_SIZE - size_of::<ControlBuffer>()) / ADDRESS_SIZE;
 
 /// It must last until its command is done.
-#[derive(Default)]
 pub(crate) struct PageList<'bound> {
     /// For the command's body.
     pub(crate) field: [Address; 4],
     /// For the command's header.
-    pub(crate) flags: u8,
+    pub(crate) flags: abi::CommandFlags,
     list: Pages<'bound>,
     chunks: Pages<'bound>,
 }
@@ -44,7 +43,12 @@ impl<'bound> PageList<'bound> {
         sleepable: Sleepable,
         addresses: impl ExactSizeIterator<Item = u64>,
     ) -> Result<Self> {
-        let mut this = Self::default();
+        let mut this = Self {
+            field: Default::default(),
+            flags: Zeroable::zeroed(),
+            list: Pages::default(),
+            chunks: Pages::default(),
+        };
         if addresses.len() <= this.field.len() {
             for (slot, address) in this.field.iter_mut().zip(addresses) {
                 *slot = address.into();
@@ -55,7 +59,7 @@ impl<'bound> PageList<'bound> {
         let size = addresses.len().checked_mul(ADDRESS_SIZE).ok_or(EINVAL)?;
         this.list = Pages::new(dev, sleepable, size)?;
         this.list.fill(addresses)?;
-        this.flags = abi::ADMIN_AQ_COMMON_DESC_CTRL_DATA_MASK;
+        this.flags = this.flags.with_has_buffer(true);
         let start = if size <= PIECE_SIZE {
             ControlBuffer {
                 length: size.try_into()?,
@@ -68,7 +72,7 @@ impl<'bound> PageList<'bound> {
                 sleepable,
                 pieces.div_ceil(PIECES_PER_CHUNK) * PIECE_SIZE,
             )?;
-            this.flags |= abi::ADMIN_AQ_COMMON_DESC_CTRL_DATA_INDIRECT_MASK;
+            this.flags = this.flags.with_is_indirect(true);
             this.link_chunks(pieces)?
         };
         start
@@ -118,7 +122,10 @@ mod tests {
     #[test]
     fn four_pages_fit_the_command() -> Result {
         with_list(4, |list, field| {
-            assert_eq!((list.flags, field), (0, [0, 1, 1, 1, 2, 1, 3, 1]));
+            assert_eq!(
+                (list.flags.into_raw(), field),
+                (0, [0, 1, 1, 1, 2, 1, 3, 1])
+            );
             Ok(())
         })
     }
@@ -126,7 +133,7 @@ mod tests {
     #[test]
     fn one_piece_is_pointed_to_directly() -> Result {
         with_list(512, |list, field| {
-            assert_eq!(list.flags, 2);
+            assert_eq!(list.flags.into_raw(), 2);
             assert_eq!(field[..3], pointer(4096, list.list.dma_address(0)?));
             assert_eq!(list.list.read(511 * 8), Ok((1u64 << 32) + 511));
             Ok(())
@@ -136,7 +143,7 @@ mod tests {
     #[test]
     fn a_full_chunk_points_to_the_next() -> Result {
         with_list(510 * 512 + 1, |list, field| {
-            assert_eq!(list.flags, 6);
+            assert_eq!(list.flags.into_raw(), 6);
             assert_eq!(field[..3], pointer(4092, list.chunks.dma_address(0)?));
             assert_eq!(list.chunks.read(509 * 8), list.list.dma_address(509 * 4096));
             assert_eq!(

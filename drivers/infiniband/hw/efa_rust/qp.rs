@@ -55,7 +55,7 @@ fn check(
     capacity: Capacity,
     wanted: &abi::QpRequest,
 ) -> Result<u8> {
-    let unsolicited = features.has(abi::ADMIN_FEATURE_DEVICE_ATTR_DESC_UNSOLICITED_WRITE_RECV_MASK);
+    let unsolicited = features.caps().unsolicited_writes();
     let flags = flag_if(unsolicited, abi::CREATE_QP_WITH_UNSOLICITED_WRITE_RECV);
     let qp_type = match (kind, wanted.driver_qp_type) {
         _ if wanted.comp_mask != 0 || wanted.flags & !flags != 0 => return Err(EOPNOTSUPP),
@@ -129,10 +129,9 @@ impl<'bound> Qp<'bound> {
         let command = abi::CreateQp {
             pd: pd.0.number,
             qp_type,
-            flags: flag_if(
-                unsolicited,
-                abi::ADMIN_CREATE_QP_CMD_UNSOLICITED_WRITE_RECV_MASK,
-            ),
+            flags: abi::QpFlags::zeroed()
+                .with_unsolicited_writes(unsolicited)
+                .into(),
             rq_base_addr: receive_queue
                 .as_ref()
                 .map_or(0, UserBuffer::dma_address)

@@ -67,24 +67,16 @@ pub(crate) fn encode(
     }
     let next = Change::new(Type::Ud, known).next_state(state)?;
 
-    let states =
-        abi::ADMIN_MODIFY_QP_CMD_QP_STATE_MASK | abi::ADMIN_MODIFY_QP_CMD_CUR_QP_STATE_MASK;
     let moves = given.state.is_some();
+    let changes = abi::QpChanges::zeroed()
+        .with_state(moves)
+        .with_current_state(moves)
+        .with_qkey(given.qkey.is_some())
+        .with_send_psn(given.send_psn.is_some())
+        .with_notify_drained(given.notify_drained.is_some())
+        .with_rnr_retries(given.rnr_retries.is_some());
     let command = abi::ModifyQp {
-        modify_mask: flag_if(moves, states)
-            | flag_if(given.qkey.is_some(), abi::ADMIN_MODIFY_QP_CMD_QKEY_MASK)
-            | flag_if(
-                given.send_psn.is_some(),
-                abi::ADMIN_MODIFY_QP_CMD_SQ_PSN_MASK,
-            )
-            | flag_if(
-                given.notify_drained.is_some(),
-                abi::ADMIN_MODIFY_QP_CMD_SQ_DRAINED_ASYNC_NOTIFY_MASK,
-            )
-            | flag_if(
-                given.rnr_retries.is_some(),
-                abi::ADMIN_MODIFY_QP_CMD_RNR_RETRY_MASK,
-            ),
+        modify_mask: changes.into(),
         qp_state: flag_if(moves, code(next)),
         cur_qp_state: flag_if(moves, code(from)),
         qkey: given.qkey.unwrap_or(0),

@@ -2,19 +2,20 @@
 
 //! The device's registers. They are only written: the device answers a read by DMA.
 
-use crate::abi::{
-    self,
-    field,
-    in_field, //
+use crate::{
+    abi,
+    ring::Ring, //
 };
-use core::mem::offset_of;
 use kernel::{
     device::Bound,
     dma::DmaMask,
     io::{
+        io_read,
+        io_write,
         poll::read_poll_timeout,
         Io, //
     },
+    num::Bounded,
     pci,
     prelude::*,
     sync::{
@@ -51,19 +52,56 @@ const RESET_PAUSE: Delta = Delta::from_millis(5);
 const TICK_MS: i64 = 100;
 const DEFAULT_COMMAND_TIMEOUT: Delta = Delta::from_secs(30);
 
-/// The queues that the device learns of through registers.
+/// Why the device is reset.
 #[derive(Clone, Copy)]
-pub(crate) enum Queue {
-    Commands,
-    Completions,
-    Notices,
+pub(crate) enum Reason {
+    Normal,
+    Failure,
+    Shutdown,
+}
+
+impl From<Reason> for Bounded<u32, 4> {
+    fn from(reason: Reason) -> Self {
+        match reason {
+            Reason::Normal => Self::new::<{ abi::REGS_RESET_NORMAL }>(),
+            Reason::Failure => Self::new::<{ abi::REGS_RESET_DRIVER_INVALID_STATE }>(),
+            Reason::Shutdown => Self::new::<{ abi::REGS_RESET_SHUTDOWN }>(),
+        }
+    }
+}
+
+/// A register that is read. `Io::read` cannot serve, as asking for one sleeps and can fail.
+trait Readable: From<u32> {
+    const OFFSET: u16;
+}
+
+impl Readable for abi::Version {
+    const OFFSET: u16 = abi::REGS_VERSION_OFF;
+}
+
+impl Readable for abi::ControllerVersion {
+    const OFFSET: u16 = abi::REGS_CONTROLLER_VERSION_OFF;
+}
+
+impl Readable for abi::Capabilities {
+    const OFFSET: u16 = abi::REGS_CAPS_OFF;
+}
+
+impl Readable for abi::DeviceStatus {
+    const OFFSET: u16 = abi::REGS_DEV_STS_OFF;
+}
+
+/// Returns the values of the two registers that hold `address`, the low half first.
+fn halves<L: From<u32>, H: From<u32>>(address: u64) -> (L, H) {
+    let address = abi::Address::from(address);
+    (address.mem_addr_low.into(), address.mem_addr_high.into())
 }
 
 /// Callers serialise the methods that sleep.
 pub(crate) struct Registers<'bound> {
     pub(crate) pdev: &'bound pci::Device<Bound>,
     bar: pci::Bar<'bound, SIZE>,
-    response: Buffer<'bound>,
+    response: Buffer<'bound, abi::ReadResponse>,
     reads: Atomic<u32>,
 }
 
@@ -80,62 +118,60 @@ impl<'bound> Registers<'bound> {
     }
 
     fn answer_at(&self, address: u64) {
-        let address = abi::Address::from(address);
-        self.bar
-            .write32(address.mem_addr_high, abi::REGS_MMIO_RESP_HI_OFF);
-        self.bar
-            .write32(address.mem_addr_low, abi::REGS_MMIO_RESP_LO_OFF);
+        let (low, high) = halves(address);
+        self.bar.write(abi::ReadResponseHigh, high);
+        self.bar.write(abi::ReadResponseLow, low);
     }
 
-    fn ask(&self, _: Sleepable, offset: u16, timeout: Delta) -> Result<u32> {
-        const ID: usize = offset_of!(abi::ReadResponse, req_id);
-
+    fn ask<R: Readable>(&self, _: Sleepable, timeout: Delta) -> Result<R> {
         // CAST: The device has 16 bits for it.
         let id = self.reads.fetch_add(1, Relaxed) as u16;
-        self.response.write(ID, !id)?;
-        let request = in_field(offset.into(), abi::REGS_MMIO_REG_READ_REG_OFF_MASK);
-        self.bar
-            .write32(request | u32::from(id), abi::REGS_MMIO_REG_READ_OFF);
+        let response = &self.response;
+        io_write!(response, .req_id, !id);
+        self.bar.write_reg(
+            abi::ReadRequest::zeroed()
+                .with_id(id)
+                .with_offset(R::OFFSET),
+        );
 
-        let answered = || self.response.read::<u16>(ID);
+        let answered = || Ok(io_read!(response, .req_id));
         read_poll_timeout(answered, |&it| it == id, READ_PAUSE, timeout)?;
         dma_mb(Read);
-        let response: abi::ReadResponse = self.response.read(0)?;
-        (response.reg_off == offset)
-            .then_some(response.reg_val)
-            .ok_or(EIO)
+        if io_read!(response, .reg_off) != R::OFFSET {
+            return Err(EIO);
+        }
+        Ok(io_read!(response, .reg_val).into())
     }
 
-    fn read(&self, sleepable: Sleepable, offset: u16) -> Result<u32> {
-        self.ask(sleepable, offset, READ_TIMEOUT)
-            .or_else(|_| self.ask(sleepable, offset, LONG_READ_TIMEOUT))
+    fn read<R: Readable>(&self, sleepable: Sleepable) -> Result<R> {
+        self.ask(sleepable, READ_TIMEOUT)
+            .or_else(|_| self.ask(sleepable, LONG_READ_TIMEOUT))
             .inspect_err(|error| {
-                dev_err!(self.pdev, "cannot read register {offset:#x}: {error:?}\n")
+                dev_err!(
+                    self.pdev,
+                    "cannot read register {:#x}: {error:?}\n",
+                    R::OFFSET
+                )
             })
     }
 
-    /// Returns whether the status has `flag`, unless the device is silent, as it may be in a reset.
-    fn status(&self, sleepable: Sleepable, flag: u32) -> Option<bool> {
-        let status = self.ask(sleepable, abi::REGS_DEV_STS_OFF, READ_TIMEOUT);
-        Some(status.ok()? & flag != 0)
+    /// Returns the status, unless the device is silent, as it may be in a reset.
+    fn status(&self, sleepable: Sleepable) -> Option<abi::DeviceStatus> {
+        self.ask(sleepable, READ_TIMEOUT).ok()
     }
 
     fn await_status(
         &self,
         sleepable: Sleepable,
-        flag: u32,
-        reached: fn(&Option<bool>) -> bool,
+        reached: fn(&Option<abi::DeviceStatus>) -> bool,
     ) -> Result {
-        let status = || Ok(self.status(sleepable, flag));
+        let status = || Ok(self.status(sleepable));
         read_poll_timeout(status, reached, RESET_PAUSE, RESET_TIMEOUT).map(drop)
     }
 
-    fn capability(&self, sleepable: Sleepable, mask: u32) -> Result<u32> {
-        Ok(field(self.read(sleepable, abi::REGS_CAPS_OFF)?, mask))
-    }
-
     pub(crate) fn dma_mask(&self, sleepable: Sleepable) -> Result<DmaMask> {
-        match self.capability(sleepable, abi::REGS_CAPS_DMA_ADDR_WIDTH_MASK)? {
+        let capabilities: abi::Capabilities = self.read(sleepable)?;
+        match capabilities.dma_bits().get() {
             width @ 32..=64 => DmaMask::try_new(width),
             width => {
                 dev_err!(self.pdev, "unsupported device: {width}-bit DMA\n");
@@ -146,12 +182,19 @@ impl<'bound> Registers<'bound> {
 
     /// Returns the version of the admin queue: the minor number, and the major above its byte.
     pub(crate) fn version(&self, sleepable: Sleepable) -> Result<u32> {
-        let version = self.read(sleepable, abi::REGS_VERSION_OFF)?;
-        let controller = self.read(sleepable, abi::REGS_CONTROLLER_VERSION_OFF)?;
-        if version == 0 || controller & !abi::REGS_CONTROLLER_VERSION_IMPL_ID_MASK == 0 {
+        let version = self.read::<abi::Version>(sleepable)?.into_raw();
+        let controller: abi::ControllerVersion = self.read(sleepable)?;
+        if version == 0
+            || [
+                controller.major(),
+                controller.minor(),
+                controller.subminor(),
+            ] == [0; 3]
+        {
             dev_err!(
                 self.pdev,
-                "unsupported device: version {version:#x}, controller {controller:#x}\n"
+                "unsupported device: version {version:#x}, controller {:#x}\n",
+                controller.into_raw()
             );
             return Err(ENODEV);
         }
@@ -159,20 +202,19 @@ impl<'bound> Registers<'bound> {
     }
 
     pub(crate) fn command_timeout(&self, sleepable: Sleepable) -> Result<Delta> {
-        Ok(
-            match self.capability(sleepable, abi::REGS_CAPS_ADMIN_CMD_TO_MASK)? {
-                0 => DEFAULT_COMMAND_TIMEOUT,
-                ticks => Delta::from_millis(TICK_MS * i64::from(ticks)),
-            },
-        )
+        let capabilities: abi::Capabilities = self.read(sleepable)?;
+        Ok(match capabilities.command_timeout().get() {
+            0 => DEFAULT_COMMAND_TIMEOUT,
+            ticks => Delta::from_millis(TICK_MS * i64::from(ticks)),
+        })
     }
 
     /// Tells the device to forget all objects, and to stop using memory. This does not wait.
-    pub(crate) fn start_reset(&self, reason: u32) {
-        let reason = in_field(reason, abi::REGS_DEV_CTL_RESET_REASON_MASK);
-        self.bar.write32(
-            abi::REGS_DEV_CTL_DEV_RESET_MASK | reason,
-            abi::REGS_DEV_CTL_OFF,
+    pub(crate) fn start_reset(&self, reason: Reason) {
+        self.bar.write_reg(
+            abi::DeviceControl::zeroed()
+                .with_reset(true)
+                .with_reason(reason),
         );
         // That address is among what it forgets.
         self.answer_at(self.response.dma_address());
@@ -180,80 +222,77 @@ impl<'bound> Registers<'bound> {
 
     /// Waits for the device to be in the reset that was started, and takes it out again.
     pub(crate) fn finish_reset(&self, sleepable: Sleepable) -> Result {
-        const RESETTING: u32 = abi::REGS_DEV_STS_RESET_IN_PROGRESS_MASK;
-
-        self.await_status(sleepable, RESETTING, |&it| it != Some(false))?;
-        self.bar.write32(0, abi::REGS_DEV_CTL_OFF);
-        self.await_status(sleepable, RESETTING, |&it| it == Some(false))
+        self.await_status(sleepable, |status| status.is_none_or(|it| it.resetting()))?;
+        self.bar.write_reg(abi::DeviceControl::zeroed());
+        self.await_status(sleepable, |status| status.is_some_and(|it| !it.resetting()))
     }
 
     /// Clears whatever an earlier driver left in the device.
     pub(crate) fn start_afresh(&self, sleepable: Sleepable) -> Result {
-        const READY: u32 = abi::REGS_DEV_STS_READY_MASK;
-
-        if self.status(sleepable, READY) == Some(false) {
+        if self.status(sleepable).is_some_and(|it| !it.ready()) {
             return Err(ENODEV);
         }
-        self.start_reset(abi::REGS_RESET_NORMAL);
+        self.start_reset(Reason::Normal);
         self.finish_reset(sleepable)?;
-        self.await_status(sleepable, READY, |&it| it == Some(true))
+        self.await_status(sleepable, |status| status.is_some_and(|it| it.ready()))
     }
 
-    /// Shows the device a queue. Its interrupts go to the first vector.
-    pub(crate) fn set_queue(
-        &self,
-        queue: Queue,
-        address: u64,
-        depth: u32,
-        entry_size: usize,
-    ) -> Result {
-        let [low, high, shape] = match queue {
-            Queue::Commands => [
-                abi::REGS_AQ_BASE_LO_OFF,
-                abi::REGS_AQ_BASE_HI_OFF,
-                abi::REGS_AQ_CAPS_OFF,
-            ],
-            Queue::Completions => [
-                abi::REGS_ACQ_BASE_LO_OFF,
-                abi::REGS_ACQ_BASE_HI_OFF,
-                abi::REGS_ACQ_CAPS_OFF,
-            ],
-            Queue::Notices => [
-                abi::REGS_AENQ_BASE_LO_OFF,
-                abi::REGS_AENQ_BASE_HI_OFF,
-                abi::REGS_AENQ_CAPS_OFF,
-            ],
-        };
-        let address = abi::Address::from(address);
-        let entry_size = in_field(entry_size.try_into()?, abi::REGS_AQ_CAPS_AQ_ENTRY_SIZE_MASK);
-        self.bar.try_write32(address.mem_addr_low, low)?;
-        self.bar.try_write32(address.mem_addr_high, high)?;
-        self.bar.try_write32(depth | entry_size, shape)
+    pub(crate) fn set_command_queue(&self, address: u64, depth: u16, entry_size: usize) -> Result {
+        let (low, high) = halves(address);
+        let shape = abi::CommandQueueShape::zeroed()
+            .with_depth(depth)
+            .with_entry_size(entry_size.try_into()?);
+        self.bar.write(abi::CommandQueueLow, low);
+        self.bar.write(abi::CommandQueueHigh, high);
+        self.bar.write_reg(shape);
+        Ok(())
+    }
+
+    pub(crate) fn set_completion_queue(&self, ring: &Ring<'_, abi::Completion>) -> Result {
+        let (low, high) = halves(ring.dma_address());
+        let shape = abi::CompletionQueueShape::zeroed()
+            .with_depth(ring.depth().try_into()?)
+            .with_entry_size(size_of::<abi::Completion>().try_into()?)
+            .with_vector(abi::MGMNT_MSIX_VEC_IDX.try_into()?);
+        self.bar.write(abi::CompletionQueueLow, low);
+        self.bar.write(abi::CompletionQueueHigh, high);
+        self.bar.write_reg(shape);
+        Ok(())
+    }
+
+    pub(crate) fn set_notice_queue(&self, ring: &Ring<'_, abi::Notice>) -> Result {
+        let (low, high) = halves(ring.dma_address());
+        let shape = abi::NoticeQueueShape::zeroed()
+            .with_depth(ring.depth().try_into()?)
+            .with_entry_size(size_of::<abi::Notice>().try_into()?)
+            .with_vector(abi::MGMNT_MSIX_VEC_IDX.try_into()?);
+        self.bar.write(abi::NoticeQueueLow, low);
+        self.bar.write(abi::NoticeQueueHigh, high);
+        self.bar.write_reg(shape);
+        Ok(())
     }
 
     pub(crate) fn mask_admin_interrupt(&self, masked: bool) {
-        self.bar.write32(
-            abi::flag_if(masked, abi::REGS_INTR_MASK_EN_MASK),
-            abi::REGS_INTR_MASK_OFF,
-        );
+        self.bar
+            .write_reg(abi::InterruptMask::zeroed().with_masked(masked));
     }
 
     /// Tells the device how many commands there have been.
     pub(crate) fn submit(&self, commands: u16) {
-        self.bar.write32(commands.into(), abi::REGS_AQ_PROD_DB_OFF);
+        self.bar
+            .write_reg(abi::CommandDoorbell::zeroed().with_submitted(commands));
     }
 
     /// Tells the device how many notices have been read.
     pub(crate) fn acknowledge(&self, notices: u32) {
-        self.bar.write32(notices, abi::REGS_AENQ_CONS_DB_OFF);
+        self.bar
+            .write_reg(abi::NoticeDoorbell::zeroed().with_taken(notices));
     }
 
     /// Asks for an interrupt when the event queue `number` next has an entry.
     pub(crate) fn arm(&self, number: u16) {
-        self.bar.write32(
-            abi::REGS_EQ_DB_ARM_MASK | u32::from(number),
-            abi::REGS_EQ_DB_OFF,
-        );
+        self.bar
+            .write_reg(abi::EqDoorbell::zeroed().with_number(number).with_arm(true));
     }
 }
 
@@ -262,9 +301,9 @@ impl Drop for Registers<'_> {
         // A read that timed out could still be answered. Only a real read shows that a write
         // arrived.
         let last = self.reads.load(Relaxed).wrapping_sub(1) as u16;
-        if self.response.read(offset_of!(abi::ReadResponse, req_id)) != Ok(last) {
+        if io_read!(&self.response, .req_id) != last {
             self.answer_at(0);
-            self.bar.read32(abi::REGS_MMIO_RESP_LO_OFF);
+            self.bar.read(abi::ReadResponseLow);
         }
     }
 }

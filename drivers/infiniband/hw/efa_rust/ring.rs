@@ -32,20 +32,20 @@ use rdma::{
 
 /// What such a ring holds.
 pub(crate) trait Entry: FromBytes + IntoBytes {
-    /// The byte whose lowest bit is the phase.
-    const PHASE: usize;
+    /// The offset of its [`abi::EntryFlags`].
+    const FLAGS: usize;
 }
 
 impl Entry for abi::Completion {
-    const PHASE: usize = offset_of!(Self, acq_common_descriptor.flags);
+    const FLAGS: usize = offset_of!(Self, acq_common_descriptor.flags);
 }
 
 impl Entry for abi::Notice {
-    const PHASE: usize = offset_of!(Self, aenq_common_desc.flags);
+    const FLAGS: usize = offset_of!(Self, aenq_common_desc.flags);
 }
 
 impl Entry for abi::Event {
-    const PHASE: usize = offset_of!(Self, common);
+    const FLAGS: usize = offset_of!(Self, common);
 }
 
 /// Returns the phase of the entry that `earlier` others came before, in a ring of `depth`.
@@ -96,8 +96,8 @@ impl<'bound, E: Entry> Ring<'bound, E> {
     pub(crate) fn take(&self) -> Option<E> {
         let taken = self.taken();
         let offset = (taken & (self.depth - 1)) as usize * size_of::<E>();
-        let flags: u8 = self.memory.read(offset + E::PHASE).ok()?;
-        if (flags & 1 != 0) != phase(taken, self.depth) {
+        let flags: u8 = self.memory.read(offset + E::FLAGS).ok()?;
+        if abi::EntryFlags::from(flags).phase() != phase(taken, self.depth) {
             return None;
         }
         dma_mb(Read);

@@ -17,7 +17,7 @@ mod macros;
 mod efa;
 
 pub use self::efa::*;
-use self::unpacked::bitfield;
+use self::unpacked::{bitfield, register};
 
 const _: () = assert!(cfg!(target_endian = "little"), "the ABI is little-endian");
 

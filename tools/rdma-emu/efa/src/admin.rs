@@ -38,11 +38,12 @@ pub(crate) struct Outbound {
 
 impl Outbound {
     pub(crate) fn new(base: u64, caps: u32) -> Result<Self, Refusal> {
-        let shape = abi::ResultQueueShape::from_raw(caps);
-        let (entry_size, vector) = (shape.entry_size as usize, shape.vector);
+        // The register of the notice queue has the same fields.
+        let shape = abi::CompletionQueueShape::from_raw(caps);
+        let (entry_size, vector) = (usize::from(shape.entry_size), u32::from(shape.vector));
         ensure(entry_size == RESULT_SIZE, "the entry size is wrong")?;
         ensure(vector <= MAX_EQ.into(), "there is no such vector")?;
-        let ring = Ring::new(base, shape.depth, MAX_EQ_DEPTH, entry_size)?;
+        let ring = Ring::new(base, shape.depth.into(), MAX_EQ_DEPTH, entry_size)?;
         Ok(Self { ring, vector })
     }
 }
@@ -74,10 +75,15 @@ impl Admin {
         };
         let shape = abi::CommandQueueShape::from_raw(caps);
         ensure(
-            shape.entry_size as usize == entry_size,
+            usize::from(shape.entry_size) == entry_size,
             "the entry size is wrong",
         )?;
-        self.commands = Some(Ring::new(base, shape.depth, MAX_EQ_DEPTH, entry_size)?);
+        self.commands = Some(Ring::new(
+            base,
+            shape.depth.into(),
+            MAX_EQ_DEPTH,
+            entry_size,
+        )?);
         Ok(())
     }
 
