@@ -2,8 +2,8 @@
 # shellcheck shell=bash
 # Traffic on the EFA device: tests/programs/efa, the stock tools and libfabric.
 
-# The C driver has dma-buf regions, completion counters and user-supplied CQ buffers, and passes
-# the refusal of a destruction on.
+# The C driver has completion counters and user-supplied CQ buffers, and passes the refusal of a
+# destruction on.
 EFA_RUST_ONLY='@(unsupported|refused)/*'
 
 # efa_cases [UNWANTED]

@@ -6,8 +6,10 @@
 
 /* Runs @body in a process of its own, if the command line selects @name. */
 void run_case(const char *name, void (*body)(int variant), int variant);
+void skip_case(const char *name, const char *why);
 
 void data_cases(void);
+void dma_buf_cases(void);
 void error_cases(void);
 void completion_cases(void);
 void command_cases(void);

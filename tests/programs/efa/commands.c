@@ -4,7 +4,6 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 
 #include "cases.h"
 
@@ -108,14 +107,6 @@ static void refused(int error)
 	check(error == EOPNOTSUPP, "%s, not EOPNOTSUPP", strerror(error));
 }
 
-static void dma_buf(int unused)
-{
-	open_end(&a, IBV_QPT_UD);
-	errno = 0;
-	ibv_reg_dmabuf_mr(a.pd, 0, PAGE, 0, memfd_create("buffer", 0), IBV_ACCESS_LOCAL_WRITE);
-	refused(errno);
-}
-
 static void cq_buffer(int unused)
 {
 	open_end(&a, IBV_QPT_UD);
@@ -142,7 +133,6 @@ static void completion_counters(int unused)
 void command_cases(void)
 {
 	run_case("source-gid/entry-sizes", entry_sizes, 0);
-	run_case("unsupported/dma-buf", dma_buf, 0);
 	run_case("unsupported/cq-buffer", cq_buffer, 0);
 	run_case("unsupported/completion-counters", completion_counters, 0);
 }

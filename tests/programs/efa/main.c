@@ -15,12 +15,23 @@ static const char usage[] =
 static const char *wanted, *unwanted = "";
 static int ran, failed;
 
+static bool is_selected(const char *name)
+{
+	return !fnmatch(wanted, name, 0) && fnmatch(unwanted, name, FNM_EXTMATCH);
+}
+
+void skip_case(const char *name, const char *why)
+{
+	if (is_selected(name))
+		printf("ok %d %s # SKIP %s\n", ++ran, name, why);
+}
+
 void run_case(const char *name, void (*body)(int variant), int variant)
 {
 	int status;
 	pid_t child;
 
-	if (fnmatch(wanted, name, 0) || !fnmatch(unwanted, name, FNM_EXTMATCH))
+	if (!is_selected(name))
 		return;
 	child = spawn();
 	if (!child) {
@@ -36,6 +47,7 @@ static int run_cases(void)
 {
 	puts("TAP version 13");
 	data_cases();
+	dma_buf_cases();
 	error_cases();
 	completion_cases();
 	command_cases();

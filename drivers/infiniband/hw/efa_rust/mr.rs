@@ -26,6 +26,7 @@ use rdma::{
         self,
         Access,
         AccessFlags,
+        DmaBufRegion,
         Keys,
         UserRegion, //
     },
@@ -66,24 +67,27 @@ fn permissions(features: &Features, access: AccessFlags) -> Result<abi::Permissi
         .with_remote_read(access.contains(Access::RemoteRead)))
 }
 
+/// What is asked of a region, whatever its memory is.
+struct Request {
+    len: u64,
+    iova: u64,
+    access: AccessFlags,
+}
+
 impl<'bound> Mr<'bound> {
+    /// Registers what `pin` gives, which is not called for a request that cannot be granted.
     fn new(
         provider: &Efa<'bound>,
         udata: Udata<'_>,
         pd: &Pd<'bound>,
-        region: &UserRegion,
+        region: Request,
+        pin: impl FnOnce() -> Result<Umem<'bound>>,
     ) -> Result<Self> {
         let (hardware, features) = (&provider.hardware, &provider.features);
         udata.exchange_nothing()?;
         let permissions = permissions(features, region.access)?;
 
-        let mut pinned = Umem::pin(
-            hardware.dev(),
-            udata,
-            region.address,
-            region.len,
-            region.access,
-        )?;
+        let mut pinned = pin()?;
         // Their number is for the device to judge: a region of the largest size may take one more
         // than `max_mr_pages`.
         let pages = pinned.blocks(features.device.page_size_cap, region.iova)?;
@@ -122,10 +126,11 @@ impl<'bound> mr::Operations<Efa<'bound>> for Mr<'bound> {
         pd: &Pd<'bound>,
         region: &UserRegion,
     ) -> impl PinInit<Self, Error> {
-        provider
-            .hardware
-            .tally
-            .on_error(Counter::MrErrors, Self::new(provider, udata, pd, region))
+        let hardware = &provider.hardware;
+        let (len, iova, access) = (region.len, region.iova, region.access);
+        let pin = || Umem::pin(hardware.dev(), udata, region.address, len, access);
+        let mr = Self::new(provider, udata, pd, Request { len, iova, access }, pin);
+        hardware.tally.on_error(Counter::MrErrors, mr)
     }
 
     fn keys(&self) -> Keys {
@@ -133,6 +138,21 @@ impl<'bound> mr::Operations<Efa<'bound>> for Mr<'bound> {
             local: self.registered.l_key,
             remote: self.registered.r_key,
         }
+    }
+}
+
+impl<'bound> mr::DmaBufOperations<Efa<'bound>> for Mr<'bound> {
+    fn register_dma_buf(
+        provider: &Efa<'bound>,
+        udata: Udata<'_>,
+        pd: &Pd<'bound>,
+        region: &DmaBufRegion,
+    ) -> impl PinInit<Self, Error> {
+        let (hardware, start) = (&provider.hardware, (region.fd, region.offset));
+        let (len, iova, access) = (region.len, region.iova, region.access);
+        let pin = || Umem::pin_dma_buf(hardware.dev(), udata, start, len, access);
+        let mr = Self::new(provider, udata, pd, Request { len, iova, access }, pin);
+        hardware.tally.on_error(Counter::MrErrors, mr)
     }
 }
 

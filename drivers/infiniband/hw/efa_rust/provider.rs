@@ -61,6 +61,7 @@ impl<'bound> Efa<'bound> {
         mut device: Unregistered<Self>,
     ) -> Result {
         device.enable_user_ahs();
+        device.enable_dma_bufs();
         device.enable_counters();
         device.enable_comp_counters()?;
         device.add_mr_method::<mr::Query>()?;
