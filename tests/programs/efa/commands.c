@@ -102,6 +102,22 @@ static void entry_sizes(int unused)
 	check(failed_commands() == before, "a bad size reached the device");
 }
 
+static void port_speed(int unused)
+{
+	char path[IBV_SYSFS_PATH_MAX + 32];
+	uint64_t speed = 0;
+	long gbps;
+
+	open_end(&a, IBV_QPT_UD);
+	snprintf(path, sizeof(path), "%s/ports/%d/rate", a.pd->context->device->ibdev_path, PORT);
+	gbps = sum_in_file(path, "");
+	begin(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT_SPEED);
+	add(UVERBS_ATTR_QUERY_PORT_SPEED_PORT_NUM, sizeof(uint64_t), PORT);
+	add(UVERBS_ATTR_QUERY_PORT_SPEED_RESP, sizeof(speed), (uintptr_t)&speed);
+	MUST(send_command());
+	check(speed && speed == 10UL * gbps, "%lu times 100 Mb/s, not %ld Gb/s", speed, gbps);
+}
+
 static void refused(int error)
 {
 	check(error == EOPNOTSUPP, "%s, not EOPNOTSUPP", strerror(error));
@@ -133,6 +149,7 @@ static void completion_counters(int unused)
 void command_cases(void)
 {
 	run_case("source-gid/entry-sizes", entry_sizes, 0);
+	run_case("attributes/port-speed", port_speed, 0);
 	run_case("unsupported/cq-buffer", cq_buffer, 0);
 	run_case("unsupported/completion-counters", completion_counters, 0);
 }

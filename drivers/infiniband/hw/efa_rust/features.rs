@@ -166,11 +166,15 @@ impl Features {
         }
     }
 
+    pub(crate) fn gbps(&self) -> u16 {
+        match self.device.max_link_speed_gbps {
+            0 => DEFAULT_GBPS,
+            gbps => gbps,
+        }
+    }
+
     pub(crate) fn port(&self) -> port::Attributes {
-        let gbps = Some(self.device.max_link_speed_gbps)
-            .filter(|&it| it > 0)
-            .unwrap_or(DEFAULT_GBPS);
-        let link = LINKS.iter().find(|link| link.0 <= gbps);
+        let link = LINKS.iter().find(|link| link.0 <= self.gbps());
 
         let mut port = port::Attributes::default();
         port.state = port::State::Active;

@@ -44,6 +44,9 @@ use rdma::{
 /// The only P_Key.
 const DEFAULT_PKEY: u16 = 0xffff;
 
+/// The core counts in 100 Mb/s.
+const SPEED_UNITS_PER_GBPS: u64 = 10;
+
 pub(crate) type Caller<'a, 'bound> = rdma::Caller<'a, Efa<'bound>>;
 
 pub(crate) struct Efa<'bound> {
@@ -113,6 +116,10 @@ impl<'bound> device::Provider for Efa<'bound> {
             port.state = port::State::Down;
         }
         Ok(port)
+    }
+
+    fn query_port_speed(&self, _: Sleepable, _port: u32) -> Result<u64> {
+        Ok(u64::from(self.features.gbps()) * SPEED_UNITS_PER_GBPS)
     }
 
     fn query_pkey(&self, _: Sleepable, _port: u32, _index: u16) -> Result<u16> {
