@@ -128,18 +128,18 @@ def test_second_run_changes_nothing(graft, tree):
 
 def test_follows_the_checkout_and_keeps_other_files(graft, checkout, tree):
     graft()
-    (tree / CRATE / "wr/mine.rs").write_text("mine")
-    untouched = snapshot(tree)[f"{CRATE}/pd.rs"]
+    (tree / CRATE / "verbs/wr/mine.rs").write_text("mine")
+    untouched = snapshot(tree)[f"{CRATE}/verbs/pd.rs"]
     append(checkout / "rust/rdma/verbs/qp.rs", "// edited\n")
     (checkout / "rust/rdma/new.rs").write_text("new")
-    for directory in ("wr", "ledger"):
+    for directory in ("verbs/wr", "consumer"):
         shutil.rmtree(checkout / "rust/rdma" / directory)
     graft()
     assert (tree / CRATE / "verbs/qp.rs").read_text().endswith("// edited\n")
     assert (tree / CRATE / "new.rs").read_text() == "new"
-    assert os.listdir(tree / CRATE / "wr") == ["mine.rs"]
-    assert not (tree / CRATE / "ledger").exists()
-    assert snapshot(tree)[f"{CRATE}/pd.rs"] == untouched
+    assert os.listdir(tree / CRATE / "verbs/wr") == ["mine.rs"]
+    assert not (tree / CRATE / "consumer").exists()
+    assert snapshot(tree)[f"{CRATE}/verbs/pd.rs"] == untouched
 
 
 def test_leaves_behind_what_a_build_or_an_editor_made(graft, checkout):
@@ -152,7 +152,7 @@ def test_leaves_behind_what_a_build_or_an_editor_made(graft, checkout):
 
 def test_run_that_was_cut_short_is_finished(graft, tree):
     graft()
-    for name in (RECORD, f"{CRATE}/wr.rs"):
+    for name in (RECORD, f"{CRATE}/verbs/wr.rs"):
         (tree / name).unlink()
     assert "2 written" in graft()
 
