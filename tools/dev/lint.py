@@ -72,12 +72,12 @@ def _rustfmt_emulator(*, fix: bool = False) -> bool:
     return _passes(checkout.cargo(root.tools(), "fmt", "--all", *([] if fix else ["--check"])))
 
 
-def _clippy_on(kernel: str, externals: Iterable[Path], *targets: str) -> bool:
-    """Lints `targets` of our own modules, or all, and then the directories `externals`."""
+def _clippy_on(kernel: str, externals: Iterable[Path]) -> bool:
+    """Lints our own modules, and then the directories `externals`."""
     linux = kernels.ensure(kernel)
     with_clippy = dataclasses.replace(linux, root=root.tools())
     with cache.locked(output := checkout.BUILD / f"clippy-{kernel}"):
-        if not _passes(modules.ours(with_clippy, output, *_STRICT, *targets)):
+        if not _passes(modules.ours(with_clippy, output, *_STRICT)):
             return False
     modules.ensure(linux)
     results = []
@@ -92,7 +92,7 @@ def _clippy_kernel() -> bool:
     kbuilds = sorted(file for pattern in _EXTERNAL_MODULES for file in checkout.TOP.glob(pattern))
     auxiliary = [file.parent for file in kbuilds if "CONFIG_AUXILIARY_BUS" in file.read_text()]
     others = [file.parent for file in kbuilds if file.parent not in auxiliary]
-    return _clippy_on("debug", others) and _clippy_on("debian", auxiliary, "rust/rdma/rdma.o")
+    return _clippy_on("debug", others) and _clippy_on("debian", auxiliary)
 
 
 def _clippy_emulator() -> bool:
