@@ -145,7 +145,7 @@ def test_rustcs_first_errors_are_whole(mine):
     # The log's last lines would show only the last of these.
     more = "".join(f'const _: u8 = "/module/{number}";\n' for number in range(12))
     edits = (
-        ("type Mr = Unsupported", "type Mr = u32"),
+        ("type Context = Context", "type Context = u32"),
         ("struct Driver;", f"struct Driver;\n{more}"),
     )
     file = rust_module(mine, *edits)
@@ -153,9 +153,9 @@ def test_rustcs_first_errors_are_whole(mine):
     assert (done.returncode, done.out) == (125, "")
     heading, *errors, ending = done.err.partition(" failed:\n")[2].split("\n\n")
     assert heading.startswith("error[E0277]: the trait bound `u32: ")
-    assert f"--> {file}:{line_of('type Mr', file)}:" in heading
+    assert f"--> {file}:{line_of('type Context', file)}:" in heading
     assert re.search(rf"\nnote: required by .*\n +--> {re.escape(str(TOP))}/rust/rdma/", heading)
-    assert "^ required by this bound in `Provider::Mr`" in heading.splitlines()[-1]
+    assert "^ required by this bound in `Provider::Context`" in heading.splitlines()[-1]
     quoted = [re.search(r'\| const _: u8 = "(.*)";', error)[1] for error in errors]
     assert quoted == [f"/module/{number}" for number in range(4)]
     assert ending.startswith("... and 8 more.\nThe full log is ")
