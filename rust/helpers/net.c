@@ -30,7 +30,7 @@ bool rust_rdma_helper_netdev_is_up(const struct net_device *dev)
 	return dev->flags & IFF_UP;
 }
 
-void rust_rdma_helper_for_each_netdev_anywhere(void (*visit)(struct net_device *dev, void *data),
+void rust_rdma_helper_visit_netdevs_everywhere(void (*visit)(struct net_device *dev, void *data),
 					       void *data)
 {
 	struct net_device *dev;

@@ -46,7 +46,7 @@ impl Rtnl {
         }
 
         // SAFETY: We hold the lock, and `visit` outlives the calls.
-        unsafe { bindings::for_each_netdev_anywhere(Some(call::<F>), (&raw mut visit).cast()) };
+        unsafe { bindings::visit_netdevs_everywhere(Some(call::<F>), (&raw mut visit).cast()) };
     }
 }
 
