@@ -45,6 +45,7 @@ pub(crate) use self::{
     },
     regions::{
         Grant,
+        KeyChange,
         Region, //
     }, //
 };

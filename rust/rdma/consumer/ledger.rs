@@ -8,10 +8,7 @@
 //! A send or receive queue has a [`Ledger`], which is a ring. Posting holds its lock, and polling
 //! that of the completion queue, so the two sides share only a counter each.
 
-use super::{
-    payload::Loans,
-    regions::Grant, //
-};
+use super::payload::Loans;
 use crate::common::request::{
     Cookie,
     Sge, //
@@ -218,27 +215,6 @@ pub(crate) struct Posting<'a> {
 }
 
 impl Posting<'_> {
-    /// Begins a fast registration, ahead of its request.
-    ///
-    /// # Safety
-    ///
-    /// `grant` must be a consumer's request. If that is then refused, this must be undone with
-    /// [`Self::revoke`].
-    #[inline]
-    pub(crate) unsafe fn grant(&self, grant: Grant) {
-        if let Some(loans) = &self.ledger.loans {
-            // SAFETY: The caller deals with a refusal. The queue pair and its completion queues
-            // tell the loans of a failure or an invalidation before the consumer hears of it.
-            unsafe { loans.grant(grant) };
-        }
-    }
-
-    /// Ends the fast registration of `key`.
-    #[inline]
-    pub(crate) fn revoke(&self, key: u32) {
-        self.ledger.loans.iter().for_each(|it| it.revoke(key));
-    }
-
     /// Deals with a request that the driver has not got.
     #[cold]
     fn withhold(&mut self, error: Error) -> Result {

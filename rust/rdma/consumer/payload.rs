@@ -12,9 +12,10 @@ use super::{
         Side, //
     },
     regions::{
-        Grant,
+        KeyChange,
         Owner,
         Regions,
+        Ticket,
         Transfer, //
     }, //
 };
@@ -44,6 +45,8 @@ struct Loan {
     /// Whether the device fills the list, or else reads it.
     is_target: bool,
     sges: usize,
+    /// What the request has yet to do to a key.
+    change: Option<(KeyChange, Ticket)>,
 }
 
 /// The loans of one queue, each in the slot of its cookie.
@@ -73,6 +76,17 @@ impl Shelf {
         let sges = self.sges.chunks_mut(self.max_sge.max(1)).nth(index)?;
         Some((self.loans.get_mut(index)?, sges))
     }
+
+    /// Returns the loan of `cookie` and its scatter list, if its request is outstanding.
+    fn find(&mut self, cookie: Cookie) -> Result<(&mut Loan, &[Sge])> {
+        let (loan, room) = self.slot(cookie).ok_or(ENOENT)?;
+        let loan = loan
+            .as_mut()
+            .filter(|it| it.cookie == cookie)
+            .ok_or(ENOENT)?;
+        let sges = &room[..loan.sges];
+        Ok((loan, sges))
+    }
 }
 
 #[derive(Default)]
@@ -85,7 +99,7 @@ struct State {
 
 /// # Invariants
 ///
-/// Each loan is the scatter list of an outstanding request.
+/// Each loan is the scatter list of an outstanding request, and what that does to a key.
 #[pin_data]
 pub(super) struct Loans {
     regions: Arc<Regions>,
@@ -143,33 +157,51 @@ impl Loans {
                 cookie,
                 is_target,
                 sges,
+                change: None,
             });
+        }
+    }
+
+    /// Adds `change` to the loan of `cookie`, for the driver to apply in its turn.
+    ///
+    /// # Safety
+    ///
+    /// `change` must be what the consumer's request of `cookie` asks for.
+    pub(super) unsafe fn announce(&self, cookie: Cookie, change: KeyChange) {
+        if let Ok((loan, _)) = self.state.lock().shelves[Side::Send as usize].find(cookie) {
+            // INVARIANT: The caller vouches for `change`.
+            loan.change = Some((change, self.regions.ticket()));
         }
     }
 
     /// Ends the loan of `cookie`, and waits for a copy that is under way.
     pub(super) fn recall(&self, cookie: Cookie) {
         let mut state = self.state.lock();
-        if let Some((loan, _)) = state.shelves[Side::of(cookie) as usize].slot(cookie) {
-            loan.take_if(|it| it.cookie == cookie);
+        let slot = state.shelves[Side::of(cookie) as usize].slot(cookie);
+        let loan = slot.and_then(|(loan, _)| loan.take_if(|it| it.cookie == cookie));
+        // The consumer relies on an invalidation, even if the driver has passed it over.
+        if let Some((KeyChange::Invalidate(key), ticket)) = loan.and_then(|it| it.change) {
+            let _ = self.regions.revoke(key, ticket);
         }
     }
 
-    /// Begins a fast registration, unless the queue pair has failed.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Regions::grant`].
-    pub(super) unsafe fn grant(&self, grant: Grant) {
-        let state = self.state.lock();
-        if !state.failed {
-            // SAFETY: The caller meets the same requirements.
-            unsafe { self.regions.grant(grant, self.owner()) };
+    fn apply(&self, cookie: Cookie) -> Result {
+        let mut state = self.state.lock();
+        let (loan, _) = state.shelves[Side::of(cookie) as usize].find(cookie)?;
+        match loan.change.take().ok_or(EPERM)? {
+            (KeyChange::Invalidate(key), ticket) => self.regions.revoke(key, ticket),
+            (KeyChange::Register(_), _) if state.failed => Err(EACCES),
+            // SAFETY: The request is a consumer's, by the type invariant. The queue pair and its
+            // completion queues tell us of a failure or an invalidation before the consumer.
+            (KeyChange::Register(grant), ticket) => unsafe {
+                self.regions.grant(grant, ticket, self.owner())
+            },
         }
     }
 
+    /// Ends the registration of `key`, as the consumer is about to hear that a peer has.
     pub(super) fn revoke(&self, key: u32) {
-        self.regions.revoke(key);
+        let _ = self.regions.revoke(key, self.regions.ticket());
     }
 
     /// Ends the registrations of a queue pair that has failed: its consumer will not invalidate
@@ -188,13 +220,8 @@ impl Loans {
 
     fn copy(&self, cookie: Cookie, offset: u32, mut transfer: Transfer<'_>) -> Result {
         let mut state = self.state.lock();
-        let slot = state.shelves[Side::of(cookie) as usize].slot(cookie);
-        let Some((&mut Some(loan), room)) =
-            slot.filter(|(it, _)| it.is_some_and(|it| it.cookie == cookie))
-        else {
-            return Err(ENOENT);
-        };
-        let (sges, mut skip) = (&room[..loan.sges], u64::from(offset));
+        let (loan, sges) = state.shelves[Side::of(cookie) as usize].find(cookie)?;
+        let mut skip = u64::from(offset);
         if transfer.writes() != loan.is_target {
             return Err(EPERM);
         } else if skip + transfer.len() as u64 > sges.iter().map(|it| u64::from(it.len)).sum() {
@@ -224,7 +251,8 @@ impl Loans {
 /// # Errors
 ///
 /// - [`ENOENT`] if the request is not outstanding: it was flushed, or its queue was reset.
-/// - [`EPERM`] for reading a request that is to be filled, or the reverse.
+/// - [`EPERM`] for reading a request that is to be filled, or the reverse, and for applying one
+///   that has nothing to apply.
 /// - [`EMSGSIZE`] for bytes beyond the end of the scatter list.
 /// - [`EACCES`] if a key does not allow the access. Earlier elements may have been copied.
 #[derive(Clone)]
@@ -241,10 +269,18 @@ impl Payloads {
         self.0.copy(request, offset, Transfer::Write(bytes))
     }
 
+    /// Carries out a [`Register`](crate::wr::Operation::Register) or an
+    /// [`Invalidate`](crate::wr::Operation::Invalidate), when its turn in the send queue has come.
+    ///
+    /// The registration lasts until it is invalidated, its region is mapped again, or the queue
+    /// pair fails.
+    pub fn apply(&self, request: Cookie) -> Result {
+        self.0.apply(request)
+    }
+
     /// Serves a peer's read of a region that was registered through this queue pair.
     ///
-    /// A registration lasts from its posting until its invalidation is posted or reported, its
-    /// region is mapped again, or the queue pair fails.
+    /// With no bytes it only checks the key, and that `at` is in the region or at its end.
     pub fn read_for_peer(&self, at: Remote, out: &mut [u8]) -> Result {
         let loans = &self.0;
         loans
@@ -258,5 +294,10 @@ impl Payloads {
         loans
             .regions
             .copy_remote(loans.owner(), at.key, at.address, Transfer::Write(bytes))
+    }
+
+    /// Serves a peer's invalidation of a region that was registered through this queue pair.
+    pub fn invalidate_for_peer(&self, key: u32) -> Result {
+        self.0.regions.revoke_remote(self.0.owner(), key)
     }
 }

@@ -26,10 +26,12 @@ use super::{
         Loans,
         Payloads, //
     },
-    pool::Srq, //
+    pool::Srq,
+    regions::KeyChange, //
 };
 use crate::{
     bindings,
+    common::request::Cookie,
     support::task::Trigger, //
 };
 use kernel::{
@@ -161,6 +163,19 @@ impl Qp {
         Some(result)
     }
 
+    /// Notes what the request of `cookie`, which is being recorded, does to a key.
+    ///
+    /// # Safety
+    ///
+    /// `change` must be what that request asks for.
+    #[inline]
+    pub(crate) unsafe fn announce(&self, cookie: Cookie, change: KeyChange) {
+        if let Some(loans) = &self.loans {
+            // SAFETY: The caller meets the same requirement.
+            unsafe { loans.announce(cookie, change) };
+        }
+    }
+
     /// Completes all requests as flushed, without the driver, until the queue pair is reset.
     #[cold]
     fn flush(&self) {
@@ -199,10 +214,12 @@ impl Qp {
             return modify();
         };
         self.wanted.store(state, Relaxed);
+        let result = modify();
+        // Any sooner, and a request that is under way would fail for its key.
         if matches!(state, bindings::IB_QPS_ERR | bindings::IB_QPS_RESET) {
             self.loans.iter().for_each(|it| it.fail());
         }
-        match modify() {
+        match result {
             Ok(()) => self.follow(state),
             Err(_) if is_drain => {
                 self.flush();

@@ -20,6 +20,10 @@ use kernel::{
         RBTreeNodeReservation, //
     },
     sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
         Arc,
         SpinLockIrq, //
     }, //
@@ -86,6 +90,17 @@ pub(crate) struct Grant {
     pub(crate) access: AccessFlags,
 }
 
+/// What a request does to a key.
+#[derive(Clone, Copy)]
+pub(crate) enum KeyChange {
+    Register(Grant),
+    Invalidate(u32),
+}
+
+/// Orders the changes to regions as their consumers asked for them, whenever a driver gets to them.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub(super) struct Ticket(u64);
+
 /// What a consumer has mapped to a region for fast registration.
 #[derive(Default)]
 struct Mapped {
@@ -96,6 +111,8 @@ struct Mapped {
     len: u64,
     /// There from a registration to its end, with the queue pair that it came through.
     grant: Option<(Grant, Owner)>,
+    /// That of the latest change. An earlier one has been overtaken, and has no effect.
+    changed: Ticket,
 }
 
 /// Tells a queue pair from all others that exist.
@@ -119,6 +136,7 @@ fn index(key: u32) -> u32 {
 pub(super) struct Regions {
     #[pin]
     by_index: SpinLockIrq<RBTree<u32, Kind>>,
+    tickets: Atomic<u64>,
 }
 
 impl Regions {
@@ -126,6 +144,7 @@ impl Regions {
         let (name, key) = lock_class!(c"rdma::Regions");
         let regions = pin_init!(Self {
             by_index <- SpinLockIrq::new(RBTree::new(), name, key),
+            tickets: Atomic::new(1),
         });
         Arc::pin_init(regions, GFP_KERNEL)
     }
@@ -137,17 +156,38 @@ impl Regions {
         }
     }
 
-    /// # Safety
-    ///
-    /// `grant` must be a consumer's request. It must be revoked once the consumer can know that
-    /// the registration has failed or ended.
-    pub(super) unsafe fn grant(&self, grant: Grant, owner: Owner) {
-        // INVARIANT: The consumer lends what it has mapped.
-        self.with_mapped(grant.key, |it| it.grant = Some((grant, owner)));
+    pub(super) fn ticket(&self) -> Ticket {
+        Ticket(self.tickets.fetch_add(1, Relaxed))
     }
 
-    pub(super) fn revoke(&self, key: u32) {
-        self.with_mapped(key, |it| it.grant = None);
+    fn set_grant(&self, key: u32, ticket: Ticket, grant: Option<(Grant, Owner)>) -> Result {
+        let set = |it: &mut Mapped| {
+            if ticket > it.changed {
+                (it.grant, it.changed) = (grant, ticket);
+            }
+        };
+        self.with_mapped(key, set).ok_or(EACCES)
+    }
+
+    /// # Safety
+    ///
+    /// `grant` must be a consumer's request, and `ticket` from its posting. It must be revoked
+    /// once the consumer can know that the registration has failed or ended.
+    pub(super) unsafe fn grant(&self, grant: Grant, ticket: Ticket, owner: Owner) -> Result {
+        // INVARIANT: The consumer lends what it had mapped, and a new mapping has a later ticket.
+        self.set_grant(grant.key, ticket, Some((grant, owner)))
+    }
+
+    /// Ends the registrations that were posted before `ticket`, also those that have yet to begin.
+    pub(super) fn revoke(&self, key: u32, ticket: Ticket) -> Result {
+        self.set_grant(key, ticket, None)
+    }
+
+    /// Ends the registration of just this `key`, if it came through `owner`.
+    pub(super) fn revoke_remote(&self, owner: Owner, key: u32) -> Result {
+        let is_it = |(grant, through): &mut (Grant, Owner)| grant.key == key && *through == owner;
+        let revoked = self.with_mapped(key, |it| it.grant.take_if(is_it));
+        revoked.flatten().map(drop).ok_or(EACCES)
     }
 
     pub(super) fn revoke_all_of(&self, owner: Owner) {
@@ -250,6 +290,7 @@ impl Region {
             0 => Kind::Dma { key },
             _ => Kind::Fast(Mapped {
                 pages: KVVec::with_capacity(max_pages as usize, GFP_KERNEL)?,
+                changed: regions.ticket(),
                 ..Default::default()
             }),
         };
@@ -268,7 +309,7 @@ impl Region {
     pub(crate) fn unmap(&self) {
         self.regions.with_mapped(self.key, |it| {
             it.pages.clear();
-            (it.len, it.grant) = (0, None);
+            (it.len, it.grant, it.changed) = (0, None, self.regions.ticket());
         });
     }
 

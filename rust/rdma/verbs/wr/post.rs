@@ -15,6 +15,7 @@ use crate::{
     consumer::{
         self,
         Grant,
+        KeyChange,
         Record,
         Side, //
     },
@@ -81,6 +82,19 @@ unsafe fn post_receives(
     })
 }
 
+#[inline]
+fn key_change<T: Provider>(operation: &Operation<'_, T>) -> Option<KeyChange> {
+    match operation {
+        Operation::Register(it) => Some(KeyChange::Register(Grant {
+            key: it.key,
+            iova: it.iova,
+            access: it.access,
+        })),
+        Operation::Invalidate(key) => Some(KeyChange::Invalidate(*key)),
+        _ => None,
+    }
+}
+
 pub(crate) fn install_kernel<T: Provider>(ops: &mut bindings::ib_device_ops)
 where
     T::Qp: qp::Operations<T> + SendQueue<T> + ReceiveQueue,
@@ -108,30 +122,18 @@ unsafe extern "C" fn post_send<T: Provider<Qp: qp::Operations<T> + SendQueue<T>>
             // SAFETY: The consumer leaves a request alone until it completes, which `book` holds up.
             let (send, next) = unsafe { (decode::Send::<T>::new(wr), (*wr).next) };
             let (entry, mut request) = send.decode(header)?;
-            let granted = match request.operation {
-                Operation::Register(ref it) => Some(Grant {
-                    key: it.key,
-                    iova: it.iova,
-                    access: it.access,
-                }),
-                Operation::Invalidate(key) => {
-                    book.revoke(key);
-                    None
-                }
-                _ => None,
-            };
-            if let Some(grant) = granted {
-                // SAFETY: This is the consumer's request, and a refusal revokes it below.
-                unsafe { book.grant(grant) };
-            }
+            let change = key_change(&request.operation);
             let sges = request.sges;
             let write = |cookie| {
+                if let Some(change) = change {
+                    // SAFETY: The change is that of this request.
+                    unsafe { consumer.announce(cookie, change) };
+                }
                 request.cookie = cookie;
                 data.write_send(&request)
             };
             // SAFETY: This is the consumer's request, and an error refuses it.
-            unsafe { book.record(entry, sges, write) }
-                .inspect_err(|_| granted.iter().for_each(|it| book.revoke(it.key)))?;
+            unsafe { book.record(entry, sges, write) }?;
             Ok(next.cast_const())
         })
     };
