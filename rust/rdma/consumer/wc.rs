@@ -249,6 +249,9 @@ impl<'a> Completions<'a> {
     /// One for a queue pair that is being destroyed, or that comes after its request was flushed
     /// without the driver, is dropped.
     ///
+    /// This can wait for a list that is being posted. So hold no lock that posting takes, or that
+    /// is ever taken inside such a lock.
+    ///
     /// # Errors
     ///
     /// - [`ENOSPC`] if there is no room. Nothing has changed.
