@@ -29,7 +29,7 @@ use kernel::{
 /// `Operations` of that object's module. Any other object has a `Provider` trait of its own.
 #[vtable]
 pub trait Provider: Send + Sync + Sized {
-    /// User contexts.
+    /// User contexts, or [`Unsupported`].
     type Context: context::Operations<Self>;
     /// [Protection domains](crate::pd::Operations).
     type Pd: Send + Sync;

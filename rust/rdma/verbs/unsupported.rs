@@ -15,9 +15,23 @@ use crate::{
         Unsupported, //
     },
     support::sync::Sleepable,
-    uverbs::udata::Udata, //
+    uverbs::{
+        context,
+        mmap::Mapping,
+        udata::Udata, //
+    }, //
 };
 use kernel::prelude::*;
+
+impl<T> context::Operations<T> for Unsupported {
+    fn create(_: &T, _: Udata<'_>) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+
+    fn mmap(&self, _: Sleepable, _: u64, _: usize) -> Result<Mapping> {
+        match *self {}
+    }
+}
 
 impl<T: Provider> mr::Operations<T> for Unsupported {
     fn register(_: &T, _: Udata<'_>, _: &T::Pd, _: &mr::UserRegion) -> impl PinInit<Self, Error> {
