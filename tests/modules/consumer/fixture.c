@@ -16,6 +16,10 @@ static char *netdev = "eth0";
 module_param(netdev, charp, 0);
 MODULE_PARM_DESC(netdev, "The net device of the RDMA device to test");
 
+static char *loopback;
+module_param(loopback, charp, 0);
+MODULE_PARM_DESC(loopback, "The name of a device of the loopback sample, to test instead");
+
 static bool extensions = true;
 module_param(extensions, bool, 0);
 MODULE_PARM_DESC(extensions, "Whether a PVRDMA device offers the extensions");
@@ -46,16 +50,42 @@ static void *allocate(struct kunit *test, size_t size)
 	return own(test, kunit_kzalloc(test, size, GFP_KERNEL), NULL);
 }
 
+static struct ib_device *named_device;
+
+static int get_if_named(struct ib_device *device)
+{
+	if (!strcmp(dev_name(&device->dev), loopback) && ib_device_try_get(device))
+		named_device = device;
+	return -EOPNOTSUPP;
+}
+
+/* The core shows its devices only to clients. */
+static struct ib_device *get_named_device(void)
+{
+	struct ib_client finder = { .name = KBUILD_MODNAME, .add = get_if_named };
+
+	named_device = NULL;
+	if (!ib_register_client(&finder))
+		ib_unregister_client(&finder);
+	return named_device;
+}
+
 int fixture_init(struct kunit *test)
 {
 	struct fixture *f = allocate(test, sizeof(*f));
 
 	test->priv = f;
-	f->netdev = own(test, dev_get_by_name(&init_net, netdev), put_netdev);
-	f->device = own(test, ib_device_get_by_netdev(f->netdev, RDMA_DRIVER_UNKNOWN),
-			put_ib_device);
+	if (loopback) {
+		f->device = own(test, get_named_device(), put_ib_device);
+	} else {
+		f->netdev = own(test, dev_get_by_name(&init_net, netdev), put_netdev);
+		f->device = own(test, ib_device_get_by_netdev(f->netdev, RDMA_DRIVER_UNKNOWN),
+				put_ib_device);
+	}
 	f->pd = own(test, ib_alloc_pd(f->device, 0), free_pd);
-	if (f->device->ops.driver_id == RDMA_DRIVER_RXE)
+	if (loopback)
+		f->driver = DRIVER_LOOPBACK;
+	else if (f->device->ops.driver_id == RDMA_DRIVER_RXE)
 		f->driver = DRIVER_RXE;
 	else if (!strcmp(dev_driver_string(f->device->dev.parent), "vmw_pvrdma"))
 		f->driver = DRIVER_C;
@@ -198,6 +228,8 @@ struct rdma_ah_attr own_address(struct kunit *test, int sgid_index, int dgid_ind
 	struct rdma_ah_attr ah = { .type = RDMA_AH_ATTR_TYPE_ROCE, .port_num = PORT };
 	union ib_gid gid;
 
+	if (fixture(test)->driver == DRIVER_LOOPBACK)
+		return (struct rdma_ah_attr){ .port_num = PORT };
 	KUNIT_ASSERT_EQ(test, rdma_query_gid(fixture(test)->device, PORT, dgid_index, &gid), 0);
 	rdma_ah_set_grh(&ah, &gid, 0, sgid_index, 64, 0);
 	ether_addr_copy(ah.roce.dmac, fixture(test)->netdev->dev_addr);
@@ -233,7 +265,7 @@ struct ib_srq *open_srq(struct kunit *test, struct completion *limit)
 
 	if (fixture(test)->driver != DRIVER_RXE && !fixture(test)->extended) {
 		KUNIT_ASSERT_EQ(test, PTR_ERR(ib_create_srq(fixture(test)->pd, &attr)), -EOPNOTSUPP);
-		kunit_skip(test, "kernel SRQs need the Rust driver and an extension");
+		kunit_skip(test, "kernel SRQs need PVRDMA's Rust driver and an extension");
 	}
 	return own(test, ib_create_srq(fixture(test)->pd, &attr), free_srq);
 }
@@ -261,15 +293,16 @@ struct end *try_create_end(struct kunit *test, struct end_options options)
 	struct ib_qp_init_attr attr = {
 		.qp_type = options.type,
 		.port_num = PORT,
-		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.sq_sig_type = options.signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
 		.event_handler = on_qp_event,
 		.qp_context = options.last_wqe,
 		.srq = options.srq,
 		.cap = {
 			.max_send_wr = depth(options),
 			.max_recv_wr = options.srq ? 0 : depth(options),
-			.max_send_sge = 2,
-			.max_recv_sge = options.srq ? 0 : 2,
+			.max_send_sge = options.sges ?: 2,
+			.max_recv_sge = options.srq ? 0 : options.sges ?: 2,
+			.max_inline_data = options.inline_size,
 		},
 	};
 

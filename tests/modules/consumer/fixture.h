@@ -23,10 +23,11 @@
 #define REMOTE_ACCESS	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 #define FULL_ACCESS	(IB_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)
 
-enum driver { DRIVER_RUST, DRIVER_C, DRIVER_RXE };
+enum driver { DRIVER_RUST, DRIVER_C, DRIVER_RXE, DRIVER_LOOPBACK };
 
 /* In test->priv. */
 struct fixture {
+	/* NULL for the loopback sample */
 	struct net_device *netdev;
 	struct ib_device *device;
 	struct ib_pd *pd;
@@ -61,6 +62,10 @@ struct end_options {
 	enum ib_qp_type type;
 	/* Of each work queue, if not QUEUE_DEPTH */
 	unsigned int depth;
+	/* The longest scatter list, if not 2 */
+	unsigned int sges;
+	unsigned int inline_size;
+	bool signal_all;
 	enum ib_poll_context poll;
 	bool use_poll;
 	struct ib_srq *srq;

@@ -60,7 +60,8 @@ KUNIT_ARRAY_PARAM_DESC(room, room_vectors, name);
 static void write_with_immediate(struct kunit *test)
 {
 	const struct room_vector *vector = test->param_value;
-	bool bounded = fixture(test)->driver == DRIVER_RUST;
+	bool bounded = fixture(test)->driver == DRIVER_RUST ||
+		       fixture(test)->driver == DRIVER_LOOPBACK;
 	struct buffer *region = create_region(test, 4, 0);
 	struct ib_sge sge;
 	struct ib_recv_wr wr = { .wr_id = 2, .sg_list = &sge, .num_sge = !!vector->room };
@@ -121,6 +122,11 @@ static void atomic_operation(struct kunit *test)
 	*(u64 *)(region->actual + 8) = U32_MAX;
 	sge = slice(a->scratch, 16, 8);
 	wr.rkey = region->mr->rkey;
+	if (fixture(test)->driver == DRIVER_LOOPBACK) {
+		KUNIT_EXPECT_EQ(test, fixture(test)->device->attrs.atomic_cap, IB_ATOMIC_NONE);
+		KUNIT_EXPECT_EQ(test, ib_post_send(a->qp, &wr.wr, NULL), -EINVAL);
+		return;
+	}
 	post_send(test, a, &wr.wr);
 	expect_success(test, a->send_cq, 0, vector->completion);
 	*(u64 *)(region->expected + 8) = vector->after;

@@ -36,7 +36,7 @@ static void whole_region(struct kunit *test)
 	struct end *a, *b;
 
 	if (pages > STOCK_PAGE_LIMIT && !fixture(test)->extended &&
-	    fixture(test)->driver != DRIVER_RXE) {
+	    fixture(test)->driver != DRIVER_RXE && fixture(test)->driver != DRIVER_LOOPBACK) {
 		KUNIT_EXPECT_EQ(test, page_limit(test), STOCK_PAGE_LIMIT);
 		expect_refusal(test, pages);
 		return;
