@@ -44,6 +44,11 @@ pub(super) fn slot_of(cookie: Cookie, slots: usize) -> usize {
     (cookie.0 / STEP) as usize & slots.wrapping_sub(1)
 }
 
+/// Returns the cookies of one queue from `first` up to `end`.
+fn cookies(first: u64, end: u64) -> impl Iterator<Item = u64> {
+    (0..end.wrapping_sub(first) / STEP).map(move |step| first.wrapping_add(step * STEP))
+}
+
 /// Which of a queue pair's queues a cookie is from.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Side {
@@ -219,7 +224,14 @@ impl Posting<'_> {
     #[cold]
     fn withhold(&mut self, error: Error) -> Result {
         if let Some(loans) = &self.ledger.loans {
-            loans.recall(Cookie(self.poster.next));
+            let (first, refused) = (self.ledger.posted.load(Relaxed), self.poster.next);
+            loans.recall(Cookie(refused));
+            // Many consumers take an error to mean that none of the list was posted, and free its
+            // memory. They also give up on invalidating their regions.
+            if self.poster.mode == Mode::Open && Side::of(Cookie(refused)) == Side::Send {
+                cookies(first, refused).for_each(|it| loans.recall(Cookie(it)));
+                loans.fail();
+            }
         }
         if matches!(self.poster.mode, Mode::Open | Mode::Closed) {
             return Err(error);
@@ -306,8 +318,7 @@ impl Redeemer {
 
     /// Returns the cookies from the oldest up to `end`.
     fn before(&self, end: u64) -> impl Iterator<Item = u64> {
-        let oldest = self.oldest.get();
-        (0..end.wrapping_sub(oldest) / STEP).map(move |step| oldest.wrapping_add(step * STEP))
+        cookies(self.oldest.get(), end)
     }
 
     /// Returns whether a request before `end` is waiting for a completion of its own.

@@ -248,6 +248,9 @@ impl Loans {
 /// No method sleeps, and each may be called with any lock held. Interrupts are off during a copy,
 /// so move a long message in pieces. The value may outlive its queue, and then reaches nothing.
 ///
+/// A send request that the driver refuses takes the earlier ones of its list out of reach, and ends
+/// the queue pair's registrations, as the consumer may now free their memory.
+///
 /// # Errors
 ///
 /// - [`ENOENT`] if the request is not outstanding: it was flushed, or its queue was reset.

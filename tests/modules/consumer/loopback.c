@@ -338,6 +338,33 @@ static void keys_change_in_queue_order(struct kunit *test)
 	verify_all(test, p);
 }
 
+/* Consumers free the memory of a whole list when the driver refuses any of it. */
+static void refused_list(struct kunit *test)
+{
+	struct pair p = open_plain(test);
+	struct ib_sge sge = slice(p.a->scratch, 0, 64);
+	struct ib_atomic_wr refused = { .wr.opcode = IB_WR_ATOMIC_FETCH_AND_ADD };
+	struct ib_rdma_wr taken = {
+		.wr = {
+			.next = &refused.wr,
+			.wr_id = 3,
+			.sg_list = &sge,
+			.num_sge = 1,
+			.opcode = IB_WR_RDMA_READ,
+		},
+		.remote_addr = p.region->iova,
+		.rkey = p.region->mr->rkey,
+	};
+
+	fill(p.region, 0, 64, 1);
+	post_message(test, p.a, IB_WR_SEND, 1, (struct ib_sge){}, 0, 0);
+	KUNIT_ASSERT_EQ(test, ib_post_send(p.a->qp, &taken.wr, NULL), -EINVAL);
+	post_recv(test, p.b, 2, slice(p.b->scratch, 0, 64));
+	expect_success(test, p.a->send_cq, 1, IB_WC_SEND);
+	expect_status(test, p.a->send_cq, 3, IB_WC_LOC_PROT_ERR);
+	verify_all(test, p);
+}
+
 static void peer_fails(struct kunit *test)
 {
 	struct pair p = open_plain(test);
@@ -396,6 +423,7 @@ static struct kunit_case loopback_cases[] = {
 	KUNIT_CASE(stale_local_key),
 	KUNIT_CASE(stale_remote_key),
 	KUNIT_CASE(keys_change_in_queue_order),
+	KUNIT_CASE(refused_list),
 	KUNIT_CASE(peer_fails),
 	KUNIT_CASE(reset_and_reuse),
 	KUNIT_CASE(only_rc),
