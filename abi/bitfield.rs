@@ -47,12 +47,10 @@ macro_rules! bitfield {
 pub(crate) use bitfield;
 
 /// Declares a register's value. A device model finds the register by the constant for its offset.
-#[allow(unused_macros, reason = "an interface need not have any")]
 macro_rules! register {
     ($(#[$meta:meta])* pub $name:ident($word:ident) @ $offset:literal { $($fields:tt)+ }) => {
         crate::abi::bitfield! { $(#[$meta])* pub struct $name($word) { $($fields)+ } }
     };
 }
 
-#[allow(unused_imports, reason = "as above")]
 pub(crate) use register;

@@ -3,7 +3,7 @@
 //! The macros that declare a device's interface.
 //!
 //! A crate includes this file and then the device's, both inside its module `abi`. That module must
-//! also have the macros `bitfield!` and, for `registers!`, `register!`, in the kernel's syntax.
+//! also have the macros `bitfield!` and `register!`, in the kernel's syntax.
 //!
 //! What the macros declare names its counterpart in C, without the device's prefix. A test holds
 //! the two against each other.
@@ -51,7 +51,6 @@ macro_rules! bitfields {
 /// Declares registers that a driver reaches by MMIO, with fields as in `bitfields!`.
 ///
 /// The name after each offset is that of a constant for it, which C has too.
-#[allow(unused_macros, reason = "an interface need not have any")]
 macro_rules! registers {
     ($(
         $(#[$meta:meta])*

@@ -45,10 +45,6 @@ constants! {
     DEVICE_CTL_UNQUIESCE: u32 = 1;
     DEVICE_CTL_RESET: u32 = 2;
 
-    UAR_QP_OFFSET: usize = 0;
-    UAR_CQ_OFFSET: usize = 4;
-    UAR_SRQ_OFFSET: usize = 8;
-
     GOS_BITS_32: u32 = 1;
     GOS_BITS_64: u32 = 2;
     GOS_TYPE_LINUX: u32 = 1;
@@ -86,28 +82,31 @@ constants! {
     EVENT_GID_CHANGE: u32 = 18;
 }
 
-bitfields! {
-    /// What is written at [`UAR_QP_OFFSET`] of a doorbell page.
-    struct QpDoorbell(u32) {
+// These are in each doorbell page. The registers above are plain numbers, with no fields.
+registers! {
+    /// Announces new requests of a queue pair.
+    struct QpDoorbell(u32) @ 0 as UAR_QP_OFFSET {
         23:0 handle as UAR_HANDLE_MASK;
         30:30 send => bool as UAR_QP_SEND;
         31:31 receive => bool as UAR_QP_RECV;
     }
 
-    /// What is written at [`UAR_CQ_OFFSET`].
-    struct CqDoorbell(u32) {
+    /// Asks a completion queue for a notification, or for the entries that it holds back.
+    struct CqDoorbell(u32) @ 4 as UAR_CQ_OFFSET {
         23:0 handle = "UAR_HANDLE_MASK";
         29:29 arm_solicited => bool as UAR_CQ_ARM_SOL;
         30:30 arm => bool as UAR_CQ_ARM;
         31:31 poll => bool as UAR_CQ_POLL;
     }
 
-    /// What is written at [`UAR_SRQ_OFFSET`].
-    struct SrqDoorbell(u32) {
+    /// Announces new requests of a shared receive queue.
+    struct SrqDoorbell(u32) @ 8 as UAR_SRQ_OFFSET {
         23:0 handle = "UAR_HANDLE_MASK";
         30:30 receive => bool as UAR_SRQ_RECV;
     }
+}
 
+bitfields! {
     /// What the driver says about the guest. C has bit fields for it, and no masks.
     struct GuestInfo(u64) {
         /// [`GOS_BITS_32`] or [`GOS_BITS_64`].

@@ -16,4 +16,7 @@ mod macros;
 mod pvrdma;
 
 pub(crate) use self::pvrdma::*;
-use kernel::bitfield;
+use kernel::{
+    bitfield,
+    register, //
+};

@@ -23,6 +23,7 @@ use core::{
 use kernel::{
     device::Bound,
     io::Io,
+    num::Bounded,
     pci,
     prelude::*, //
 };
@@ -260,18 +261,18 @@ impl<'bound> Link<'bound> {
 
     #[inline]
     pub(crate) fn ring(&self, doorbell: Doorbell, handle: u32) {
+        let handle = Bounded::<u32, 24>::from_expr(handle & abi::UAR_HANDLE_MASK);
         let page = &self.doorbells;
+        let qp = abi::QpDoorbell::from_raw(0).with_handle(handle);
+        let cq = abi::CqDoorbell::from_raw(0).with_handle(handle);
+        let srq = abi::SrqDoorbell::from_raw(0).with_handle(handle);
         match doorbell {
-            Doorbell::Send => page.write32(abi::UAR_QP_SEND | handle, abi::UAR_QP_OFFSET),
-            Doorbell::Receive => page.write32(abi::UAR_QP_RECV | handle, abi::UAR_QP_OFFSET),
-            Doorbell::SharedReceive => {
-                page.write32(abi::UAR_SRQ_RECV | handle, abi::UAR_SRQ_OFFSET)
-            }
-            Doorbell::Arm => page.write32(abi::UAR_CQ_ARM | handle, abi::UAR_CQ_OFFSET),
-            Doorbell::ArmSolicited => {
-                page.write32(abi::UAR_CQ_ARM_SOL | handle, abi::UAR_CQ_OFFSET)
-            }
-            Doorbell::Poll => page.write32(abi::UAR_CQ_POLL | handle, abi::UAR_CQ_OFFSET),
+            Doorbell::Send => page.write_reg(qp.with_send(true)),
+            Doorbell::Receive => page.write_reg(qp.with_receive(true)),
+            Doorbell::SharedReceive => page.write_reg(srq.with_receive(true)),
+            Doorbell::Arm => page.write_reg(cq.with_arm(true)),
+            Doorbell::ArmSolicited => page.write_reg(cq.with_arm_solicited(true)),
+            Doorbell::Poll => page.write_reg(cq.with_poll(true)),
         }
     }
 }

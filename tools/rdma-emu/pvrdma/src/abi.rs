@@ -17,6 +17,6 @@ mod macros;
 mod pvrdma;
 
 pub use self::pvrdma::*;
-use self::unpacked::bitfield;
+use self::unpacked::{bitfield, register};
 
 const _: () = assert!(cfg!(target_endian = "little"), "the ABI is little-endian");
