@@ -85,8 +85,13 @@ impl<T: Provider> Unregistered<T> {
 ///
 /// Only the core may call this, as `counter_init` of a device of `T`.
 unsafe extern "C" fn initialise<T: Provider>(counter: *mut bindings::rdma_counter) {
+    static NEXT_ID: Atomic<u32> = Atomic::new(1);
+
     // SAFETY: The core has allocated `size_rdma_counter` bytes, and nobody else has them yet.
-    unsafe { (&raw mut (*counter.cast::<Object<T>>()).slot).write(None) }
+    unsafe { (&raw mut (*counter.cast::<Object<T>>()).slot).write(None) };
+    // The core tracks a set by this number, and hides one whose number is in use.
+    // SAFETY: As above, and this field is the driver's to set.
+    unsafe { (*counter).id = NEXT_ID.fetch_add(1, Relaxed) };
 }
 
 /// # Safety
