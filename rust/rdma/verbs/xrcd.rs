@@ -16,10 +16,6 @@ use crate::{
     device::{
         self,
         Unregistered, //
-    },
-    uverbs::udata::{
-        before_destroy,
-        Udata, //
     }, //
 };
 use core::marker::PhantomData;
@@ -35,14 +31,6 @@ pub trait Provider: device::Provider {
 pub trait Operations<T: device::Provider>: Send + Sync + Sized {
     /// Creates a domain.
     fn create(provider: &T, caller: Caller<'_, T>) -> impl PinInit<Self, Error>;
-
-    /// Answers the driver data of a process's command to destroy this, which an error refuses.
-    ///
-    /// It is called only if there is any, and only with
-    /// [`enable_robust_udata`](crate::device::Unregistered::enable_robust_udata).
-    fn prepare_destroy(&self, udata: Udata<'_>) -> Result {
-        udata.exchange_nothing()
-    }
 }
 
 type Object<T> = object::Object<bindings::ib_xrcd, (), <T as Provider>::Xrcd>;
@@ -117,20 +105,17 @@ unsafe extern "C" fn create<T: Provider>(
     })
 }
 
+/// This ignores the driver data, as it must not fail: the core would count one more user of a
+/// domain that has no file, and never destroy it.
+///
 /// # Safety
 ///
 /// Only the core may call this, as `dealloc_xrcd` of a device of `T`.
 unsafe extern "C" fn destroy<T: Provider>(
     xrcd: *mut bindings::ib_xrcd,
-    udata: *mut bindings::ib_udata,
+    _: *mut bindings::ib_udata,
 ) -> c_int {
-    status(|| {
-        // SAFETY: `create` succeeded.
-        let data = unsafe { &Object::<T>::from_raw(xrcd).data };
-        // SAFETY: The arguments are this callback's.
-        unsafe { before_destroy((*xrcd).device, udata, |it| data.prepare_destroy(it)) }?;
-        // SAFETY: This is the core's last call on the domain.
-        unsafe { Object::<T>::destroy(xrcd) };
-        Ok(())
-    })
+    // SAFETY: `create` succeeded, and this is the core's last call on the domain.
+    unsafe { Object::<T>::destroy(xrcd) };
+    0
 }
