@@ -12,7 +12,7 @@ CFLAGS += -Wall -Wextra -Wno-unused-parameter -Werror
 VERBS_USERS := $(addprefix $(O)/,verbs-test efa-test verbs-stress workload)
 CONSUMERS := $(addprefix $(O)/,disk-test rds-test 9p-relay)
 
-all: $(VERBS_USERS) $(CONSUMERS)
+all: $(VERBS_USERS) $(CONSUMERS) $(O)/mirror-test
 .PHONY: all
 
 $(O)/verbs-test: $(wildcard verbs/*.[ch])
@@ -25,7 +25,9 @@ $(VERBS_USERS): LDLIBS := -lefa -libverbs
 $(CONSUMERS): $(O)/%: consumers/%.c lib/base.c lib/base.h
 $(O)/9p-relay: LDLIBS := -lrdmacm -libverbs
 
+$(O)/mirror-test: $(wildcard mirror/*.[ch]) lib/base.c lib/base.h
+
 # A guest may be running the old program, so the new one takes its place by a rename.
-$(VERBS_USERS) $(CONSUMERS): Makefile
+$(VERBS_USERS) $(CONSUMERS) $(O)/mirror-test: Makefile
 	mkdir -p $(O)
 	$(CC) $(CFLAGS) -o $@.$$$$ $(filter %.c,$^) $(LDLIBS) && mv $@.$$$$ $@
