@@ -75,7 +75,7 @@ unsafe extern "C" fn destroy<D>(context: *mut bindings::ib_ucontext) {
     unsafe { Object::<D>::destroy(context) }
 }
 
-/// The core does all the work, as every mapping of the device comes from `rdma_user_mmap_io`.
+/// The core cuts off the mappings of BARs, and those of memory hold references to their pages.
 extern "C" fn disassociate(_: *mut bindings::ib_ucontext) {}
 
 /// # Safety

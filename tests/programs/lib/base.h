@@ -51,6 +51,7 @@ int64_t now_us(void);
 void keep_waiting(int64_t began, const char *what);
 
 uint64_t random_next(uint64_t *state);
+/* Both work on whole words, so @size is a multiple of 8. */
 void fill(void *memory, size_t size, uint64_t seed);
 bool holds(const void *memory, size_t size, uint64_t seed);
 
