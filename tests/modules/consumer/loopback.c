@@ -70,8 +70,8 @@ struct span {
 };
 
 /* Each adds up to LENGTH. They are out of order, cross pages, and part at different bytes. */
-static const struct span near_spans[SGES] = { { 20000, 1 }, { 4090, 5000 }, { 7, 0 }, { 11, 4000 } };
-static const struct span far_spans[SGES] = { { 9000, 4097 }, { 1, 0 }, { 3990, 4900 }, { 5, 4 } };
+static const struct span near_spans[] = { { 20000, 1 }, { 4090, 5000 }, { 7, 0 }, { 11, 4000 } };
+static const struct span far_spans[] = { { 9000, 4097 }, { 1, 0 }, { 3990, 4900 }, { 5, 4 } };
 static const struct span remote_span = { 3001, LENGTH };
 
 static u8 *expected_byte(struct buffer *buffer, const struct span *span, size_t index)
@@ -131,7 +131,8 @@ static void empty_message(struct kunit *test)
 	post_message(test, p.a, vector->opcode, 1, (struct ib_sge){}, 0, 0);
 	expect_success(test, p.a->send_cq, 1, vector->completion);
 	if (vector->opcode == IB_WR_SEND)
-		KUNIT_EXPECT_EQ(test, expect_success(test, p.b->recv_cq, 2, IB_WC_RECV).byte_len, 0);
+		KUNIT_EXPECT_EQ(test, expect_success(test, p.b->recv_cq, 2, IB_WC_RECV).byte_len,
+				0);
 	verify_all(test, p);
 }
 
@@ -140,7 +141,10 @@ static void inline_data(struct kunit *test)
 {
 	struct pair p = open_plain(test);
 	u8 *bytes = p.a->scratch->actual;
-	struct ib_sge sges[] = { { (uintptr_t)bytes, 3 }, { (uintptr_t)bytes + 3, INLINE_SIZE - 3 } };
+	struct ib_sge sges[] = {
+		{ (uintptr_t)bytes, 3 },
+		{ (uintptr_t)bytes + 3, INLINE_SIZE - 3 },
+	};
 	struct ib_rdma_wr wr = {
 		.wr = {
 			.sg_list = sges,
@@ -226,14 +230,17 @@ KUNIT_ARRAY_PARAM_DESC(refusal, refusal_vectors, name);
 static void remote_refusal(struct kunit *test)
 {
 	const struct refusal_vector *vector = test->param_value;
-	struct pair p = open_with(test, (struct end_options){}, FULL_ACCESS & ~vector->region_denies);
+	struct pair p = open_with(test, (struct end_options){},
+				  FULL_ACCESS & ~vector->region_denies);
 	u64 base = p.region->iova + (vector->at_end ? p.region->size - LENGTH : 0);
 
-	modify(test, p.b, (struct ib_qp_attr){ .qp_access_flags = REMOTE_ACCESS & ~vector->qp_denies },
+	modify(test, p.b,
+	       (struct ib_qp_attr){ .qp_access_flags = REMOTE_ACCESS & ~vector->qp_denies },
 	       IB_QP_ACCESS_FLAGS);
 	post_recv(test, p.b, 2, slice(p.b->scratch, 0, 64));
-	expect_failure(test, p, vector->opcode, slice(p.a->scratch, 0, LENGTH), base + vector->offset,
-		       p.region->mr->rkey ^ vector->key_change, IB_WC_REM_ACCESS_ERR);
+	expect_failure(test, p, vector->opcode, slice(p.a->scratch, 0, LENGTH),
+		       base + vector->offset, p.region->mr->rkey ^ vector->key_change,
+		       IB_WC_REM_ACCESS_ERR);
 	expect_status(test, p.b->recv_cq, 2, IB_WC_WR_FLUSH_ERR);
 }
 
