@@ -220,18 +220,21 @@ pub(crate) struct Posting<'a> {
 }
 
 impl Posting<'_> {
+    /// Takes the memory of the list so far, and all registrations, out of a software device's reach.
+    #[cold]
+    pub(crate) fn abandon(&self) {
+        if let Some(loans) = &self.ledger.loans {
+            let first = self.ledger.posted.load(Relaxed);
+            cookies(first, self.poster.next).for_each(|it| loans.recall(Cookie(it)));
+            loans.fail();
+        }
+    }
+
     /// Deals with a request that the driver has not got.
     #[cold]
     fn withhold(&mut self, error: Error) -> Result {
         if let Some(loans) = &self.ledger.loans {
-            let (first, refused) = (self.ledger.posted.load(Relaxed), self.poster.next);
-            loans.recall(Cookie(refused));
-            // Many consumers take an error to mean that none of the list was posted, and free its
-            // memory. They also give up on invalidating their regions.
-            if self.poster.mode == Mode::Open && Side::of(Cookie(refused)) == Side::Send {
-                cookies(first, refused).for_each(|it| loans.recall(Cookie(it)));
-                loans.fail();
-            }
+            loans.recall(Cookie(self.poster.next));
         }
         if matches!(self.poster.mode, Mode::Open | Mode::Closed) {
             return Err(error);

@@ -130,12 +130,6 @@ impl Loans {
         Ok(())
     }
 
-    /// Ends all loans and registrations for good. This may sleep, so that no later drop does.
-    pub(super) fn close(&self) {
-        let _shelves = mem::take(&mut self.state.lock().shelves);
-        self.fail();
-    }
-
     /// # Safety
     ///
     /// `sges` must be the list of the request of `entry`. It must be recalled before the consumer
@@ -169,8 +163,13 @@ impl Loans {
     /// `change` must be what the consumer's request of `cookie` asks for.
     pub(super) unsafe fn announce(&self, cookie: Cookie, change: KeyChange) {
         if let Ok((loan, _)) = self.state.lock().shelves[Side::Send as usize].find(cookie) {
+            let ticket = self.regions.ticket();
             // INVARIANT: The caller vouches for `change`.
-            loan.change = Some((change, self.regions.ticket()));
+            loan.change = Some((change, ticket));
+            // SRP frees the memory without waiting for the request.
+            if let KeyChange::Invalidate(key) = change {
+                self.regions.withdraw_from_peers(key, ticket);
+            }
         }
     }
 
@@ -242,14 +241,25 @@ impl Loans {
     }
 }
 
+/// A queue's own hold on its loans. Dropping it ends them and all registrations for good, and may
+/// sleep so that no later drop does.
+pub(super) struct Lender(pub(super) Arc<Loans>);
+
+impl Drop for Lender {
+    fn drop(&mut self) {
+        let _shelves = mem::take(&mut self.0.state.lock().shelves);
+        self.0.fail();
+    }
+}
+
 /// Copies the bytes of the requests of one kernel queue pair, or shared receive queue, on a
 /// [software device](crate::device::Unregistered::enable_software).
 ///
 /// No method sleeps, and each may be called with any lock held. Interrupts are off during a copy,
 /// so move a long message in pieces. The value may outlive its queue, and then reaches nothing.
 ///
-/// A send request that the driver refuses takes the earlier ones of its list out of reach, and ends
-/// the queue pair's registrations, as the consumer may now free their memory.
+/// When a list of sends is refused part of the way, or an invalidation is, the consumer may free
+/// its memory. The rest of that list is then out of reach, and the queue pair's registrations end.
 ///
 /// # Errors
 ///
@@ -276,7 +286,7 @@ impl Payloads {
     /// [`Invalidate`](crate::wr::Operation::Invalidate), when its turn in the send queue has come.
     ///
     /// The registration lasts until it is invalidated, its region is mapped again, or the queue
-    /// pair fails.
+    /// pair fails. Peers lose their access as soon as the invalidation is posted.
     pub fn apply(&self, request: Cookie) -> Result {
         self.0.apply(request)
     }

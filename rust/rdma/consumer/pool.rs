@@ -12,6 +12,7 @@ use super::{
         STEP, //
     },
     payload::{
+        Lender,
         Loans,
         Payloads, //
     }, //
@@ -42,33 +43,31 @@ pub(super) type SharedPool = Arc<SpinLockIrq<Pool>>;
 
 /// A kernel consumer's shared receive queue. Dropping it may sleep.
 pub(crate) struct Srq {
+    _lender: Option<Lender>,
     pub(super) pool: SharedPool,
-    payloads: Option<Payloads>,
 }
 
 impl Srq {
     /// `payloads` are new, and are there on a software device.
     pub(crate) fn new(depth: u32, max_sge: u32, payloads: Option<Payloads>) -> Result<Self> {
         let mut pool = Pool::new(depth)?;
-        if let Some(Payloads(loans)) = &payloads {
+        let lender = payloads.map(|it| Lender(it.0));
+        if let Some(Lender(loans)) = &lender {
             loans.open(Side::Receive, depth, max_sge)?;
             pool.loans = Some(loans.clone());
         }
         let (name, key) = lock_class!(c"rdma::Pool");
         let pool = Arc::pin_init(SpinLockIrq::new(pool, name, key), GFP_KERNEL)?;
-        Ok(Self { pool, payloads })
+        Ok(Self {
+            _lender: lender,
+            pool,
+        })
     }
 
     /// Has `post` record a list of requests.
     #[inline]
     pub(crate) fn post<R>(&self, post: impl FnOnce(&mut Pool) -> R) -> R {
         post(&mut self.pool.lock())
-    }
-}
-
-impl Drop for Srq {
-    fn drop(&mut self) {
-        self.payloads.iter().for_each(|it| it.0.close());
     }
 }
 

@@ -23,6 +23,7 @@ use super::{
         Stage, //
     },
     payload::{
+        Lender,
         Loans,
         Payloads, //
     },
@@ -67,11 +68,11 @@ pub(crate) struct QpParts<'a> {
 /// This is dropped with `qp`.
 pub(crate) struct Qp {
     qp: *mut bindings::ib_qp,
+    lender: Option<Lender>,
     /// By [`Side`]. With a shared receive queue there is only the first.
     ledgers: [Option<Arc<Ledger>>; 2],
     /// The second is there if receives complete to a queue of their own.
     memberships: [Option<Membership>; 2],
-    loans: Option<Arc<Loans>>,
     /// The state that the consumer last asked for, whatever the driver made of that.
     wanted: Atomic<bindings::ib_qp_state>,
     flusher: Arc<Trigger>,
@@ -89,6 +90,7 @@ impl Qp {
         parts: QpParts<'_>,
     ) -> Result<Self> {
         let loans = parts.payloads.map(|it| it.0);
+        let lender = loans.clone().map(Lender);
         let identity = Identity {
             qp,
             number: parts.number,
@@ -130,11 +132,16 @@ impl Qp {
             qp,
             ledgers: [Some(send), receive],
             memberships,
-            loans,
+            lender,
             wanted: Atomic::new(bindings::IB_QPS_RESET),
             flusher: device.flusher.clone(),
             patience: device.queues.patience,
         })
+    }
+
+    #[inline]
+    fn loans(&self) -> Option<&Loans> {
+        self.lender.as_ref().map(|it| &*it.0)
     }
 
     fn memberships(&self) -> impl Iterator<Item = &Membership> {
@@ -170,7 +177,7 @@ impl Qp {
     /// `change` must be what that request asks for.
     #[inline]
     pub(crate) unsafe fn announce(&self, cookie: Cookie, change: KeyChange) {
-        if let Some(loans) = &self.loans {
+        if let Some(loans) = self.loans() {
             // SAFETY: The caller meets the same requirement.
             unsafe { loans.announce(cookie, change) };
         }
@@ -217,7 +224,7 @@ impl Qp {
         let result = modify();
         // Any sooner, and a request that is under way would fail for its key.
         if matches!(state, bindings::IB_QPS_ERR | bindings::IB_QPS_RESET) {
-            self.loans.iter().for_each(|it| it.fail());
+            self.loans().into_iter().for_each(Loans::fail);
         }
         match result {
             Ok(()) => self.follow(state),
@@ -240,7 +247,7 @@ impl Qp {
         match state {
             bindings::IB_QPS_RESET => {
                 self.memberships().for_each(Membership::purge);
-                self.loans.iter().for_each(|it| it.recover());
+                self.loans().into_iter().for_each(Loans::recover);
             }
             bindings::IB_QPS_INIT | bindings::IB_QPS_RTR => {
                 enter(&self.ledgers[Side::Receive as usize..], Mode::Open)
@@ -263,11 +270,5 @@ impl Qp {
             // SAFETY: This is not the live stage.
             unsafe { membership.enter(Stage::Dying) };
         }
-    }
-}
-
-impl Drop for Qp {
-    fn drop(&mut self) {
-        self.loans.iter().for_each(|it| it.close());
     }
 }

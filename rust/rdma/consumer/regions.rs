@@ -98,7 +98,7 @@ pub(crate) enum KeyChange {
 }
 
 /// Orders the changes to regions as their consumers asked for them, whenever a driver gets to them.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ticket(u64);
 
 /// What a consumer has mapped to a region for fast registration.
@@ -113,6 +113,8 @@ struct Mapped {
     grant: Option<(Grant, Owner)>,
     /// That of the latest change. An earlier one has been overtaken, and has no effect.
     changed: Ticket,
+    /// That of the latest invalidation to be posted. Peers cannot use an earlier registration.
+    withdrawn: Ticket,
 }
 
 /// Tells a queue pair from all others that exist.
@@ -183,6 +185,11 @@ impl Regions {
         self.set_grant(key, ticket, None)
     }
 
+    /// Keeps peers from the registrations that were posted before `ticket`.
+    pub(super) fn withdraw_from_peers(&self, key: u32, ticket: Ticket) {
+        self.with_mapped(key, |it| it.withdrawn = it.withdrawn.max(ticket));
+    }
+
     /// Ends the registration of just this `key`, if it came through `owner`.
     pub(super) fn revoke_remote(&self, owner: Owner, key: u32) -> Result {
         let is_it = |(grant, through): &mut (Grant, Owner)| grant.key == key && *through == owner;
@@ -238,8 +245,10 @@ impl Regions {
             Transfer::Write(_) => Access::RemoteWrite,
         };
         let allows = |access: AccessFlags, through| through == owner && access.contains(needed);
-        self.with_mapped(key, |it| it.copy(key, address, transfer, allows))
-            .unwrap_or(Err(EACCES))
+        let copy = |it: &mut Mapped| {
+            (it.changed > it.withdrawn).then(|| it.copy(key, address, transfer, allows))
+        };
+        self.with_mapped(key, copy).flatten().unwrap_or(Err(EACCES))
     }
 }
 

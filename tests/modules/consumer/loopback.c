@@ -345,12 +345,23 @@ static void keys_change_in_queue_order(struct kunit *test)
 	verify_all(test, p);
 }
 
-/* Consumers free the memory of a whole list when the driver refuses any of it. */
+static const struct list_vector {
+	const char *name;
+	enum ib_wr_opcode opcode;
+} list_vectors[] = {
+	{ "by_the_driver", IB_WR_ATOMIC_FETCH_AND_ADD },
+	{ "by_the_abstractions", IB_WR_LSO },
+};
+
+KUNIT_ARRAY_PARAM_DESC(list, list_vectors, name);
+
+/* Consumers free the memory of a whole list when any of it is refused. */
 static void refused_list(struct kunit *test)
 {
+	const struct list_vector *vector = test->param_value;
 	struct pair p = open_plain(test);
 	struct ib_sge sge = slice(p.a->scratch, 0, 64);
-	struct ib_atomic_wr refused = { .wr.opcode = IB_WR_ATOMIC_FETCH_AND_ADD };
+	struct ib_atomic_wr refused = { .wr.opcode = vector->opcode };
 	struct ib_rdma_wr taken = {
 		.wr = {
 			.next = &refused.wr,
@@ -370,6 +381,17 @@ static void refused_list(struct kunit *test)
 	expect_success(test, p.a->send_cq, 1, IB_WC_SEND);
 	expect_status(test, p.a->send_cq, 3, IB_WC_LOC_PROT_ERR);
 	verify_all(test, p);
+}
+
+/* The send holds the invalidation up, and its consumer does not wait. */
+static void posted_invalidation(struct kunit *test)
+{
+	struct pair p = open_plain(test);
+
+	post_message(test, p.b, IB_WR_SEND, 5, (struct ib_sge){}, 0, 0);
+	post_invalidation(test, p.b, 7, p.region->mr->rkey);
+	expect_failure(test, p, IB_WR_RDMA_WRITE, slice(p.a->scratch, 0, 64), p.region->iova,
+		       p.region->mr->rkey, IB_WC_REM_ACCESS_ERR);
 }
 
 static void peer_fails(struct kunit *test)
@@ -430,7 +452,8 @@ static struct kunit_case loopback_cases[] = {
 	KUNIT_CASE(stale_local_key),
 	KUNIT_CASE(stale_remote_key),
 	KUNIT_CASE(keys_change_in_queue_order),
-	KUNIT_CASE(refused_list),
+	KUNIT_CASE_PARAM(refused_list, list_gen_params),
+	KUNIT_CASE(posted_invalidation),
 	KUNIT_CASE(peer_fails),
 	KUNIT_CASE(reset_and_reuse),
 	KUNIT_CASE(only_rc),

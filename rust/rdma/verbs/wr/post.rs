@@ -136,6 +136,14 @@ unsafe extern "C" fn post_send<T: Provider<Qp: qp::Operations<T> + SendQueue<T>>
             unsafe { book.record(entry, sges, write) }?;
             Ok(next.cast_const())
         })
+        .inspect_err(|&Refusal(wr, _)| {
+            // Many consumers take an error to mean that none of the list was posted, or give up on
+            // an invalidation. Either way they free the memory.
+            // SAFETY: The request is one of the list.
+            if wr != first || unsafe { (*wr).opcode } == bindings::IB_WR_LOCAL_INV {
+                book.abandon();
+            }
+        })
     };
     let outcome = consumer.post(Side::Send, post, || data.ring_send());
     // SAFETY: The place is this callback's.
