@@ -12,7 +12,7 @@ void rust_rdma_helper_dev_put(struct net_device *dev)
 
 struct device *rust_rdma_helper_netdev_parent(const struct net_device *dev)
 {
-	return dev->dev.parent;
+	return READ_ONCE(dev->reg_state) == NETREG_UNREGISTERED ? NULL : dev->dev.parent;
 }
 
 const unsigned char *rust_rdma_helper_netdev_addr(const struct net_device *dev)

@@ -66,8 +66,8 @@ impl Device {
         if parent.is_null() {
             return None;
         }
-        // SAFETY: A net device holds a reference to its parent until it has left sysfs, which is
-        // after its last notification.
+        // SAFETY: A net device holds a reference to its parent until it has left sysfs. It is
+        // only notified again once it counts as unregistered, and then the helper gives null.
         super::pci::from_device(unsafe { device::Device::from_raw(parent) })
     }
 

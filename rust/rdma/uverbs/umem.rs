@@ -105,6 +105,9 @@ impl<'bound> Umem<'bound> {
             _device: unsafe { Reference::new(device) },
             _bound: PhantomData,
         };
+        // The core counts pages from this field, and sets it only for a process's own memory.
+        // SAFETY: `raw` is valid, and nobody else has it yet.
+        unsafe { (*raw).iova = (*raw).address as u64 };
         if parents[0].is_null() {
             let mut places = KVVec::with_capacity(umem.pages().len(), GFP_KERNEL)?;
             umem.pages()

@@ -53,7 +53,8 @@ impl<L: Clone + Unpin> Listeners<L> {
 
     /// Frees `number`. Do this before the device can give it to another object.
     pub fn remove(&self, number: u32) {
-        self.table.lock().listeners.remove(&number);
+        // Its destructor must not run under the lock.
+        let _listener = self.table.lock().listeners.remove(&number);
     }
 
     /// Returns the listener of `number`, or [`None`] for an event that its object did not outlast.
