@@ -64,6 +64,7 @@ def compiler_settings() -> dict[str, str]:
     drivers = "drivers/infiniband/hw"
     c = (linux.build / drivers / "vmw_pvrdma/.pvrdma_qp.o.cmd").read_text()
     settings = {name: _setting(pattern, c) for name, (pattern, _) in _SETTINGS.items()}
+    modules.ensure(linux)
     ours = modules.directory(linux)
     for record in (ours / "rust/rdma/.rdma.o.cmd", *ours.glob(f"{drivers}/*/.*_rust.o.cmd")):
         for name, (_, pattern) in _SETTINGS.items():
