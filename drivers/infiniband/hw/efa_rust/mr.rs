@@ -91,7 +91,7 @@ impl<'bound> Mr<'bound> {
         // Their number is for the device to judge: a region of the largest size may take one more
         // than `max_mr_pages`.
         let pages = pinned.blocks(features.device.page_size_cap, region.iova)?;
-        let flags = abi::MrFlags::zeroed().try_with_page_shift(pages.size().ilog2())?;
+        let flags = abi::MrFlags::zeroed().try_with_page_shift(pages.size().trailing_zeros())?;
         let list = PageList::new(hardware.dev(), udata.sleepable(), pages)?;
 
         let body = abi::RegisterMr {
