@@ -342,6 +342,7 @@ impl Redeemer {
         self.ledger.retired.store(end, Release);
     }
 
+    #[cold]
     fn recall_before(&self, loans: &Loans, end: u64) {
         self.before(end).for_each(|it| loans.recall(Cookie(it)));
     }
@@ -357,15 +358,21 @@ impl Redeemer {
         self.owes_before(self.end.get())
     }
 
-    /// Looks again for a request that was posted since the last look.
-    fn find_new(&self, cookie: u64) -> Option<Entry> {
-        self.catch_up();
-        self.entry(cookie).or_else(|| {
-            // A device can be quicker than the rest of the list. Its consumer still needs that.
-            drop(self.ledger.poster.lock());
+    /// Returns how far `cookie` is from the oldest, if it is outstanding.
+    #[inline]
+    fn find(&self, cookie: u64) -> Option<u64> {
+        self.distance(cookie).or_else(|| {
             self.catch_up();
-            self.entry(cookie)
+            self.distance(cookie).or_else(|| self.await_list(cookie))
         })
+    }
+
+    /// A device can be quicker than the rest of the list. Its consumer still needs that.
+    #[cold]
+    fn await_list(&self, cookie: u64) -> Option<u64> {
+        drop(self.ledger.poster.lock());
+        self.catch_up();
+        self.distance(cookie)
     }
 
     /// Takes the request of `cookie` off the record, and the earlier ones with it.
@@ -374,11 +381,9 @@ impl Redeemer {
     /// whose success is reported, and [`EPROTO`] if an earlier one is still owed its completion.
     #[inline]
     pub(super) fn redeem(&self, Cookie(cookie): Cookie, succeeded: bool) -> Result<Entry> {
-        let entry = self
-            .entry(cookie)
-            .or_else(|| self.find_new(cookie))
-            .ok_or(EINVAL)?;
-        let distance = cookie.wrapping_sub(self.oldest.get());
+        let distance = self.find(cookie).ok_or(EINVAL)?;
+        // SAFETY: Nothing writes the slot of an outstanding cookie.
+        let entry = unsafe { self.ledger.slot(cookie).read() };
         if distance % STEP != 0 || (succeeded && !entry.signalled) {
             return Err(EINVAL);
         }
@@ -396,7 +401,10 @@ impl Redeemer {
 
     /// Takes the oldest request off the record.
     pub(super) fn next_flushed(&self) -> Option<Entry> {
-        (!self.is_empty()).then(|| self.redeem(Cookie(self.oldest.get()), false).ok())?
+        let oldest = self.oldest.get();
+        self.catch_up();
+        self.entry(oldest)
+            .inspect(|_| self.retire_before(oldest.wrapping_add(STEP)))
     }
 
     /// Forgets the requests of a queue pair that was reset, and closes the queue.

@@ -199,12 +199,14 @@ impl Loans {
     }
 
     /// Ends the registration of `key`, as the consumer is about to hear that a peer has.
+    #[cold]
     pub(super) fn revoke(&self, key: u32) {
         let _ = self.regions.revoke(key, self.regions.ticket());
     }
 
     /// Ends the registrations of a queue pair that has failed: its consumer will not invalidate
     /// them before it frees their memory.
+    #[cold]
     pub(super) fn fail(&self) {
         let mut state = self.state.lock();
         if !mem::replace(&mut state.failed, true) {

@@ -149,31 +149,27 @@ impl Completion {
         }
     }
 
-    /// Joins this to the request that it is for. Returns the source GID too.
+    /// Joins this to the request that it is for, in a `wc` of zeroes.
     #[inline]
-    fn to_raw(self, request: Entry, datagram: bool) -> (bindings::ib_wc, Gid) {
-        let mut wc = bindings::ib_wc {
-            __bindgen_anon_1: bindings::ib_wc__bindgen_ty_1 { wr_id: request.id },
-            status: self.status.as_raw(),
-            opcode: request.opcode.into(),
-            vendor_err: self.vendor_error,
-            ..Default::default()
-        };
+    fn describe(&self, wc: &mut bindings::ib_wc, request: Entry, datagram: bool) {
+        wc.__bindgen_anon_1.wr_id = request.id;
+        (wc.status, wc.opcode) = (self.status.as_raw(), request.opcode.into());
+        wc.vendor_err = self.vendor_error;
         if self.status != Status::Success {
-            return (wc, Gid::default());
+            return;
         }
         // Consumers read as much of their buffer as this says, and few look at the opcode first.
         wc.byte_len = self.byte_len.min(request.len);
         if wc.opcode != bindings::IB_WC_RECV {
-            return (wc, Gid::default());
+            return;
         }
-
         if self.by_write && !datagram {
             wc.opcode = bindings::IB_WC_RECV_RDMA_WITH_IMM;
         } else if self.byte_len > request.len || (datagram && self.byte_len < GRH_LEN) {
             (wc.status, wc.byte_len) = (Status::LocalLength.as_raw(), 0);
-            return (wc, Gid::default());
+            return;
         }
+
         wc.src_qp = self.source_qp;
         wc.pkey_index = self.pkey_index;
         wc.sl = self.service_level & 0xf;
@@ -203,7 +199,6 @@ impl Completion {
             wc.vlan_id = vlan & VLAN_ID_MASK;
         }
         wc.wc_flags = flags as c_int;
-        (wc, self.source_gid.unwrap_or_default())
     }
 }
 
@@ -262,7 +257,6 @@ impl<'a> Completions<'a> {
     /// - [`EPROTO`] if an earlier request has not had the completion that it is owed. The queue
     ///   pair's requests are now flushed without the driver, which must stop its device from using
     ///   them.
-    #[inline]
     pub fn push(&mut self, completion: &Completion) -> Result {
         if self.is_full() {
             return Err(ENOSPC);
@@ -279,7 +273,8 @@ impl<'a> Completions<'a> {
         let (Stage::Live, Some(slot)) = (member.stage, self.wcs.get_mut(self.len)) else {
             return Ok(());
         };
-        let (mut wc, gid) = completion.to_raw(request, member.identity.datagram);
+        let wc = slot.write(bindings::ib_wc::default());
+        completion.describe(wc, request, member.identity.datagram);
         (wc.qp, wc.port_num) = (member.identity.qp, member.identity.port);
         // The consumer takes either as the end of the device's access to registered memory.
         match (&member.identity.loans, completion.extra) {
@@ -287,9 +282,11 @@ impl<'a> Completions<'a> {
             (Some(loans), Extra::Invalidate(key)) => loans.revoke(key),
             _ => {}
         }
-        slot.write(wc);
         if let Some(slot) = self.gids.get_mut(self.len) {
-            slot.write(gid.to_raw());
+            let has_arrived =
+                wc.status == bindings::IB_WC_SUCCESS && wc.opcode & bindings::IB_WC_RECV != 0;
+            let gid = completion.source_gid.filter(|_| has_arrived);
+            slot.write(gid.unwrap_or_default().to_raw());
         }
         // INVARIANT: The element was just written.
         self.len += 1;
@@ -300,7 +297,7 @@ impl<'a> Completions<'a> {
 
     /// Ends the poll, and returns the number of completions.
     #[inline]
-    pub(super) fn finish(mut self) -> usize {
+    pub(super) fn finish(&mut self) -> usize {
         if self.members.flush_due.get() {
             self.add_flushed();
         }
@@ -339,17 +336,15 @@ mod tests {
         let mut completion = Completion::new(0, Cookie(0), Status::Success);
         completion.byte_len = 100;
         change(&mut completion);
-        completion
-            .to_raw(
-                Entry {
-                    id: 1,
-                    len: 100,
-                    opcode: opcode as u8,
-                    signalled: true,
-                },
-                datagram,
-            )
-            .0
+        let mut wc = bindings::ib_wc::default();
+        let request = Entry {
+            id: 1,
+            len: 100,
+            opcode: opcode as u8,
+            signalled: true,
+        };
+        completion.describe(&mut wc, request, datagram);
+        wc
     }
 
     #[test]

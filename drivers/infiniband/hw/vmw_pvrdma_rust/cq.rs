@@ -54,7 +54,6 @@ pub(crate) struct Cq<'bound> {
     /// Missing for a process.
     ring: Option<Ring<'bound>>,
     shape: Shape,
-    source_gids: bool,
 }
 
 impl<'bound> Cq<'bound> {
@@ -114,17 +113,15 @@ impl<'bound> Cq<'bound> {
             memory,
             ring,
             shape: granted,
-            source_gids,
         })
     }
 
     /// Hands `entry` to the consumer.
     #[inline]
     fn deliver(&self, entry: Entry<'_>, completions: &mut Completions<'_>) -> Result {
-        let gid = self
-            .source_gids
-            .then(|| value_at(entry, size_of::<Cqe>()).map(Io::copy_read));
-        let completion = cqe::decode(&value_at(entry, 0)?.copy_read(), gid.transpose()?.map(Gid));
+        // A small entry ends before it.
+        let gid = || Some(Gid(value_at(entry, size_of::<Cqe>()).ok()?.copy_read()));
+        let completion = cqe::decode(&cqe::read(entry)?, gid);
         if completion.status == Status::General {
             self.handle.hardware.complain(fmt!(
                 "a completion on CQ {} has an unknown error",
@@ -210,7 +207,8 @@ impl<'bound> source_gid::Operations<Pvrdma<'bound>> for Cq<'bound> {
 impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
     fn poll(&self, completions: &mut Completions<'_>) {
         self.with_ring(|ring| {
-            for asked in [ring.quiet, true] {
+            let mut asked = ring.quiet;
+            loop {
                 ring.consume(|entry| {
                     !completions.is_full() && self.deliver(entry, completions).is_ok()
                 })?;
@@ -219,6 +217,7 @@ impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
                 }
                 // VMware's device may hold completions back until it is asked.
                 self.ring(Doorbell::Poll);
+                asked = true;
             }
             Ok(())
         });

@@ -152,12 +152,15 @@ impl<'bound, const SEND: bool> Ring<'bound, SEND> {
     /// Indices count to twice the depth.
     #[inline]
     fn wrap(&self, index: u32) -> u32 {
-        index & (2 * self.shape.depth - 1)
+        index & (self.shape.depth << 1).wrapping_sub(1)
     }
 
     #[inline]
     fn entry(&self, index: u32) -> Result<Entry<'_>> {
-        let (slot, stride) = (index & (self.shape.depth - 1), self.shape.stride as usize);
+        let (slot, stride) = (
+            index & self.shape.depth.wrapping_sub(1),
+            self.shape.stride as usize,
+        );
         let bytes = self.entries.bytes_from(slot as usize * stride)?;
         Ok(io_project!(bytes, [try: ..stride]))
     }
@@ -187,10 +190,11 @@ impl<'bound, const SEND: bool> Ring<'bound, SEND> {
         if count == self.shape.depth {
             return Err(ENOMEM);
         }
-        write(self.entry(head + count)?)?;
+        let tail = head.wrapping_add(count);
+        write(self.entry(tail)?)?;
         // The device must see the entry before the index.
         dma_mb(Write);
-        io_write!(&*self.header, [build: Self::TAIL], self.wrap(head + count + 1));
+        io_write!(&*self.header, [build: Self::TAIL], self.wrap(tail.wrapping_add(1)));
         Ok(())
     }
 
@@ -213,9 +217,9 @@ impl<'bound, const SEND: bool> Ring<'bound, SEND> {
         }
         // The entries are read after the index that announced them.
         dma_mb(Read);
-        let tail = head + count;
+        let tail = head.wrapping_add(count);
         while head != tail && take(self.entry(head)?) {
-            head += 1;
+            head = head.wrapping_add(1);
         }
         self.release(head);
         Ok(())
