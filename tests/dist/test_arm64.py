@@ -17,10 +17,11 @@ from rdma_vm.provision.step import Step
 FRAGMENT = Path(__file__).with_name("arm64.config")
 SAMPLES = sorted(file.parent for file in TOP.glob("samples/**/Kbuild"))
 ARGUMENTS = ("ARCH=arm64", "KBUILD_MODPOST_WARN=1")
-# Without a kernel, modpost knows none of its symbols.
+# Without a kernel, modpost knows none of its symbols. bindgen can do without rustfmt.
 EXPECTED = re.compile(
     r"^WARNING: (\S*Module.symvers is missing\.(\n {9}.*)*"
-    r"|modpost: (.* undefined!|suppressed \d+ unresolved symbol.*))\n",
+    r"|modpost: (.* undefined!|suppressed \d+ unresolved symbol.*))\n"
+    r"|^Failed to run rustfmt: .*\n",
     re.MULTILINE,
 )
 
