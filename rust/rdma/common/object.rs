@@ -90,3 +90,54 @@ pub(crate) fn no_header<D>(_: &D) -> Result<Result> {
 pub(crate) fn status(body: impl FnOnce() -> Result) -> c_int {
     body().map_or_else(Error::to_errno, |()| 0)
 }
+
+/// Declares the `Ref` of an optional object: the core's `$raw`, with a `$header` and the driver's
+/// `$data`.
+macro_rules! declare_ref {
+    ($(#[$meta:meta])* $raw:ident, $header:ty, $provider:ident::$data:ident) => {
+        $(#[$meta])*
+        ///
+        /// # Invariants
+        ///
+        /// For `'a`, `raw` is live on a device of `T`. This module created it, with the type that
+        /// `get` returns.
+        pub struct Ref<'a, T> {
+            raw: *mut $crate::bindings::$raw,
+            _object: ::core::marker::PhantomData<&'a mut T>,
+        }
+
+        impl<T> Clone for Ref<'_, T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T> Copy for Ref<'_, T> {}
+
+        impl<'a, T: $provider> Ref<'a, T> {
+            /// Returns the driver's object.
+            #[inline]
+            pub fn get(self) -> &'a T::$data {
+                use $crate::common::object::Object;
+
+                // SAFETY: The object has this type and lives for `'a`, by the type invariant.
+                &unsafe { Object::<_, $header, T::$data>::from_raw(self.raw) }.data
+            }
+        }
+
+        impl<T> Ref<'_, T> {
+            /// # Safety
+            ///
+            /// `raw` must be null, or meet the type invariant.
+            #[inline]
+            pub(super) unsafe fn from_raw(raw: *mut $crate::bindings::$raw) -> Option<Self> {
+                // INVARIANT: The caller vouches for it.
+                (!raw.is_null()).then_some(Self {
+                    raw,
+                    _object: ::core::marker::PhantomData,
+                })
+            }
+        }
+    };
+}
+pub(crate) use declare_ref;

@@ -17,7 +17,6 @@ use crate::{
     },
     uverbs::udata::Udata, //
 };
-use core::marker::PhantomData;
 use kernel::prelude::*;
 
 pub use crate::common::address::{
@@ -67,32 +66,10 @@ struct Header {
 
 type Object<D> = object::Object<bindings::ib_ah, Header, D>;
 
-/// A kernel consumer's address handle in a request, whose type only a driver that has them names.
-///
-/// # Invariants
-///
-/// For `'a`, `raw` is live on a device of `T`, and is a kernel consumer's.
-pub struct Ref<'a, T> {
-    raw: *mut bindings::ib_ah,
-    _object: PhantomData<&'a mut T>,
-}
-
-impl<T> Clone for Ref<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Ref<'_, T> {}
-
-impl<'a, T: KernelProvider> Ref<'a, T> {
-    /// Returns the driver's object.
-    #[inline]
-    pub fn get(self) -> &'a T::KernelAh {
-        // SAFETY: Only this module's callback for `T` can have created the object, which lives for
-        // `'a` by the type invariant.
-        &unsafe { Object::<T::KernelAh>::from_raw(self.raw) }.data
-    }
+object::declare_ref! {
+    /// A kernel consumer's address handle in a request, whose type only a driver that has them
+    /// names.
+    ib_ah, Header, KernelProvider::KernelAh
 }
 
 impl<T> Ref<'_, T> {
@@ -100,14 +77,13 @@ impl<T> Ref<'_, T> {
     ///
     /// `raw` must be null, or a handle on a device of `T` that outlives the result.
     #[inline]
-    pub(super) unsafe fn from_raw(raw: *mut bindings::ib_ah) -> Option<Self> {
+    pub(super) unsafe fn if_kernel(raw: *mut bindings::ib_ah) -> Option<Self> {
         // SAFETY: One of the create callbacks succeeded for `raw`.
-        let is_kernel = !raw.is_null() && unsafe { Object::<()>::from_raw(raw) }.header.is_kernel;
-        // INVARIANT: The caller vouches for all that was not checked.
-        is_kernel.then_some(Self {
-            raw,
-            _object: PhantomData,
-        })
+        if raw.is_null() || !unsafe { Object::<()>::from_raw(raw) }.header.is_kernel {
+            return None;
+        }
+        // SAFETY: Only `create_for_kernel` makes such a handle. The caller vouches for the rest.
+        unsafe { Self::from_raw(raw) }
     }
 }
 

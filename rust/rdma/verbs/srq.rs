@@ -41,7 +41,6 @@ use crate::{
         Udata, //
     }, //
 };
-use core::marker::PhantomData;
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -152,46 +151,12 @@ type Object<T> = object::Object<bindings::ib_srq, Header, <T as Provider>::Srq>;
 
 restrack::callbacks!(ib_srq, Provider);
 
-/// A shared receive queue in a request, whose type only a driver that has them names.
-///
-/// # Invariants
-///
-/// For `'a`, `raw` is live on a device of `T`.
-pub struct Ref<'a, T> {
-    raw: *mut bindings::ib_srq,
-    _object: PhantomData<&'a mut T>,
-}
-
-impl<T> Clone for Ref<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Ref<'_, T> {}
-
-impl<'a, T: Provider> Ref<'a, T> {
-    /// Returns the driver's object.
-    #[inline]
-    pub fn get(self) -> &'a T::Srq {
-        // SAFETY: Only this module's callback for `T` can have created the object, which lives for
-        // `'a` by the type invariant.
-        &unsafe { Object::<T>::from_raw(self.raw) }.data
-    }
+object::declare_ref! {
+    /// A shared receive queue in a request, whose type only a driver that has them names.
+    ib_srq, Header, Provider::Srq
 }
 
 impl<'a, T> Ref<'a, T> {
-    /// # Safety
-    ///
-    /// `raw` must be null, or meet the type invariant.
-    pub(super) unsafe fn from_raw(raw: *mut bindings::ib_srq) -> Option<Self> {
-        // INVARIANT: The caller vouches for it.
-        (!raw.is_null()).then_some(Self {
-            raw,
-            _object: PhantomData,
-        })
-    }
-
     pub(super) fn consumer(self) -> Option<&'a consumer::Srq> {
         // SAFETY: The queue lives for `'a`, by the type invariant.
         unsafe { object::Object::<_, Header, ()>::from_raw(self.raw) }

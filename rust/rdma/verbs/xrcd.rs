@@ -18,7 +18,6 @@ use crate::{
         Unregistered, //
     }, //
 };
-use core::marker::PhantomData;
 use kernel::prelude::*;
 
 /// A device with XRC.
@@ -35,45 +34,9 @@ pub trait Operations<T: device::Provider>: Send + Sync + Sized {
 
 type Object<T> = object::Object<bindings::ib_xrcd, (), <T as Provider>::Xrcd>;
 
-/// An XRC domain in a request, whose type only a driver that has them names.
-///
-/// # Invariants
-///
-/// For `'a`, `raw` is live on a device of `T`.
-pub struct Ref<'a, T> {
-    raw: *mut bindings::ib_xrcd,
-    _object: PhantomData<&'a mut T>,
-}
-
-impl<T> Clone for Ref<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Ref<'_, T> {}
-
-impl<'a, T: Provider> Ref<'a, T> {
-    /// Returns the driver's object.
-    #[inline]
-    pub fn get(self) -> &'a T::Xrcd {
-        // SAFETY: Only this module's callback for `T` can have created the object, which lives for
-        // `'a` by the type invariant.
-        &unsafe { Object::<T>::from_raw(self.raw) }.data
-    }
-}
-
-impl<T> Ref<'_, T> {
-    /// # Safety
-    ///
-    /// `raw` must be null, or meet the type invariant.
-    pub(super) unsafe fn from_raw(raw: *mut bindings::ib_xrcd) -> Option<Self> {
-        // INVARIANT: The caller vouches for it.
-        (!raw.is_null()).then_some(Self {
-            raw,
-            _object: PhantomData,
-        })
-    }
+object::declare_ref! {
+    /// An XRC domain in a request, whose type only a driver that has them names.
+    ib_xrcd, (), Provider::Xrcd
 }
 
 impl<T: Provider> Unregistered<T> {

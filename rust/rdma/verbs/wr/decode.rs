@@ -132,7 +132,7 @@ impl<'a, T: Provider> Send<'a, T> {
                 let (ah, qp_number, qkey) =
                     unsafe { ((*ud).ah, (*ud).remote_qpn, (*ud).remote_qkey) };
                 // SAFETY: The handle is on the same device and lives for `'a`, by the type invariant.
-                let ah = unsafe { ah::Ref::from_raw(ah) }.ok_or(EINVAL)?;
+                let ah = unsafe { ah::Ref::if_kernel(ah) }.ok_or(EINVAL)?;
                 (
                     Operation::SendTo {
                         ah,
