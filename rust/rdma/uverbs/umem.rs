@@ -63,7 +63,7 @@ unsafe impl Send for Umem<'_> {}
 // SAFETY: Shared references only read the `ib_umem`.
 unsafe impl Sync for Umem<'_> {}
 
-/// Returns whether `device` does DMA, and so can use a dma-buf.
+/// Returns whether `device` does DMA. Only then can it use a dma-buf.
 ///
 /// # Safety
 ///
@@ -108,7 +108,8 @@ impl<'bound> Umem<'bound> {
         // The core counts pages from this field, and sets it only for a process's own memory.
         // SAFETY: `raw` is valid, and nobody else has it yet.
         unsafe { (*raw).iova = (*raw).address as u64 };
-        if parents[0].is_null() {
+        // SAFETY: The device is registered.
+        if !unsafe { does_dma(device) } {
             let mut places = KVVec::with_capacity(umem.pages().len(), GFP_KERNEL)?;
             umem.pages()
                 .try_for_each(|it| places.push(it, GFP_KERNEL))?;
@@ -249,14 +250,14 @@ impl<'bound> Umem<'bound> {
     pub fn blocks(&mut self, sizes: u64, iova: u64) -> Result<Blocks<'_>> {
         // CAST: Sizes beyond a word are of no use.
         let sizes = sizes as c_ulong;
-        let (raw, pinned_at) = (self.raw.as_ptr(), self.inner().iova);
+        let raw = self.raw.as_ptr();
         // SAFETY: `raw` is valid by the type invariant, and nothing else reads its `iova`
         // meanwhile.
         let size = unsafe { bindings::ib_umem_find_best_pgsz(raw, sizes, iova) };
         let blocks = (size != 0).then(|| self.blocks_of(size));
         // The core counts the pages to refund from this field, which it has just changed.
         // SAFETY: As above.
-        unsafe { (*raw).iova = pinned_at };
+        unsafe { (*raw).iova = (*raw).address as u64 };
         blocks.ok_or(EOPNOTSUPP)
     }
 
