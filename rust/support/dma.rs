@@ -2,13 +2,18 @@
 
 //! Memory that is shared with a device.
 //!
-//! It is accessed through the `kernel` crate's [`CoherentView`], with `io_read!` and `io_write!`.
+//! It is accessed with `io_read!` and `io_write!`, through the [`SysMem`] that a `CoherentView`
+//! wraps. The latter cannot serve a ring: it also tracks the DMA address, at the cost of two checks
+//! for overflow in each access.
 
 mod pages;
 mod user;
 
 pub use self::{
-    pages::Pages,
+    pages::{
+        Entry,
+        Pages, //
+    },
     user::{
         UserBuffer,
         UserPages, //
@@ -22,16 +27,13 @@ use kernel::{
         Bound,
         Device, //
     },
-    dma::{
-        Coherent,
-        CoherentIoBackend,
-        CoherentView, //
-    },
+    dma::Coherent,
     io::{
         io_project,
         Io,
-        IoBackend,
-        IoBase, //
+        IoBase,
+        SysMem,
+        SysMemBackend, //
     },
     page::PAGE_SIZE,
     prelude::*, //
@@ -39,10 +41,10 @@ use kernel::{
 
 /// Returns the `T` at `offset` in `bytes`. One that is misaligned or does not fit gives an error.
 #[inline]
-pub fn value_at<T: FromBytes + IntoBytes>(
-    bytes: CoherentView<'_, [u8]>,
+fn value_at<T: FromBytes + IntoBytes>(
+    bytes: SysMem<'_, [u8]>,
     offset: usize,
-) -> Result<CoherentView<'_, T>> {
+) -> Result<SysMem<'_, T>> {
     io_project!(bytes, [try: offset..]).try_cast()
 }
 
@@ -102,8 +104,9 @@ impl<'bound, E> Buffer<'bound, E> {
 
     /// Returns the whole buffer.
     #[inline]
-    pub fn bytes(&self) -> CoherentView<'_, [u8]> {
-        self.bytes.as_view()
+    pub fn bytes(&self) -> SysMem<'_, [u8]> {
+        // SAFETY: The kernel can reach coherent memory, which stays while `self` is borrowed.
+        unsafe { SysMem::new(self.bytes.as_mut_ptr()) }
     }
 
     /// Copies out the value at `offset`.
@@ -120,13 +123,13 @@ impl<'bound, E> Buffer<'bound, E> {
 }
 
 impl<'a, E: FromBytes + IntoBytes> IoBase<'a> for &'a Buffer<'_, E> {
-    type Backend = CoherentIoBackend;
+    type Backend = SysMemBackend;
     type Target = E;
 
     #[inline]
-    fn as_view(self) -> CoherentView<'a, E> {
+    fn as_view(self) -> SysMem<'a, E> {
         // SAFETY: The bytes start with room for an `E`, by the type invariant. Any bytes are one,
         // and it has no padding.
-        unsafe { CoherentIoBackend::project_view(self.bytes(), self.bytes.as_mut_ptr().cast()) }
+        unsafe { SysMem::new(self.bytes().as_ptr().cast()) }
     }
 }

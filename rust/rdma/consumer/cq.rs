@@ -141,12 +141,12 @@ impl Cq {
 
     /// Has `poll` take completions from the driver, and adds those that are ours to flush.
     ///
-    /// Returns how many elements of `wcs` that has filled, and of `gids` unless it is empty.
+    /// Returns how many elements of `wcs` that has filled. `gids` gets their source GIDs or zeroes.
     #[inline]
     pub(crate) fn poll(
         &self,
         wcs: &mut [MaybeUninit<bindings::ib_wc>],
-        gids: &mut [MaybeUninit<bindings::ib_gid>],
+        gids: Option<&mut [MaybeUninit<bindings::ib_gid>]>,
         poll: impl FnOnce(&mut Completions<'_>),
     ) -> usize {
         let members = self.shared.members.lock();
@@ -202,13 +202,13 @@ impl Membership {
         let node = RBTreeNode::new(handle, member, GFP_KERNEL)?;
 
         let mut members = shared.members.lock();
-        match members.qps.get(&handle) {
+        match members.get(handle) {
             // SAFETY: The queue is live, and `other` is borrowed from its lock.
             Some(other) if other.stage == Stage::Dying => unsafe { shared.purge(handle, other) },
             Some(_) => return Err(EEXIST),
             None => {}
         }
-        let _replaced = members.qps.insert(node);
+        let _replaced = members.edit().insert(node);
         // Freeing a ledger may sleep.
         drop(members);
         shared.used.store(true, Release);
@@ -220,8 +220,7 @@ impl Membership {
     fn with_member(&self, visit: impl FnOnce(&Members, &Member)) {
         let members = self.shared.members.lock();
         if let Some(member) = members
-            .qps
-            .get(&self.handle)
+            .get(self.handle)
             .filter(|it| it.identity.qp == self.qp)
         {
             visit(&members, member);
@@ -234,7 +233,7 @@ impl Membership {
     pub(super) unsafe fn enter(&self, stage: Stage) {
         let mut members = self.shared.members.lock();
         if let Some(member) = members
-            .qps
+            .edit()
             .get_mut(&self.handle)
             .filter(|it| it.identity.qp == self.qp)
         {
@@ -264,10 +263,9 @@ impl Drop for Membership {
         self.purge();
         let mut members = self.shared.members.lock();
         let ours = members
-            .qps
-            .get(&self.handle)
+            .get(self.handle)
             .is_some_and(|it| it.identity.qp == self.qp);
-        let _removed = ours.then(|| members.qps.remove_node(&self.handle));
+        let _removed = ours.then(|| members.edit().remove_node(&self.handle));
         // Freeing a ledger may sleep.
         drop(members);
     }

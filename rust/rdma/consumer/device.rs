@@ -114,7 +114,7 @@ impl Queues {
         let (mut next, mut sending) = (None, false);
         queue.gate.pass(|cq| {
             let members = queue.members.lock();
-            for member in members.qps.values() {
+            for (_, member) in members.iter() {
                 match member.deadline.get().map(|deadline| deadline - now) {
                     _ if failed => members.flush(member),
                     Some(left) if left <= Delta::ZERO => {

@@ -75,14 +75,23 @@ impl Side {
 
 /// What is remembered of a work request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)] // The error of a `Result` then takes the place of `len`, and does not split `id`.
 pub(crate) struct Entry {
-    pub(crate) id: u64,
     /// The total length of its scatter list.
     pub(crate) len: u32,
     /// An `enum ib_wc_opcode`.
     pub(crate) opcode: u8,
     /// Whether its success is reported.
     pub(crate) signalled: bool,
+    pub(crate) id: u64,
+}
+
+impl Entry {
+    /// Returns whether the request can have a completion that says this.
+    #[inline]
+    fn may_end(&self, succeeded: bool) -> bool {
+        self.signalled || !succeeded
+    }
 }
 
 /// A list of requests that is being posted, with the queue locked. None completes until it ends.
@@ -106,10 +115,10 @@ pub(crate) trait Record {
 pub(super) enum Mode {
     /// It goes to the driver.
     Open,
-    /// It is refused, as the queue pair is not ready.
-    Closed,
     /// It goes to the driver, and if that refuses it, all requests are flushed.
     Failing,
+    /// It is refused, as the queue pair is not ready.
+    Closed,
     /// It is completed from here.
     Flushing,
 }
@@ -185,7 +194,9 @@ impl Ledger {
 
     #[inline]
     fn slot(&self, cookie: u64) -> *mut Entry {
-        self.slots[slot_of(Cookie(cookie), self.slots.len())].get()
+        let index = slot_of(Cookie(cookie), self.slots.len());
+        // SAFETY: The index is masked to the length, which is a power of two by the type invariant.
+        unsafe { self.slots.get_unchecked(index) }.get()
     }
 
     #[inline]
@@ -195,6 +206,35 @@ impl Ledger {
             poster: self.poster.lock(),
             written: false,
             withheld: false,
+        }
+    }
+
+    /// Looks how much room the other side has made. None gives [`ENOMEM`].
+    #[cold]
+    fn find_room(&self, poster: &mut Poster) -> Result {
+        poster.limit = self.retired.load(Acquire).wrapping_add(self.room);
+        (poster.next != poster.limit).then_some(()).ok_or(ENOMEM)
+    }
+
+    /// Deals with a request that the driver has not got. Success leaves it for us to flush.
+    #[cold]
+    fn withhold(&self, poster: &mut Poster, error: Error) -> Result {
+        if let Some(loans) = &self.loans {
+            loans.recall(Cookie(poster.next));
+        }
+        if matches!(poster.mode, Mode::Open | Mode::Closed) {
+            return Err(error);
+        }
+        poster.mode = Mode::Flushing;
+        Ok(())
+    }
+
+    #[cold]
+    fn abandon(&self, poster: &Poster) {
+        if let Some(loans) = &self.loans {
+            let first = self.posted.load(Relaxed);
+            cookies(first, poster.next).for_each(|it| loans.recall(Cookie(it)));
+            loans.fail();
         }
     }
 
@@ -221,26 +261,9 @@ pub(crate) struct Posting<'a> {
 
 impl Posting<'_> {
     /// Takes the memory of the list so far, and all registrations, out of a software device's reach.
-    #[cold]
+    #[inline]
     pub(crate) fn abandon(&self) {
-        if let Some(loans) = &self.ledger.loans {
-            let first = self.ledger.posted.load(Relaxed);
-            cookies(first, self.poster.next).for_each(|it| loans.recall(Cookie(it)));
-            loans.fail();
-        }
-    }
-
-    /// Deals with a request that the driver has not got.
-    #[cold]
-    fn withhold(&mut self, error: Error) -> Result {
-        if let Some(loans) = &self.ledger.loans {
-            loans.recall(Cookie(self.poster.next));
-        }
-        if matches!(self.poster.mode, Mode::Open | Mode::Closed) {
-            return Err(error);
-        }
-        (self.poster.mode, self.withheld) = (Mode::Flushing, true);
-        Ok(())
+        self.ledger.abandon(&self.poster);
     }
 }
 
@@ -252,29 +275,32 @@ impl Record for Posting<'_> {
         sges: &[Sge],
         write: impl FnOnce(Cookie) -> Result,
     ) -> Result {
-        let (ledger, cookie) = (self.ledger, self.poster.next);
-        if cookie == self.poster.limit {
-            self.poster.limit = ledger.retired.load(Acquire).wrapping_add(ledger.room);
-            if cookie == self.poster.limit {
-                return Err(ENOMEM);
-            }
+        let (ledger, poster) = (self.ledger, &mut *self.poster);
+        if poster.next == poster.limit {
+            ledger.find_room(poster)?;
         }
+        let cookie = Cookie(poster.next);
         // SAFETY: Below the limit the slot is not an outstanding one, and we hold the lock.
-        unsafe { ledger.slot(cookie).write(entry) };
-        if let Some(loans) = &ledger.loans {
-            // SAFETY: The caller vouches for the request. `withhold` or the redeemer recalls it.
-            unsafe { loans.lend(Cookie(cookie), &entry, sges) };
-        }
-        let result = match self.poster.mode {
-            Mode::Open | Mode::Failing => write(Cookie(cookie)),
+        unsafe { ledger.slot(cookie.0).write(entry) };
+        let result = match poster.mode {
+            Mode::Open | Mode::Failing => {
+                if let Some(loans) = &ledger.loans {
+                    // SAFETY: The caller vouches for it. `withhold` or the redeemer recalls it.
+                    unsafe { loans.lend(cookie, entry.opcode, sges) };
+                }
+                write(cookie)
+            }
             Mode::Closed | Mode::Flushing => Err(EINVAL),
         };
         match result {
             Ok(()) => self.written = true,
-            Err(error) => self.withhold(error)?,
+            Err(error) => {
+                ledger.withhold(poster, error)?;
+                self.withheld = true;
+            }
         }
         // INVARIANT: The slot was just filled, and is below the limit.
-        self.poster.next = cookie.wrapping_add(STEP);
+        poster.next = poster.next.wrapping_add(STEP);
         Ok(())
     }
 }
@@ -298,25 +324,24 @@ pub(super) struct Redeemer {
 }
 
 impl Redeemer {
-    /// Returns how far `cookie` is from the oldest, if it is known to be outstanding.
-    #[inline]
-    fn distance(&self, cookie: u64) -> Option<u64> {
+    /// Returns whether `cookie` is known to be outstanding.
+    fn knows(&self, cookie: u64) -> bool {
         let oldest = self.oldest.get();
-        Some(cookie.wrapping_sub(oldest)).filter(|&it| it < self.end.get().wrapping_sub(oldest))
+        let distance = cookie.wrapping_sub(oldest);
+        distance < self.end.get().wrapping_sub(oldest) && distance % STEP == 0
     }
 
     /// Learns of the requests that were posted since the last look.
-    #[inline]
     fn catch_up(&self) {
         self.end.set(self.ledger.posted.load(Acquire));
     }
 
     /// Returns the request of `cookie`, if it is known to be outstanding.
-    #[inline]
     fn entry(&self, cookie: u64) -> Option<Entry> {
-        self.distance(cookie)?;
-        // SAFETY: Nothing writes the slot of an outstanding cookie.
-        Some(unsafe { self.ledger.slot(cookie).read() })
+        self.knows(cookie).then(|| {
+            // SAFETY: Nothing writes the slot of an outstanding cookie.
+            unsafe { self.ledger.slot(cookie).read() }
+        })
     }
 
     /// Returns the cookies from the oldest up to `end`.
@@ -358,21 +383,19 @@ impl Redeemer {
         self.owes_before(self.end.get())
     }
 
-    /// Returns how far `cookie` is from the oldest, if it is outstanding.
-    #[inline]
-    fn find(&self, cookie: u64) -> Option<u64> {
-        self.distance(cookie).or_else(|| {
-            self.catch_up();
-            self.distance(cookie).or_else(|| self.await_list(cookie))
-        })
-    }
-
-    /// A device can be quicker than the rest of the list. Its consumer still needs that.
+    /// Succeeds if `cookie` is outstanding and may complete next, with the errors of `redeem`.
     #[cold]
-    fn await_list(&self, cookie: u64) -> Option<u64> {
-        drop(self.ledger.poster.lock());
+    fn search(&self, cookie: u64, succeeded: bool) -> Result {
         self.catch_up();
-        self.distance(cookie)
+        if !self.knows(cookie) {
+            // A device can be quicker than the rest of the list. Its consumer still needs that.
+            drop(self.ledger.poster.lock());
+            self.catch_up();
+        }
+        self.entry(cookie)
+            .filter(|it| it.may_end(succeeded))
+            .ok_or(EINVAL)?;
+        (!self.owes_before(cookie)).then_some(()).ok_or(EPROTO)
     }
 
     /// Takes the request of `cookie` off the record, and the earlier ones with it.
@@ -381,14 +404,13 @@ impl Redeemer {
     /// whose success is reported, and [`EPROTO`] if an earlier one is still owed its completion.
     #[inline]
     pub(super) fn redeem(&self, Cookie(cookie): Cookie, succeeded: bool) -> Result<Entry> {
-        let distance = self.find(cookie).ok_or(EINVAL)?;
-        // SAFETY: Nothing writes the slot of an outstanding cookie.
-        let entry = unsafe { self.ledger.slot(cookie).read() };
-        if distance % STEP != 0 || (succeeded && !entry.signalled) {
-            return Err(EINVAL);
+        if cookie != self.oldest.get() || cookie == self.end.get() {
+            self.search(cookie, succeeded)?;
         }
-        if distance != 0 && self.owes_before(cookie) {
-            return Err(EPROTO);
+        // SAFETY: The cookie is outstanding, so nothing writes its slot.
+        let entry = unsafe { self.ledger.slot(cookie).read() };
+        if !entry.may_end(succeeded) {
+            return Err(EINVAL);
         }
         self.retire_before(cookie.wrapping_add(STEP));
         Ok(entry)

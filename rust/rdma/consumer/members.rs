@@ -18,7 +18,10 @@ use crate::{
         request::Cookie, //
     }, //
 };
-use core::cell::Cell;
+use core::{
+    cell::Cell,
+    ptr::NonNull, //
+};
 use kernel::{
     prelude::*,
     rbtree::RBTree,
@@ -29,15 +32,50 @@ use kernel::{
     }, //
 };
 
+/// # Invariants
+///
+/// `recent` is from `qps`, which has not been borrowed mutably since.
 #[derive(Default)]
 pub(super) struct Members {
     /// By their driver's handle.
-    pub(super) qps: RBTree<u32, Member>,
+    qps: RBTree<u32, Member>,
+    /// The latest to be looked up, with its handle. Most queues have only one.
+    recent: Cell<Option<(u32, NonNull<Member>)>>,
     /// Whether a member can have requests that are ours to flush.
     pub(super) flush_due: Cell<bool>,
 }
 
+// SAFETY: The pointer is to a member that this owns, and members are `Send`.
+unsafe impl Send for Members where Member: Send {}
+
 impl Members {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&u32, &Member)> {
+        self.qps.iter()
+    }
+
+    pub(super) fn edit(&mut self) -> &mut RBTree<u32, Member> {
+        // INVARIANT: Nothing is remembered while the tree can change.
+        self.recent.set(None);
+        &mut self.qps
+    }
+
+    #[inline]
+    pub(super) fn get(&self, handle: u32) -> Option<&Member> {
+        match self.recent.get() {
+            // SAFETY: The member is in `qps` by the type invariant, and that is borrowed.
+            Some((recent, member)) if recent == handle => Some(unsafe { member.as_ref() }),
+            _ => self.search(handle),
+        }
+    }
+
+    #[cold]
+    fn search(&self, handle: u32) -> Option<&Member> {
+        let member = self.qps.get(&handle)?;
+        // INVARIANT: It is from `qps`.
+        self.recent.set(Some((handle, member.into())));
+        Some(member)
+    }
+
     /// Takes over the completion of all requests of `member`, which is one of these.
     pub(super) fn flush(&self, member: &Member) {
         member.ledgers().for_each(Redeemer::start_flushing);
@@ -136,10 +174,10 @@ impl Member {
     /// Redeems `cookie` where it was issued.
     #[inline]
     pub(super) fn redeem(&self, cookie: Cookie, succeeded: bool) -> Result<Entry> {
-        match self.ledger(Side::of(cookie)) {
-            Some(ledger) => ledger.redeem(cookie, succeeded),
-            None => self.redeem_shared(cookie),
-        }
+        Ok(match self.ledger(Side::of(cookie)) {
+            Some(ledger) => ledger.redeem(cookie, succeeded)?,
+            None => self.redeem_shared(cookie)?,
+        })
     }
 
     pub(super) fn redeem_shared(&self, cookie: Cookie) -> Result<Entry> {

@@ -8,7 +8,6 @@
 use super::{
     ledger::{
         slot_of,
-        Entry,
         Side, //
     },
     regions::{
@@ -132,11 +131,12 @@ impl Loans {
 
     /// # Safety
     ///
-    /// `sges` must be the list of the request of `entry`. It must be recalled before the consumer
+    /// `sges` must be the list of a request with `opcode`. It must be recalled before the consumer
     /// can know that the request has been refused or has ended.
-    pub(super) unsafe fn lend(&self, cookie: Cookie, entry: &Entry, sges: &[Sge]) {
+    #[cold]
+    pub(super) unsafe fn lend(&self, cookie: Cookie, opcode: u8, sges: &[Sge]) {
         let is_target = !matches!(
-            entry.opcode.into(),
+            opcode.into(),
             bindings::IB_WC_SEND | bindings::IB_WC_RDMA_WRITE
         );
         let mut state = self.state.lock();
@@ -160,8 +160,12 @@ impl Loans {
     ///
     /// # Safety
     ///
-    /// `change` must be what the consumer's request of `cookie` asks for.
-    pub(super) unsafe fn announce(&self, cookie: Cookie, change: KeyChange) {
+    /// `change` must return what the consumer's request of `cookie` asks for.
+    #[cold]
+    pub(super) unsafe fn announce(&self, cookie: Cookie, change: &dyn Fn() -> Option<KeyChange>) {
+        let Some(change) = change() else {
+            return;
+        };
         if let Ok((loan, _)) = self.state.lock().shelves[Side::Send as usize].find(cookie) {
             let ticket = self.regions.ticket();
             // INVARIANT: The caller vouches for `change`.

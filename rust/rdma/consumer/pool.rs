@@ -124,7 +124,7 @@ impl Record for Pool {
         if let Some(loans) = &self.loans {
             // SAFETY: The caller vouches for the request. It is recalled below, when it is
             // redeemed, or when the queue is dropped.
-            unsafe { loans.lend(cookie, &entry, sges) };
+            unsafe { loans.lend(cookie, entry.opcode, sges) };
         }
         write(cookie).inspect_err(|_| self.loans.iter().for_each(|it| it.recall(cookie)))?;
         self.free.pop();

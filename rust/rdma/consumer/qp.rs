@@ -172,11 +172,14 @@ impl Qp {
 
     /// Notes what the request of `cookie`, which is being recorded, does to a key.
     ///
+    /// Only a software device needs `change`. As that is called out of line, the request stays in
+    /// memory, which is cheaper than a register for each operand of every operation.
+    ///
     /// # Safety
     ///
-    /// `change` must be what that request asks for.
+    /// `change` must return what that request asks for.
     #[inline]
-    pub(crate) unsafe fn announce(&self, cookie: Cookie, change: KeyChange) {
+    pub(crate) unsafe fn announce(&self, cookie: Cookie, change: &dyn Fn() -> Option<KeyChange>) {
         if let Some(loans) = self.loans() {
             // SAFETY: The caller meets the same requirement.
             unsafe { loans.announce(cookie, change) };

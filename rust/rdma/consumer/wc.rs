@@ -21,7 +21,10 @@ use crate::{
     },
     support::net::MacAddress, //
 };
-use core::mem::MaybeUninit;
+use core::mem::{
+    self,
+    MaybeUninit, //
+};
 use kernel::{
     prelude::*,
     types::NotThreadSafe, //
@@ -149,31 +152,47 @@ impl Completion {
         }
     }
 
-    /// Joins this to the request that it is for, in a `wc` of zeroes.
+    /// Joins this to the request that it is for, in a `wc` of zeroes. If that is a successful
+    /// receive, `arrival` first adds to this. The error is that of [`Completions::push`].
     #[inline]
-    fn describe(&self, wc: &mut bindings::ib_wc, request: Entry, datagram: bool) {
+    fn describe(
+        mut self,
+        wc: &mut bindings::ib_wc,
+        request: Entry,
+        datagram: bool,
+        arrival: impl FnOnce(&mut Self),
+    ) -> Result {
         wc.__bindgen_anon_1.wr_id = request.id;
         (wc.status, wc.opcode) = (self.status.as_raw(), request.opcode.into());
         wc.vendor_err = self.vendor_error;
-        if self.status != Status::Success {
-            return;
-        }
         // Consumers read as much of their buffer as this says, and few look at the opcode first.
-        wc.byte_len = self.byte_len.min(request.len);
-        if wc.opcode != bindings::IB_WC_RECV {
-            return;
+        let byte_len = self.byte_len;
+        wc.byte_len = byte_len.min(request.len);
+        if self.status != Status::Success {
+            wc.byte_len = 0;
+            return Ok(());
         }
-        if self.by_write && !datagram {
-            wc.opcode = bindings::IB_WC_RECV_RDMA_WITH_IMM;
-        } else if self.byte_len > request.len || (datagram && self.byte_len < GRH_LEN) {
-            (wc.status, wc.byte_len) = (Status::LocalLength.as_raw(), 0);
-            return;
+        if wc.opcode != bindings::IB_WC_RECV {
+            return Ok(());
         }
 
+        arrival(&mut self);
+        self.describe_options(wc);
+        if self.by_write && !datagram {
+            wc.opcode = bindings::IB_WC_RECV_RDMA_WITH_IMM;
+        } else if byte_len > request.len || (datagram && byte_len < GRH_LEN) {
+            (wc.status, wc.byte_len, wc.wc_flags) = (Status::LocalLength.as_raw(), 0, 0);
+            return Err(EMSGSIZE);
+        }
         wc.src_qp = self.source_qp;
         wc.pkey_index = self.pkey_index;
         wc.sl = self.service_level & 0xf;
+        Ok(())
+    }
 
+    /// Adds the fields that have a flag.
+    #[inline]
+    fn describe_options(&self, wc: &mut bindings::ib_wc) {
         let mut flags = if self.has_grh { bindings::IB_WC_GRH } else { 0 };
         match self.extra {
             Extra::None => {}
@@ -206,12 +225,12 @@ impl Completion {
 ///
 /// # Invariants
 ///
-/// The first `len` elements of `wcs` are initialised.
+/// `wcs` has at least `len` elements, and the first `len` are initialised. So are all of `gids`.
 pub struct Completions<'a> {
     members: &'a Members,
     wcs: &'a mut [MaybeUninit<bindings::ib_wc>],
-    /// Empty unless the consumer wants source GIDs.
-    gids: &'a mut [MaybeUninit<bindings::ib_gid>],
+    /// There if the consumer wants source GIDs.
+    gids: Option<&'a mut [MaybeUninit<bindings::ib_gid>]>,
     len: usize,
     _not_send: NotThreadSafe,
 }
@@ -221,8 +240,11 @@ impl<'a> Completions<'a> {
     pub(super) fn new(
         members: &'a Members,
         wcs: &'a mut [MaybeUninit<bindings::ib_wc>],
-        gids: &'a mut [MaybeUninit<bindings::ib_gid>],
+        mut gids: Option<&'a mut [MaybeUninit<bindings::ib_gid>]>,
     ) -> Self {
+        if let Some(gids) = &mut gids {
+            gids.fill(MaybeUninit::zeroed());
+        }
         // INVARIANT: There are no elements yet.
         Self {
             members,
@@ -233,10 +255,16 @@ impl<'a> Completions<'a> {
         }
     }
 
+    /// Returns how many more completions fit.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.wcs.len().wrapping_sub(self.len)
+    }
+
     /// Returns whether there is no more room.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.len == self.wcs.len()
+        self.len >= self.wcs.len()
     }
 
     /// Hands `completion` to the consumer.
@@ -258,64 +286,90 @@ impl<'a> Completions<'a> {
     ///   pair's requests are now flushed without the driver, which must stop its device from using
     ///   them.
     pub fn push(&mut self, completion: &Completion) -> Result {
+        self.push_with(completion, |_| {})
+    }
+
+    /// Does what [`Self::push`] does, and has `arrival` set the fields that count only for a
+    /// successful receive if this is one. That spares a driver from reading them otherwise.
+    #[inline]
+    pub fn push_with(
+        &mut self,
+        completion: &Completion,
+        arrival: impl FnOnce(&mut Completion),
+    ) -> Result {
         if self.is_full() {
             return Err(ENOSPC);
         }
-        let member = self.members.qps.get(&completion.qp_handle).ok_or(ENOENT)?;
+        let member = self.members.get(completion.qp_handle).ok_or(ENOENT)?;
         match member.redeem(completion.cookie, completion.status == Status::Success) {
-            Ok(request) => self.deliver(member, completion, request),
+            Ok(request) => self.deliver(member, request, *completion, arrival),
             Err(error) => self.members.reject(member, error),
         }
     }
 
     #[inline]
-    fn deliver(&mut self, member: &Member, completion: &Completion, request: Entry) -> Result {
+    fn deliver(
+        &mut self,
+        member: &Member,
+        request: Entry,
+        completion: Completion,
+        arrival: impl FnOnce(&mut Completion),
+    ) -> Result {
         let (Stage::Live, Some(slot)) = (member.stage, self.wcs.get_mut(self.len)) else {
             return Ok(());
         };
-        let wc = slot.write(bindings::ib_wc::default());
-        completion.describe(wc, request, member.identity.datagram);
-        (wc.qp, wc.port_num) = (member.identity.qp, member.identity.port);
-        // The consumer takes either as the end of the device's access to registered memory.
-        match (&member.identity.loans, completion.extra) {
-            (Some(loans), _) if wc.status != bindings::IB_WC_SUCCESS => loans.fail(),
-            (Some(loans), Extra::Invalidate(key)) => loans.revoke(key),
-            _ => {}
-        }
-        if let Some(slot) = self.gids.get_mut(self.len) {
-            let has_arrived =
-                wc.status == bindings::IB_WC_SUCCESS && wc.opcode & bindings::IB_WC_RECV != 0;
-            let gid = completion.source_gid.filter(|_| has_arrived);
-            slot.write(gid.unwrap_or_default().to_raw());
-        }
+        // SAFETY: Its fields are integers and raw pointers. `Default` would be a call.
+        let wc: &mut bindings::ib_wc = slot.write(unsafe { mem::zeroed() });
+        let (identity, index) = (&member.identity, self.len);
+        (wc.qp, wc.port_num) = (identity.qp, identity.port);
         // INVARIANT: The element was just written.
         self.len += 1;
-        (wc.status == completion.status.as_raw())
-            .then_some(())
-            .ok_or(EMSGSIZE)
+
+        let mut set_gid = |gid: Gid| {
+            if let Some(slot) = self.gids.as_mut().and_then(|it| it.get_mut(index)) {
+                slot.write(gid.to_raw());
+            }
+        };
+        // The consumer takes an invalidation or a failure as the end of the device's access to
+        // registered memory.
+        let result = completion.describe(wc, request, identity.datagram, |it| {
+            arrival(it);
+            it.source_gid.map(&mut set_gid);
+            if let (Extra::Invalidate(key), Some(loans)) = (it.extra, &identity.loans) {
+                loans.revoke(key);
+            }
+        });
+        if result.is_err() || completion.status != Status::Success {
+            set_gid(Gid::default());
+            identity.loans.iter().for_each(|it| it.fail());
+        }
+        result
     }
 
     /// Ends the poll, and returns the number of completions.
     #[inline]
-    pub(super) fn finish(&mut self) -> usize {
-        if self.members.flush_due.get() {
-            self.add_flushed();
+    pub(super) fn finish(self) -> usize {
+        if !self.members.flush_due.get() {
+            return self.len;
         }
-        self.len
+        // Lending `self` to a call would keep it out of registers for the whole poll.
+        let mut rest = Completions::new(self.members, &mut self.wcs[self.len..], None);
+        rest.add_flushed();
+        self.len + rest.len
     }
 
-    /// Fills the room that the driver left with the requests that are ours to flush.
+    /// Fills the room with the requests that are ours to flush.
     #[cold]
     fn add_flushed(&mut self) {
         let members = self.members;
-        for (&handle, member) in members.qps.iter().filter(|(_, it)| it.flushing.get()) {
+        for (&handle, member) in members.iter().filter(|(_, it)| it.flushing.get()) {
             let flushed = Completion::new(handle, Cookie::default(), Status::Flushed);
             for ledger in member.ledgers() {
                 while let Some(request) = (!self.is_full()).then(|| ledger.next_flushed()).flatten()
                 {
                     member.report_overdue();
                     // Only a success can be too long.
-                    let _ = self.deliver(member, &flushed, request);
+                    let _ = self.deliver(member, request, flushed, |_| {});
                 }
             }
         }
@@ -343,7 +397,8 @@ mod tests {
             opcode: opcode as u8,
             signalled: true,
         };
-        completion.describe(&mut wc, request, datagram);
+        let result = completion.describe(&mut wc, request, datagram, |_| {});
+        assert_eq!(result.is_ok(), wc.status == completion.status.as_raw());
         wc
     }
 

@@ -2,20 +2,18 @@
 
 //! Coherent DMA memory that need not be contiguous.
 
-use super::{
-    value_at,
-    Buffer, //
-};
+use super::Buffer;
 use crate::support::sync::Sleepable;
+use core::ptr;
 use kernel::{
     device::{
         Bound,
         Device, //
     },
-    dma::CoherentView,
     io::{
         io_project,
-        Io, //
+        Io,
+        SysMem, //
     },
     page::PAGE_SIZE,
     prelude::*, //
@@ -23,7 +21,6 @@ use kernel::{
 
 const ADDRESSES_PER_PAGE: usize = PAGE_SIZE / size_of::<u64>();
 
-/// The size is in the type, so that the compiler can drop the checks of offsets that it bounds.
 type Page<'bound> = Buffer<'bound, [u64; ADDRESSES_PER_PAGE]>;
 
 /// Zeroed pages that the driver addresses as one range, and the device one by one.
@@ -61,21 +58,33 @@ impl<'bound> Pages<'bound> {
             .map(|(page, offset)| page.dma_address() + offset as u64)
     }
 
-    /// Returns the bytes from `offset` to the end of their page.
+    /// Returns the entry of a ring at `offset`.
+    ///
+    /// That is rounded down to a multiple of the least power of two that holds an `H`, which aligns
+    /// the `H` and keeps it within its page.
     #[inline]
-    pub fn bytes_from(&self, offset: usize) -> Result<CoherentView<'_, [u8]>> {
-        let (page, offset) = self.locate(offset)?;
-        Ok(io_project!(page.bytes(), [try: offset..]))
+    pub fn entry<H: FromBytes + IntoBytes>(&self, offset: usize) -> Result<Entry<'_, H>> {
+        const_assert!(size_of::<H>() > 0 && size_of::<H>() <= PAGE_SIZE);
+        let (page, offset) = self.locate(offset & !(size_of::<H>().next_power_of_two() - 1))?;
+        let head = page.bytes().as_ptr().cast::<H>().wrapping_byte_add(offset);
+        // INVARIANT: `rest` ends with the page.
+        Ok(Entry {
+            // SAFETY: The `H` is aligned and within the page, which is borrowed.
+            head: unsafe { SysMem::new(head) },
+            rest: PAGE_SIZE - size_of::<H>() - offset,
+        })
     }
 
     /// Copies out the value at `offset`. It must not cross a page.
     pub fn read<T: FromBytes + IntoBytes>(&self, offset: usize) -> Result<T> {
-        value_at(self.bytes_from(offset)?, 0).map(Io::copy_read)
+        let (page, offset) = self.locate(offset)?;
+        page.read(offset)
     }
 
     /// Copies `value` in at `offset`. It must not cross a page.
     pub fn write<T: FromBytes + IntoBytes>(&self, offset: usize, value: T) -> Result {
-        value_at(self.bytes_from(offset)?, 0).map(|place| place.copy_write(value))
+        let (page, offset) = self.locate(offset)?;
+        page.write(offset, value)
     }
 
     /// Fills the pages from their start with `addresses`, and returns how many those were.
@@ -91,6 +100,34 @@ impl<'bound> Pages<'bound> {
             count += ADDRESSES_PER_PAGE;
         }
         addresses.next().map_or(Ok(count), |_| Err(EINVAL))
+    }
+}
+
+/// An `H` in [`Pages`], and what follows it.
+///
+/// # Invariants
+///
+/// `rest` bytes of the same page follow `head`.
+pub struct Entry<'a, H> {
+    head: SysMem<'a, H>,
+    rest: usize,
+}
+
+impl<'a, H> Entry<'a, H> {
+    /// Returns the `H`.
+    #[inline]
+    pub fn head(&self) -> SysMem<'a, H> {
+        self.head
+    }
+
+    /// Returns the rest of the page, as far as it holds whole `T`s.
+    #[inline]
+    pub fn tail<T: FromBytes + IntoBytes>(&self) -> SysMem<'a, [T]> {
+        const_assert!(align_of::<T>() <= align_of::<H>() && size_of::<T>() > 0);
+        let first = self.head.as_ptr().wrapping_add(1).cast();
+        let tail = ptr::slice_from_raw_parts_mut(first, self.rest / size_of::<T>());
+        // SAFETY: These are within the page by the type invariant, and as aligned as an `H`.
+        unsafe { SysMem::new(tail) }
     }
 }
 
@@ -113,6 +150,25 @@ mod tests {
             assert_eq!([room, room + 1].map(fill), [Ok(room), Err(EINVAL)]);
             assert_eq!(pages.read(2 * PAGE_SIZE - 8), Ok(room as u64));
             assert_eq!(pages.write(PAGE_SIZE - 8, [0u64; 2]), Err(EINVAL));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn an_entry_stays_within_its_page() -> Result {
+        with_device(|scope| {
+            let pages = Pages::new(scope.device(), Sleepable::claim(), 2 * PAGE_SIZE)?;
+            let entry = |offset| pages.entry::<[u64; 3]>(offset);
+            let words_after = |offset| entry(offset).map(|it| it.tail::<u32>().len());
+            assert_eq!(
+                [0, PAGE_SIZE - 32, PAGE_SIZE - 1, 2 * PAGE_SIZE].map(words_after),
+                [Ok(PAGE_SIZE / 4 - 6), Ok(2), Ok(2), Err(EINVAL)]
+            );
+
+            let last = entry(2 * PAGE_SIZE - 32)?;
+            last.head().copy_write([1, 2, 3]);
+            io_project!(last.tail::<u64>(), [try: 0]).copy_write(4);
+            assert_eq!(pages.read(2 * PAGE_SIZE - 32), Ok([1u64, 2, 3, 4]));
             Ok(())
         })
     }

@@ -22,7 +22,6 @@ use crate::{
         Pvrdma, //
     },
     ring::{
-        Entry,
         Ring,
         Shape, //
     }, //
@@ -39,7 +38,7 @@ use rdma::{
     port::Gid,
     restrack::Details,
     source_gid,
-    support::dma::value_at,
+    support::dma::Entry,
     wc::{
         Completions,
         Status, //
@@ -118,20 +117,33 @@ impl<'bound> Cq<'bound> {
 
     /// Hands `entry` to the consumer.
     #[inline]
-    fn deliver(&self, entry: Entry<'_>, completions: &mut Completions<'_>) -> Result {
-        // A small entry ends before it.
-        let gid = || Some(Gid(value_at(entry, size_of::<Cqe>()).ok()?.copy_read()));
-        let completion = cqe::decode(&cqe::read(entry)?, gid);
+    fn deliver(&self, entry: Entry<'_, Cqe>, completions: &mut Completions<'_>) {
+        let completion = cqe::decode(entry.head());
         if completion.status == Status::General {
-            self.handle.hardware.complain(fmt!(
-                "a completion on CQ {} has an unknown error",
-                self.handle.id
-            ));
+            self.report_unknown_error();
         }
-        if let Err(error) = completions.push(&completion) {
+        let arrival =
+            |it: &mut _| cqe::decode_arrival(entry.head(), || self.source_gid(&entry), it);
+        if let Err(error) = completions.push_with(&completion, arrival) {
             self.reject(error);
         }
-        Ok(())
+    }
+
+    #[inline]
+    fn source_gid(&self, entry: &Entry<'_, Cqe>) -> Option<Gid> {
+        // A small entry ends before it.
+        if (self.shape.stride as usize) < abi::LARGE_CQE_SIZE {
+            return None;
+        }
+        // Words take fewer reads than bytes.
+        let words: [u64; 2] = entry.tail::<u64>().try_cast().ok()?.copy_read();
+        FromBytes::read_from_bytes(words.as_bytes()).ok().map(Gid)
+    }
+
+    #[cold]
+    fn report_unknown_error(&self) {
+        let (hardware, cq) = (&self.handle.hardware, self.handle.id);
+        hardware.complain(fmt!("a completion on CQ {cq} has an unknown error"));
     }
 
     /// Deals with an entry that the abstractions found fault with.
@@ -205,21 +217,17 @@ impl<'bound> source_gid::Operations<Pvrdma<'bound>> for Cq<'bound> {
 }
 
 impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
+    #[inline]
     fn poll(&self, completions: &mut Completions<'_>) {
         self.with_ring(|ring| {
-            let mut asked = ring.quiet;
-            loop {
-                ring.consume(|entry| {
-                    !completions.is_full() && self.deliver(entry, completions).is_ok()
-                })?;
-                if asked || completions.is_full() {
-                    break;
-                }
-                // VMware's device may hold completions back until it is asked.
+            // VMware's device may hold completions back until it is asked.
+            if !ring.quiet && ring.len()? < completions.room() {
                 self.ring(Doorbell::Poll);
-                asked = true;
             }
-            Ok(())
+            ring.consume(|entry| {
+                self.deliver(entry, completions);
+                !completions.is_full()
+            })
         });
     }
 
@@ -236,7 +244,7 @@ impl<'bound> cq::KernelOperations<Pvrdma<'bound>> for Cq<'bound> {
     fn purge(&self, qp_handle: u32, removed: &mut dyn FnMut(Cookie)) {
         self.with_ring(|ring| {
             ring.retain(|cqe: &Cqe| {
-                let keep = cqe::qp_handle(cqe) != qp_handle;
+                let keep = cqe::qp_handle(cqe.qp) != qp_handle;
                 if !keep {
                     removed(Cookie(cqe.wr_id));
                 }

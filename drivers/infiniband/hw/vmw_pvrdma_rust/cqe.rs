@@ -7,16 +7,16 @@ use crate::{
         self,
         Cqe, //
     },
-    convert::Coded,
-    ring::Entry, //
+    convert::Coded, //
 };
-use kernel::{
-    io::Io,
-    prelude::*, //
+use kernel::io::{
+    io_project,
+    io_read,
+    Io,
+    SysMem, //
 };
 use rdma::{
     port::Gid,
-    support::dma::value_at,
     wc::{
         Completion,
         Status, //
@@ -27,65 +27,102 @@ use rdma::{
     }, //
 };
 
+/// Decodes the field `qp` of an entry.
 #[inline]
-pub(crate) fn qp_handle(cqe: &Cqe) -> u32 {
+pub(crate) fn qp_handle(qp: u64) -> u32 {
     // CAST: The rest of the field means nothing.
-    cqe.qp as u32 & abi::CQE_QP_MASK
+    qp as u32 & abi::CQE_QP_MASK
 }
 
-/// Copies `entry` out. Its words take fewer reads than its fields, of which many are bytes.
+/// Reads the fields that every entry has.
 #[inline]
-pub(crate) fn read(entry: Entry<'_>) -> Result<Cqe> {
-    let words: [u64; size_of::<Cqe>() / size_of::<u64>()] = value_at(entry, 0)?.copy_read();
-    Cqe::read_from_bytes(words.as_bytes()).or(Err(EINVAL))
-}
-
-/// Decodes `cqe`. `source_gid` reads what follows it in a large entry.
-#[inline]
-pub(crate) fn decode(cqe: &Cqe, source_gid: impl FnOnce() -> Option<Gid>) -> Completion {
-    let status = Status::decode(cqe.status).unwrap_or(Status::General);
-    let mut completion = Completion::new(qp_handle(cqe), Cookie(cqe.wr_id), status);
-    completion.vendor_error = cqe.vendor_err;
-    completion.byte_len = cqe.byte_len;
-    completion.by_write = cqe.opcode == abi::WC_RECV_RDMA_WITH_IMM;
-    completion.source_qp = cqe.src_qp;
-    completion.pkey_index = cqe.pkey_index;
-    completion.service_level = cqe.sl;
-    if cqe.wc_flags != 0 {
-        add_flagged(&mut completion, cqe, source_gid);
-    }
+pub(crate) fn decode(cqe: SysMem<'_, Cqe>) -> Completion {
+    let status = match io_read!(cqe, .status) {
+        abi::WC_SUCCESS => Status::Success,
+        code => failure(code),
+    };
+    let (qp, cookie) = (io_read!(cqe, .qp), Cookie(io_read!(cqe, .wr_id)));
+    let mut completion = Completion::new(qp_handle(qp), cookie, status);
+    completion.vendor_error = io_read!(cqe, .vendor_err);
+    completion.byte_len = io_read!(cqe, .byte_len);
     completion
 }
 
-/// Adds the fields that count only with their flag.
-fn add_flagged(completion: &mut Completion, cqe: &Cqe, source_gid: impl FnOnce() -> Option<Gid>) {
-    let has = |flag| cqe.wc_flags & flag != 0;
+#[cold]
+fn failure(code: u32) -> Status {
+    Status::decode(code).unwrap_or(Status::General)
+}
+
+/// Adds the fields of a successful receive. `source_gid` reads what follows a large entry's.
+#[inline]
+pub(crate) fn decode_arrival(
+    cqe: SysMem<'_, Cqe>,
+    source_gid: impl FnOnce() -> Option<Gid>,
+    completion: &mut Completion,
+) {
+    completion.by_write = io_read!(cqe, .opcode) == abi::WC_RECV_RDMA_WITH_IMM;
+    completion.source_qp = io_read!(cqe, .src_qp);
+    completion.pkey_index = io_read!(cqe, .pkey_index);
+    completion.service_level = io_read!(cqe, .sl);
+
+    let flags = io_read!(cqe, .wc_flags);
+    if flags == 0 {
+        return;
+    }
+    let has = |flag| flags & flag != 0;
     if has(abi::WC_WITH_IMM) {
-        completion.extra = Extra::Immediate(cqe.imm_data.to_ne_bytes());
+        completion.extra = Extra::Immediate(io_read!(cqe, .imm_data).to_ne_bytes());
     } else if has(abi::WC_WITH_INVALIDATE) {
-        completion.extra = Extra::Invalidate(cqe.imm_data);
+        completion.extra = Extra::Invalidate(io_read!(cqe, .imm_data));
     }
     completion.has_grh = has(abi::WC_GRH);
     // Without a type, the core works it out from the header.
-    completion.network_type =
-        Coded::decode(cqe.network_hdr_type).filter(|_| has(abi::WC_WITH_NETWORK_HDR_TYPE));
-    completion.source_mac = has(abi::WC_WITH_SMAC).then_some(cqe.smac);
+    if has(abi::WC_WITH_NETWORK_HDR_TYPE) {
+        completion.network_type = Coded::decode(io_read!(cqe, .network_hdr_type));
+    }
+    completion.source_mac = has(abi::WC_WITH_SMAC).then(|| io_project!(cqe, .smac).copy_read());
     // VMware's layout has the flag, but only the extension gives the number a place.
-    let [low, high, ..] = cqe.reserved2;
-    completion.vlan =
-        Some(u16::from_le_bytes([low, high])).filter(|&id| has(abi::WC_WITH_VLAN) && id != 0);
+    if has(abi::WC_WITH_VLAN) {
+        let [low, high, ..] = io_project!(cqe, .reserved2).copy_read();
+        completion.vlan = Some(u16::from_le_bytes([low, high])).filter(|&id| id != 0);
+    }
     completion.source_gid = has(abi::WC_WITH_SOURCE_GID).then(source_gid).flatten();
 }
 
 #[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
-#[kunit_tests(vmw_pvrdma_rust_cqe)]
+#[kernel::macros::kunit_tests(vmw_pvrdma_rust_cqe)]
 mod tests {
     use super::*;
-    use rdma::wc::NetworkType::{
-        Ipv4,
-        Ipv6,
-        RoceV1, //
+    use kernel::{
+        io::IoBase,
+        prelude::*, //
     };
+    use rdma::{
+        support::{
+            dma::Buffer,
+            kunit::with_device, //
+        },
+        wc::NetworkType::{
+            Ipv4,
+            Ipv6,
+            RoceV1, //
+        },
+        Sleepable, //
+    };
+
+    /// Reads all of `cqe`, as that of a successful receive is read.
+    fn decoded(cqe: Cqe, source_gid: Option<Gid>) -> Result<Completion> {
+        let mut result = Err(ENODATA);
+        with_device(|scope| {
+            let memory = Buffer::<Cqe>::new(scope.device(), Sleepable::claim(), size_of::<Cqe>())?;
+            memory.write(0, cqe)?;
+            let mut completion = decode(memory.as_view());
+            decode_arrival(memory.as_view(), || source_gid, &mut completion);
+            result = Ok(completion);
+            Ok(())
+        })?;
+        result
+    }
 
     fn with_flags(wc_flags: u32) -> Cqe {
         Cqe {
@@ -99,45 +136,38 @@ mod tests {
     #[test]
     fn header_types_are_mapped_by_name() {
         let of = |network_hdr_type, flags| {
-            decode(
-                &Cqe {
-                    network_hdr_type,
-                    ..with_flags(flags)
-                },
-                || None,
-            )
-            .network_type
+            let cqe = Cqe {
+                network_hdr_type,
+                ..with_flags(flags)
+            };
+            decoded(cqe, None).map(|it| it.network_type)
         };
         let types = [0, 1, 2, 3].map(|raw| of(raw, 1 << 6));
-        assert_eq!(types, [Some(RoceV1), Some(Ipv4), Some(Ipv6), None]);
+        assert_eq!(types, [Some(RoceV1), Some(Ipv4), Some(Ipv6), None].map(Ok));
         assert_eq!([RoceV1, Ipv4, Ipv6].map(|it| it as u32), [1, 2, 3]);
-        assert_eq!(of(1, 0), None);
+        assert_eq!([0, 1].map(|flags| of(1, flags)), [Ok(None); 2]);
     }
 
     #[test]
-    fn optional_fields_need_their_flag() {
+    fn optional_fields_need_their_flag() -> Result {
         let gid = Some(Gid([7; 16]));
-        let bare = decode(&with_flags(0), || gid);
+        let bare = decoded(with_flags(0), gid)?;
         assert_eq!(bare, Completion::new(0, Cookie(0), Status::Success));
 
-        let full = decode(&with_flags(1 | (1 << 4) | (1 << 7)), || gid);
+        let full = decoded(with_flags(1 | (1 << 4) | (1 << 7)), gid)?;
         assert_eq!(
             (full.has_grh, full.source_mac, full.source_gid),
             (true, Some([9; 6]), gid)
         );
-        assert_eq!(decode(&with_flags(1 << 7), || None).source_gid, None);
+        assert_eq!(decoded(with_flags(1 << 7), None)?.source_gid, None);
+        Ok(())
     }
 
     #[test]
     fn one_field_holds_immediate_data_or_a_key() {
-        assert_eq!(
-            decode(&with_flags(1 << 1), || None).extra,
-            Extra::Immediate([1, 2, 3, 4])
-        );
-        assert_eq!(
-            decode(&with_flags(1 << 2), || None).extra,
-            Extra::Invalidate(0x0403_0201)
-        );
+        let of = |flags| decoded(with_flags(flags), None).map(|it| it.extra);
+        assert_eq!(of(1 << 1), Ok(Extra::Immediate([1, 2, 3, 4])));
+        assert_eq!(of(1 << 2), Ok(Extra::Invalidate(0x0403_0201)));
     }
 
     #[test]
@@ -150,8 +180,8 @@ mod tests {
             ..Default::default()
         };
         assert_eq!(
-            decode(&cqe, || None),
-            Completion::new(0xffff, Cookie(42), Status::General)
+            decoded(cqe, None),
+            Ok(Completion::new(0xffff, Cookie(42), Status::General))
         );
     }
 }

@@ -27,7 +27,6 @@ use rdma::{
         SrqEvent, //
     },
     support::{
-        dma::value_at,
         pci::Vectors,
         scope::Scope, //
     }, //
@@ -86,9 +85,8 @@ fn drain<E: FromBytes + IntoBytes>(
 ) {
     for _ in 0..MAX_ROUNDS {
         let taken = ring.consume(|entry| {
-            value_at(entry, 0)
-                .map(|event| deliver(hardware, event.copy_read()))
-                .is_ok()
+            deliver(hardware, entry.head().copy_read());
+            true
         });
         match taken.and_then(|()| ring.is_empty()) {
             Ok(true) => return,

@@ -17,12 +17,9 @@ use kernel::{
         Bound,
         Device, //
     },
-    dma::CoherentView,
     io::{
-        io_project,
         io_read,
-        io_write,
-        Io, //
+        io_write, //
     },
     prelude::*,
     sync::{
@@ -38,8 +35,8 @@ use kernel::{
 };
 use rdma::{
     support::dma::{
-        value_at,
         Buffer,
+        Entry,
         Pages, //
     },
     Sleepable, //
@@ -95,9 +92,6 @@ pub(crate) fn new_header(dev: &Device<Bound>, sleepable: Sleepable) -> Result<He
         GFP_KERNEL,
     )?)
 }
-
-/// The bytes of one entry.
-pub(crate) type Entry<'a> = CoherentView<'a, [u8]>;
 
 /// A ring of the kernel's. A send queue has indices of its own.
 pub(crate) struct Ring<'bound, const SEND: bool = false> {
@@ -155,14 +149,10 @@ impl<'bound, const SEND: bool> Ring<'bound, SEND> {
         index & (self.shape.depth << 1).wrapping_sub(1)
     }
 
+    /// Returns where the entry `index` is in its pages.
     #[inline]
-    fn entry(&self, index: u32) -> Result<Entry<'_>> {
-        let (slot, stride) = (
-            index & self.shape.depth.wrapping_sub(1),
-            self.shape.stride as usize,
-        );
-        let bytes = self.entries.bytes_from(slot as usize * stride)?;
-        Ok(io_project!(bytes, [try: ..stride]))
+    fn offset(&self, index: u32) -> usize {
+        (index & self.shape.depth.wrapping_sub(1)) as usize * self.shape.stride as usize
     }
 
     /// Returns the index of the oldest entry, and how many there are.
@@ -171,46 +161,61 @@ impl<'bound, const SEND: bool> Ring<'bound, SEND> {
         let head = io_read!(&*self.header, [build: Self::HEAD]);
         let tail = io_read!(&*self.header, [build: Self::TAIL]);
         let count = self.wrap(tail.wrapping_sub(head));
-        if self.wrap(head | tail) != head | tail || count > self.shape.depth {
+        if head | tail > self.wrap(u32::MAX) || count > self.shape.depth {
             return Err(EIO);
         }
         Ok((head, count))
     }
 
     #[inline]
+    pub(crate) fn len(&self) -> Result<usize> {
+        self.contents().map(|(_, count)| count as usize)
+    }
+
+    #[inline]
     pub(crate) fn is_empty(&self) -> Result<bool> {
-        self.contents().map(|(_, count)| count == 0)
+        self.len().map(|len| len == 0)
     }
 
     /// Has `write` fill the next entry, and hands that to the device. A full ring gives [`ENOMEM`].
     #[inline]
-    pub(crate) fn produce(&self, write: impl FnOnce(Entry<'_>) -> Result) -> Result {
+    pub(crate) fn produce<H: FromBytes + IntoBytes>(
+        &self,
+        write: impl FnOnce(Entry<'_, H>) -> Result,
+    ) -> Result {
         let (head, count) = self.contents()?;
         // The writes depend on this test, so they cannot pass the read of the device's index.
         if count == self.shape.depth {
             return Err(ENOMEM);
         }
         let tail = head.wrapping_add(count);
-        write(self.entry(tail)?)?;
+        let next = self.wrap(tail.wrapping_add(1));
+        write(self.entries.entry(self.offset(tail))?)?;
         // The device must see the entry before the index.
         dma_mb(Write);
-        io_write!(&*self.header, [build: Self::TAIL], self.wrap(tail.wrapping_add(1)));
+        io_write!(&*self.header, [build: Self::TAIL], next);
         Ok(())
     }
 
     /// Returns whether the device will see the new entries without a doorbell.
     #[inline]
     pub(crate) fn is_watched(&self) -> bool {
+        if !self.quiet {
+            return false;
+        }
         // The device clears the word and then reads the index, with a barrier of its own between.
         mb(Full);
-        self.quiet && io_read!(&*self.header, [build: Self::QUIET]) != 0
+        io_read!(&*self.header, [build: Self::QUIET]) != 0
     }
 
-    /// Shows `take` each entry, oldest first, for as long as it returns that it took it.
+    /// Gives `take` each entry, oldest first, for as long as it returns that it wants another.
     ///
     /// Entries that arrive meanwhile wait for the next call.
     #[inline]
-    pub(crate) fn consume(&self, mut take: impl FnMut(Entry<'_>) -> bool) -> Result {
+    pub(crate) fn consume<H: FromBytes + IntoBytes>(
+        &self,
+        mut take: impl FnMut(Entry<'_, H>) -> bool,
+    ) -> Result {
         let (mut head, count) = self.contents()?;
         if count == 0 {
             return Ok(());
@@ -218,8 +223,12 @@ impl<'bound, const SEND: bool> Ring<'bound, SEND> {
         // The entries are read after the index that announced them.
         dma_mb(Read);
         let tail = head.wrapping_add(count);
-        while head != tail && take(self.entry(head)?) {
+        loop {
+            let entry = self.entries.entry(self.offset(head))?;
             head = head.wrapping_add(1);
+            if !take(entry) || head == tail {
+                break;
+            }
         }
         self.release(head);
         Ok(())
@@ -236,12 +245,13 @@ impl<'bound, const SEND: bool> Ring<'bound, SEND> {
         // The entries are read after the index that announced them.
         dma_mb(Read);
         for index in (head..head + count).rev() {
-            let (from, to) = (self.entry(index)?, self.entry(index + removed)?);
-            if !keep(&value_at(from, 0)?.copy_read()) {
+            let (from, to) = (self.offset(index), self.offset(index + removed));
+            if !keep(&self.entries.read(from)?) {
                 removed += 1;
             } else if removed > 0 {
-                for offset in (0..from.size()).step_by(size_of::<E>()) {
-                    value_at::<E>(to, offset)?.copy_write(value_at(from, offset)?.copy_read());
+                for part in (0..self.shape.stride as usize).step_by(size_of::<E>()) {
+                    self.entries
+                        .write::<E>(to + part, self.entries.read(from + part)?)?;
                 }
             }
         }
@@ -272,9 +282,13 @@ impl<'bound, const SEND: bool> Ring<'bound, SEND> {
 #[kunit_tests(vmw_pvrdma_rust_ring)]
 mod tests {
     use super::*;
+    use kernel::io::Io;
     use rdma::support::kunit::with_device;
 
     type Numbers<'bound> = Ring<'bound>;
+
+    /// The last word of an entry, among those that follow its first.
+    const LAST: usize = 254;
 
     /// Runs `test` on a ring of four entries that span two pages.
     fn with_ring(test: impl FnOnce(&Numbers<'_>) -> Result) -> Result {
@@ -291,20 +305,18 @@ mod tests {
     }
 
     fn push(ring: &Numbers<'_>, value: u64) -> Result {
-        ring.produce(|entry| {
-            for offset in [0, 2040] {
-                value_at(entry, offset)?.write_val(value);
-            }
+        ring.produce(|entry: Entry<'_, u64>| {
+            entry.head().write_val(value);
+            io_write!(entry.tail::<u64>(), [try: LAST], value);
             Ok(())
         })
     }
 
     fn pop(ring: &Numbers<'_>, most: usize) -> Result<KVec<u64>> {
         let mut values = KVec::new();
-        ring.consume(|entry| {
-            values.len() < most
-                && value_at(entry, 2040)
-                    .is_ok_and(|it| values.push(it.read_val(), GFP_KERNEL).is_ok())
+        ring.consume(|entry: Entry<'_, u64>| {
+            let value = io_read!(entry.tail::<u64>(), [panic: LAST]);
+            values.push(value, GFP_KERNEL).is_ok() && values.len() < most
         })?;
         Ok(values)
     }
@@ -340,7 +352,6 @@ mod tests {
         with_ring(|ring| {
             ring.header.write(Numbers::INDICES, [6u32, 6])?;
             (1..=4).try_for_each(|value| push(ring, value))?;
-            assert_eq!(pop(ring, 0)?, []);
             assert_eq!(pop(ring, 1)?, [1]);
             assert_eq!(pop(ring, 9)?, [2, 3, 4]);
             Ok(())
@@ -350,7 +361,7 @@ mod tests {
     #[test]
     fn a_full_ring_refuses() -> Result {
         with_ring(|ring| {
-            assert_eq!(ring.produce(|_| Err(EINVAL)), Err(EINVAL));
+            assert_eq!(ring.produce::<u64>(|_| Err(EINVAL)), Err(EINVAL));
             (0..4).try_for_each(|value| push(ring, value))?;
             assert_eq!(push(ring, 4), Err(ENOMEM));
             assert_eq!(ring.header.read(Numbers::TAIL * WORD), Ok(4u32));

@@ -22,17 +22,16 @@ use crate::{
     }, //
 };
 use kernel::{
-    dma::CoherentView,
     io::{
         io_project,
         io_write,
-        Io, //
+        Io,
+        SysMem, //
     },
     prelude::*, //
 };
 use rdma::{
     qp::Type,
-    support::dma::value_at,
     wr::{
         Extra,
         Operation,
@@ -79,21 +78,27 @@ fn post<H: FromBytes + IntoBytes, const SEND: bool>(
     owner: &Handle<'_>,
     ring: Option<&Ring<'_, SEND>>,
     sges: &[Sge],
-    header: impl FnOnce(CoherentView<'_, H>) -> Result,
+    header: impl FnOnce(SysMem<'_, H>) -> Result,
 ) -> Result {
     let posted = ring.ok_or(EINVAL)?.produce(|entry| {
-        header(value_at(entry, 0)?)?;
-        for (index, sge) in sges.iter().enumerate() {
-            let place = value_at(entry, size_of::<H>() + index * size_of::<abi::Sge>())?;
-            place.copy_write(abi::Sge {
-                addr: sge.address,
-                length: sge.len,
-                lkey: sge.key,
-            });
+        header(entry.head())?;
+        let list = io_project!(entry.tail::<abi::Sge>(), [try: ..sges.len()]);
+        // With `enumerate`, each index would be checked again.
+        for (index, sge) in (0..sges.len()).zip(sges) {
+            let place = io_project!(list, [try: index]);
+            io_write!(place, .addr, sge.address);
+            io_write!(place, .length, sge.len);
+            io_write!(place, .lkey, sge.key);
         }
         Ok(())
     });
     posted.map_err(|error| refuse(owner, error))
+}
+
+#[inline]
+fn sge_count(sges: &[Sge]) -> u32 {
+    // CAST: `post` refuses a list that is longer than a page.
+    sges.len() as u32
 }
 
 #[cold]
@@ -125,13 +130,9 @@ pub(crate) fn post_receive(
     ring: Option<&ReceiveRing<'_>>,
     request: &ReceiveRequest<'_>,
 ) -> Result {
-    let header = ReceiveWqe {
-        wr_id: request.cookie.0,
-        num_sge: request.sges.len().try_into()?,
-        total_len: 0,
-    };
-    post(owner, ring, request.sges, |wqe| {
-        wqe.copy_write(header);
+    post(owner, ring, request.sges, |wqe: SysMem<'_, ReceiveWqe>| {
+        io_write!(wqe, .wr_id, request.cookie.0);
+        io_write!(wqe, .num_sge, sge_count(request.sges));
         Ok(())
     })
 }
@@ -147,7 +148,7 @@ pub(crate) fn post_send(
     post(owner, ring, request.sges, |wqe| {
         let (opcode, ex) = write_operands(wqe, &request.operation, own_qkey)?;
         io_write!(wqe, .wr_id, request.cookie.0);
-        io_write!(wqe, .num_sge, request.sges.len().try_into()?);
+        io_write!(wqe, .num_sge, sge_count(request.sges));
         io_write!(wqe, .opcode, opcode);
         io_write!(wqe, .send_flags, encode_send_flags(request.flags));
         io_write!(wqe, .ex, ex);
@@ -159,12 +160,13 @@ pub(crate) fn post_send(
 #[inline]
 pub(crate) fn supports(kind: Type, operation: &Operation<'_, Pvrdma<'_>>) -> bool {
     match operation {
+        _ if kind == Type::Rc => true,
         // These two come only on the right type.
         Operation::SendTo { .. } | Operation::Send(Extra::None | Extra::Immediate(_)) => true,
         Operation::Write { .. } | Operation::Invalidate(_) | Operation::Register(_) => {
             !kind.is_datagram()
         }
-        _ => kind == Type::Rc,
+        _ => false,
     }
 }
 
@@ -174,7 +176,7 @@ pub(crate) fn supports(kind: Type, operation: &Operation<'_, Pvrdma<'_>>) -> boo
 /// read.
 #[inline]
 fn write_operands(
-    wqe: CoherentView<'_, SendWqe>,
+    wqe: SysMem<'_, SendWqe>,
     operation: &Operation<'_, Pvrdma<'_>>,
     own_qkey: impl FnOnce() -> u32,
 ) -> Result<(u32, u32)> {

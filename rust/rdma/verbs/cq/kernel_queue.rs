@@ -25,17 +25,15 @@ use crate::{
     support::sync::Sleepable,
     verbs::caller::Caller, //
 };
-use core::{
-    mem::MaybeUninit,
-    slice, //
-};
+use core::slice;
 use kernel::prelude::*;
 
 /// A completion queue of a kernel consumer.
 ///
 /// These methods are called only on such queues, one at a time for each, with interrupts off.
 pub trait KernelOperations<T: Provider>: Operations<T> {
-    /// Moves entries to `completions`, until that is full or the queue is empty.
+    /// Moves entries to `completions`, which has room for one at least, until that is full or the
+    /// queue is empty.
     fn poll(&self, completions: &mut Completions<'_>);
 
     /// Asks the device for one [`completion`](crate::event::CqEvents::completion). Returns whether entries are waiting.
@@ -105,19 +103,6 @@ pub(crate) unsafe fn create_for_kernel<
     unsafe { create::<T, _>(cq, attr, Some((purge, poll)), construct) }
 }
 
-/// # Safety
-///
-/// `first` must have room for `count` elements, if that is positive. Nothing else may use them
-/// during `'a`.
-#[inline]
-unsafe fn room<'a, E>(first: *mut E, count: c_int) -> &'a mut [MaybeUninit<E>] {
-    match count {
-        // SAFETY: The caller vouches for the room, which need not be initialised.
-        1.. => unsafe { slice::from_raw_parts_mut(first.cast(), count as usize) },
-        _ => &mut [],
-    }
-}
-
 /// Polls for up to `count` completions, and for their source GIDs unless `gids` is null.
 ///
 /// # Safety
@@ -135,13 +120,14 @@ unsafe fn poll_with_gids<T: Provider<Cq: KernelOperations<T>>>(
     let Some(consumer) = &header.consumer else {
         return EINVAL.to_errno();
     };
-    // SAFETY: The caller vouches for the room.
-    let (wcs, gids) = unsafe {
-        (
-            room(wcs, count),
-            room(gids, if gids.is_null() { 0 } else { count }),
-        )
+    let count = match count {
+        1.. => count as usize,
+        _ => return 0,
     };
+    // SAFETY: The caller vouches for the room, which need not be initialised.
+    let wcs = unsafe { slice::from_raw_parts_mut(wcs.cast(), count) };
+    // SAFETY: As above.
+    let gids = (!gids.is_null()).then(|| unsafe { slice::from_raw_parts_mut(gids.cast(), count) });
     consumer.poll(wcs, gids, |completions| data.poll(completions)) as c_int
 }
 

@@ -3,7 +3,6 @@
 //! Turns a consumer's request into what the ledger records and the driver gets.
 
 use super::{
-    Cookie,
     Extra,
     Inline,
     Operation,
@@ -36,18 +35,16 @@ unsafe fn scatter_list<'a>(
     list: *const bindings::ib_sge,
     count: c_int,
     max: u32,
-) -> Result<(&'a [Sge], u32)> {
+) -> Option<(&'a [Sge], u32)> {
     // CAST: A negative count becomes one above `MAX_SGE`, which bounds `max`.
     let sges: &[Sge] = match count as u32 {
         0 => &[],
-        count if count > max.max(1) => return Err(EINVAL),
+        count @ 2.. if count > max => return None,
         // SAFETY: There are `count` elements, and `Sge` has the layout of `ib_sge`.
         count => unsafe { core::slice::from_raw_parts(list.cast(), count as usize) },
     };
-    Ok((
-        sges,
-        sges.iter().fold(0, |len, sge| sge.len.saturating_add(len)),
-    ))
+    let lengths = sges.iter().map(|sge| sge.len);
+    Some((sges, lengths.reduce(u32::saturating_add).unwrap_or(0)))
 }
 
 /// # Safety
@@ -57,7 +54,7 @@ unsafe fn scatter_list<'a>(
 pub(super) unsafe fn receive<'a>(
     wr: *const bindings::ib_recv_wr,
     max_sge: u32,
-) -> Result<(Entry, &'a [Sge])> {
+) -> Option<(Entry, &'a [Sge])> {
     // SAFETY: The caller vouches for the request and its list.
     let (sges, len) = unsafe { scatter_list((*wr).sg_list, (*wr).num_sge, max_sge) }?;
     let entry = Entry {
@@ -67,7 +64,7 @@ pub(super) unsafe fn receive<'a>(
         opcode: bindings::IB_WC_RECV as u8,
         signalled: true,
     };
-    Ok((entry, sges))
+    Some((entry, sges))
 }
 
 /// A consumer's send request. Its opcode, and whether it is a datagram, say which structure it
@@ -101,118 +98,115 @@ impl<'a, T: Provider> Send<'a, T> {
         unsafe { (*self.raw).opcode }
     }
 
-    /// Returns the immediate data, or the key to invalidate, of an opcode that has one.
+    /// Returns the immediate data of an opcode that has some.
     #[inline]
-    fn extra(&self) -> Extra {
+    fn immediate(&self) -> Option<[u8; 4]> {
         match self.opcode() {
             bindings::IB_WR_SEND_WITH_IMM | bindings::IB_WR_RDMA_WRITE_WITH_IMM => {
                 // SAFETY: These opcodes have this member of the union.
-                Extra::Immediate(unsafe { (*self.raw).ex.imm_data }.to_ne_bytes())
+                Some(unsafe { (*self.raw).ex.imm_data }.to_ne_bytes())
             }
-            bindings::IB_WR_SEND_WITH_INV | bindings::IB_WR_LOCAL_INV => {
-                // SAFETY: These opcodes have this member of the union.
-                Extra::Invalidate(unsafe { (*self.raw).ex.invalidate_rkey })
-            }
-            _ => Extra::None,
+            _ => None,
         }
     }
 
-    /// Returns what the request does, and the opcode of its completion.
+    /// Sets `operation` to what the request does, and returns the opcode of its completion.
     #[inline]
-    fn operation(&self, kind: qp::Type) -> Result<(Operation<'a, T>, bindings::ib_wc_opcode)> {
-        let (extra, opcode) = (self.extra(), self.opcode());
-        let immediate = match extra {
-            Extra::Immediate(data) => Some(data),
-            _ => None,
-        };
-        Ok(match (opcode, extra) {
-            (bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM, _) if kind.is_datagram() => {
+    fn operation(
+        &self,
+        kind: qp::Type,
+        operation: &mut Operation<'a, T>,
+    ) -> Option<bindings::ib_wc_opcode> {
+        let opcode = self.opcode();
+        Some(match opcode {
+            bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM if kind.is_datagram() => {
                 let ud = self.raw.cast::<bindings::ib_ud_wr>();
                 // SAFETY: A send on such a queue pair starts an `ib_ud_wr`.
                 let (ah, qp_number, qkey) =
                     unsafe { ((*ud).ah, (*ud).remote_qpn, (*ud).remote_qkey) };
-                // SAFETY: The handle is on the same device and lives for `'a`, by the type invariant.
-                let ah = unsafe { ah::Ref::if_kernel(ah) }.ok_or(EINVAL)?;
-                (
-                    Operation::SendTo {
-                        ah,
-                        qp_number,
-                        qkey,
-                        immediate,
-                    },
-                    bindings::IB_WC_SEND,
-                )
+                *operation = Operation::SendTo {
+                    // SAFETY: The handle is on the same device and lives for `'a`, by the type
+                    // invariant.
+                    ah: unsafe { ah::Ref::if_kernel(ah) }?,
+                    qp_number,
+                    qkey,
+                    immediate: self.immediate(),
+                };
+                bindings::IB_WC_SEND
             }
-            (
-                bindings::IB_WR_SEND
-                | bindings::IB_WR_SEND_WITH_IMM
-                | bindings::IB_WR_SEND_WITH_INV,
-                _,
-            ) if !kind.is_datagram() => (Operation::Send(extra), bindings::IB_WC_SEND),
-            (
-                bindings::IB_WR_RDMA_WRITE
-                | bindings::IB_WR_RDMA_WRITE_WITH_IMM
-                | bindings::IB_WR_RDMA_READ,
-                _,
-            ) => {
+            bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM => {
+                let extra = self.immediate().map_or(Extra::None, Extra::Immediate);
+                *operation = Operation::Send(extra);
+                bindings::IB_WC_SEND
+            }
+            bindings::IB_WR_SEND_WITH_INV if !kind.is_datagram() => {
+                // SAFETY: This opcode has this member of the union.
+                let key = unsafe { (*self.raw).ex.invalidate_rkey };
+                *operation = Operation::Send(Extra::Invalidate(key));
+                bindings::IB_WC_SEND
+            }
+            bindings::IB_WR_RDMA_WRITE
+            | bindings::IB_WR_RDMA_WRITE_WITH_IMM
+            | bindings::IB_WR_RDMA_READ => {
                 let rdma = self.raw.cast::<bindings::ib_rdma_wr>();
                 // SAFETY: A request with one of these opcodes starts an `ib_rdma_wr`.
                 let (address, key) = unsafe { ((*rdma).remote_addr, (*rdma).rkey) };
-                let to = Remote { address, key };
-                match opcode {
-                    bindings::IB_WR_RDMA_READ => (Operation::Read(to), bindings::IB_WC_RDMA_READ),
-                    _ => (
-                        Operation::Write { to, immediate },
-                        bindings::IB_WC_RDMA_WRITE,
-                    ),
+                let (to, immediate) = (Remote { address, key }, self.immediate());
+                if opcode == bindings::IB_WR_RDMA_READ {
+                    *operation = Operation::Read(to);
+                    bindings::IB_WC_RDMA_READ
+                } else {
+                    *operation = Operation::Write { to, immediate };
+                    bindings::IB_WC_RDMA_WRITE
                 }
             }
-            (bindings::IB_WR_ATOMIC_CMP_AND_SWP | bindings::IB_WR_ATOMIC_FETCH_AND_ADD, _) => {
+            bindings::IB_WR_ATOMIC_CMP_AND_SWP | bindings::IB_WR_ATOMIC_FETCH_AND_ADD => {
                 let atomic = self.raw.cast::<bindings::ib_atomic_wr>();
                 // SAFETY: A request with one of these opcodes starts an `ib_atomic_wr`.
                 let (address, key, first) =
                     unsafe { ((*atomic).remote_addr, (*atomic).rkey, (*atomic).compare_add) };
                 let at = Remote { address, key };
                 if opcode == bindings::IB_WR_ATOMIC_FETCH_AND_ADD {
-                    (
-                        Operation::FetchAdd { at, add: first },
-                        bindings::IB_WC_FETCH_ADD,
-                    )
+                    *operation = Operation::FetchAdd { at, add: first };
+                    bindings::IB_WC_FETCH_ADD
                 } else {
                     // SAFETY: As above, and this opcode has a second operand.
-                    let swap = unsafe { (*atomic).swap };
-                    (
-                        Operation::CompareSwap {
-                            at,
-                            compare: first,
-                            swap,
-                        },
-                        bindings::IB_WC_COMP_SWAP,
-                    )
+                    let (compare, swap) = (first, unsafe { (*atomic).swap });
+                    *operation = Operation::CompareSwap { at, compare, swap };
+                    bindings::IB_WC_COMP_SWAP
                 }
             }
-            (bindings::IB_WR_LOCAL_INV, Extra::Invalidate(key)) => {
-                (Operation::Invalidate(key), bindings::IB_WC_LOCAL_INV)
+            bindings::IB_WR_LOCAL_INV => {
+                // SAFETY: This opcode has this member of the union.
+                *operation = Operation::Invalidate(unsafe { (*self.raw).ex.invalidate_rkey });
+                bindings::IB_WC_LOCAL_INV
             }
-            (bindings::IB_WR_REG_MR, _) => {
-                // SAFETY: A request with this opcode starts an `ib_reg_wr`. Its region is on the same
-                // device and stays as it is, by the type invariant.
-                let registration = unsafe { mr::Registration::from_raw(self.raw.cast()) }?;
-                (Operation::Register(registration), bindings::IB_WC_REG_MR)
+            bindings::IB_WR_REG_MR => {
+                // SAFETY: A request with this opcode starts an `ib_reg_wr`. Its region is on the
+                // same device and stays as it is, by the type invariant.
+                let registration = unsafe { mr::Registration::from_raw(self.raw.cast()) };
+                *operation = Operation::Register(registration.ok()?);
+                bindings::IB_WC_REG_MR
             }
-            _ => return Err(EINVAL),
+            _ => return None,
         })
     }
 
-    /// Returns what to record of the request, and what the driver gets once that has a cookie.
+    /// Fills in a new `request` for the driver, but for its cookie, and returns what to record.
+    ///
+    /// Returned by value, it would cost every request the fields of the largest operation.
     #[inline]
-    pub(super) fn decode(&self, qp: &qp::Header) -> Result<(Entry, SendRequest<'a, T>)> {
-        let (operation, opcode) = self.operation(qp.kind)?;
+    pub(super) fn decode(
+        &self,
+        qp: &qp::Header,
+        request: &mut SendRequest<'a, T>,
+    ) -> Option<Entry> {
+        let opcode = self.operation(qp.kind, &mut request.operation)?;
         // SAFETY: The request is valid, and both members of the union are eight bytes.
         let (id, raw_flags) =
             unsafe { ((*self.raw).__bindgen_anon_1.wr_id, (*self.raw).send_flags) };
-        let (sges, len) = match operation {
-            Operation::Invalidate(_) | Operation::Register(_) => (&[][..], 0),
+        let (sges, len) = match opcode {
+            bindings::IB_WC_LOCAL_INV | bindings::IB_WC_REG_MR => (&[][..], 0),
             // SAFETY: The other operations have a list, which does not change for `'a`.
             _ => unsafe {
                 scatter_list(
@@ -222,34 +216,23 @@ impl<'a, T: Provider> Send<'a, T> {
                 )
             }?,
         };
-        let flags = SendFlags::from_raw(raw_flags);
-        let mut request = SendRequest {
-            cookie: Cookie::default(),
-            operation,
-            flags,
-            sges,
-            inline: None,
-        };
+        (request.flags, request.sges) = (SendFlags::from_raw(raw_flags), sges);
 
         // No device offers checksums.
         if raw_flags & (bindings::IB_SEND_INLINE | bindings::IB_SEND_IP_CSUM) as c_int != 0 {
             let has_data = matches!(opcode, bindings::IB_WC_SEND | bindings::IB_WC_RDMA_WRITE);
             let fits = qp.granted.max_inline_data > 0 && len <= qp.granted.max_inline_data;
             if raw_flags & bindings::IB_SEND_IP_CSUM as c_int != 0 || !has_data || !fits {
-                return Err(EINVAL);
+                return None;
             }
             // INVARIANT: The list of an inline request has the kernel's addresses.
             (request.sges, request.inline) = (&[], Some(Inline { pieces: sges, len }));
         }
-        let signalled = qp.signal_all | flags.contains(SendFlag::Signalled);
-        Ok((
-            Entry {
-                id,
-                len,
-                opcode: opcode as u8,
-                signalled,
-            },
-            request,
-        ))
+        Some(Entry {
+            id,
+            len,
+            opcode: opcode as u8,
+            signalled: qp.signal_all | request.flags.contains(SendFlag::Signalled),
+        })
     }
 }

@@ -4,10 +4,14 @@
 
 use super::{
     decode,
+    Cookie,
+    Extra,
     Operation,
     ReceiveQueue,
     ReceiveRequest,
-    SendQueue, //
+    SendFlags,
+    SendQueue,
+    SendRequest, //
 };
 use crate::{
     bindings,
@@ -23,41 +27,30 @@ use crate::{
     support::sync::Sleepable,
     verbs::qp, //
 };
+use core::mem::MaybeUninit;
 use kernel::prelude::*;
 
-/// The request of a list that was refused, and why. Those before it were posted.
-struct Refusal<W>(*const W, Error);
+/// A callback's place for the request of its list that was refused. Those before it were posted.
+type Failed<W> = MaybeUninit<*const W>;
 
 /// Has `post` post each request from `first` on, and return the next.
 #[inline]
 fn each<W>(
     first: *const W,
+    failed: &mut Failed<W>,
     mut post: impl FnMut(*const W) -> Result<*const W>,
-) -> Result<(), Refusal<W>> {
+) -> Result {
     let mut wr = first;
     while !wr.is_null() {
-        wr = post(wr).map_err(|error| Refusal(wr, error))?;
+        wr = post(wr).inspect_err(|_| _ = failed.write(wr))?;
     }
     Ok(())
 }
 
-/// Returns the status of a callback. [`None`] stands for a queue that takes no requests this way.
-///
-/// # Safety
-///
-/// `failed` must be the callback's place for the request that was refused.
-#[inline]
-unsafe fn report<W>(
-    outcome: Option<Result<(), Refusal<W>>>,
-    first: *const W,
-    failed: *mut *const W,
-) -> c_int {
-    let Err(Refusal(wr, error)) = outcome.unwrap_or(Err(Refusal(first, EINVAL))) else {
-        return 0;
-    };
-    // SAFETY: The caller vouches for the place.
-    unsafe { failed.write(wr) };
-    error.to_errno()
+/// Refuses a whole list, for a queue that takes no requests this way.
+fn refuse<W>(first: *const W, failed: &mut Failed<W>) -> Result {
+    failed.write(first);
+    Err(EINVAL)
 }
 
 /// Records the list at `first` in `book`, and writes it to `queue`.
@@ -71,18 +64,19 @@ unsafe fn post_receives(
     queue: &impl ReceiveQueue,
     max_sge: u32,
     first: *const bindings::ib_recv_wr,
-) -> Result<(), Refusal<bindings::ib_recv_wr>> {
-    each(first, |wr| {
+    failed: &mut Failed<bindings::ib_recv_wr>,
+) -> Result {
+    each(first, failed, |wr| {
         // SAFETY: The consumer leaves a request alone until it completes, which `book` holds up.
-        let ((entry, sges), next) = unsafe { (decode::receive(wr, max_sge)?, (*wr).next) };
+        let (entry, sges) = unsafe { decode::receive(wr, max_sge) }.ok_or(EINVAL)?;
         let write = |cookie| queue.write_receive(&ReceiveRequest { cookie, sges });
         // SAFETY: This is the consumer's request, and an error refuses it.
         unsafe { book.record(entry, sges, write) }?;
-        Ok(next.cast_const())
+        // SAFETY: The request cannot complete while `book` is held.
+        Ok(unsafe { (*wr).next }.cast_const())
     })
 }
 
-#[inline]
 fn key_change<T: Provider>(operation: &Operation<'_, T>) -> Option<KeyChange> {
     match operation {
         Operation::Register(it) => Some(KeyChange::Register(Grant {
@@ -93,6 +87,40 @@ fn key_change<T: Provider>(operation: &Operation<'_, T>) -> Option<KeyChange> {
         Operation::Invalidate(key) => Some(KeyChange::Invalidate(*key)),
         _ => None,
     }
+}
+
+/// Records `wr` in `book`, and writes it to `queue`.
+///
+/// # Safety
+///
+/// The request must be a consumer's for that queue pair, which must be told of a refusal.
+#[inline]
+unsafe fn post_one_send<T: Provider>(
+    book: &mut consumer::Posting<'_>,
+    header: &qp::Header,
+    consumer: &consumer::Qp,
+    queue: &impl SendQueue<T>,
+    wr: *const bindings::ib_send_wr,
+) -> Result {
+    let mut request = SendRequest {
+        cookie: Cookie::default(),
+        operation: Operation::Send(Extra::None),
+        flags: SendFlags::default(),
+        sges: &[],
+        inline: None,
+    };
+    // SAFETY: The consumer leaves a request alone until it completes, which `book` holds up.
+    let send = unsafe { decode::Send::<T>::new(wr) };
+    let entry = send.decode(header, &mut request).ok_or(EINVAL)?;
+    let sges = request.sges;
+    let write = |cookie| {
+        // SAFETY: The change is that of this request.
+        unsafe { consumer.announce(cookie, &|| key_change(&request.operation)) };
+        request.cookie = cookie;
+        queue.write_send(&request)
+    };
+    // SAFETY: This is the consumer's request, and an error refuses it.
+    unsafe { book.record(entry, sges, write) }
 }
 
 pub(crate) fn install_kernel<T: Provider>(ops: &mut bindings::ib_device_ops)
@@ -117,37 +145,26 @@ unsafe extern "C" fn post_send<T: Provider<Qp: qp::Operations<T> + SendQueue<T>>
         // SAFETY: The arguments are this callback's, for a process's queue pair.
         return unsafe { ring_for_user::<T>(qp, first, failed) };
     };
+    // SAFETY: The place is ours to fill during the call.
+    let failed = unsafe { &mut *failed.cast() };
     let post = |book: &mut consumer::Posting<'_>| {
-        each(first, |wr| {
-            // SAFETY: The consumer leaves a request alone until it completes, which `book` holds up.
-            let (send, next) = unsafe { (decode::Send::<T>::new(wr), (*wr).next) };
-            let (entry, mut request) = send.decode(header)?;
-            let change = key_change(&request.operation);
-            let sges = request.sges;
-            let write = |cookie| {
-                if let Some(change) = change {
-                    // SAFETY: The change is that of this request.
-                    unsafe { consumer.announce(cookie, change) };
+        each(first, failed, |wr| {
+            // SAFETY: The list is this callback's, and `each` tells of a refusal.
+            if let Err(error) = unsafe { post_one_send::<T>(book, header, consumer, data, wr) } {
+                // Many consumers take an error to mean that none of the list was posted, or give
+                // up on an invalidation. Either way they free the memory.
+                // SAFETY: The request is one of the list.
+                if wr != first || unsafe { (*wr).opcode } == bindings::IB_WR_LOCAL_INV {
+                    book.abandon();
                 }
-                request.cookie = cookie;
-                data.write_send(&request)
-            };
-            // SAFETY: This is the consumer's request, and an error refuses it.
-            unsafe { book.record(entry, sges, write) }?;
-            Ok(next.cast_const())
-        })
-        .inspect_err(|&Refusal(wr, _)| {
-            // Many consumers take an error to mean that none of the list was posted, or give up on
-            // an invalidation. Either way they free the memory.
-            // SAFETY: The request is one of the list.
-            if wr != first || unsafe { (*wr).opcode } == bindings::IB_WR_LOCAL_INV {
-                book.abandon();
+                return Err(error);
             }
+            // SAFETY: The request cannot complete while `book` is held.
+            Ok(unsafe { (*wr).next }.cast_const())
         })
     };
     let outcome = consumer.post(Side::Send, post, || data.ring_send());
-    // SAFETY: The place is this callback's.
-    unsafe { report(outcome, first, failed) }
+    status(|| outcome.unwrap_or_else(|| refuse(first, failed)))
 }
 
 /// # Safety
@@ -160,14 +177,15 @@ unsafe extern "C" fn post_recv<T: Provider<Qp: ReceiveQueue>>(
 ) -> c_int {
     // SAFETY: The queue pair lives for the call.
     let qp::Object::<T> { header, data, .. } = unsafe { qp::Object::<T>::from_raw(qp) };
+    // SAFETY: The place is ours to fill during the call.
+    let failed = unsafe { &mut *failed.cast() };
     let post = |book: &mut consumer::Posting<'_>| {
-        // SAFETY: The list is this callback's, and `report` tells of a refusal.
-        unsafe { post_receives(book, data, header.granted.max_recv_sge, first) }
+        // SAFETY: The list is this callback's, and so is the place for a refusal.
+        unsafe { post_receives(book, data, header.granted.max_recv_sge, first, failed) }
     };
     let consumer = header.consumer.as_ref();
     let outcome = consumer.and_then(|it| it.post(Side::Receive, post, || data.ring_receive()));
-    // SAFETY: The place is this callback's.
-    unsafe { report(outcome, first, failed) }
+    status(|| outcome.unwrap_or_else(|| refuse(first, failed)))
 }
 
 /// Runs the body of `post_srq_recv`, for the driver's `queue`.
@@ -182,17 +200,24 @@ pub(crate) unsafe fn post_shared(
     first: *const bindings::ib_recv_wr,
     failed: *mut *const bindings::ib_recv_wr,
 ) -> c_int {
-    let outcome = consumer.map(|it| {
-        // SAFETY: The list is the callback's, and `report` tells of a refusal.
-        it.post(|pool| unsafe { post_receives(pool, queue, max_sge, first) })
+    // SAFETY: The place is ours to fill during the call.
+    let failed = unsafe { &mut *failed.cast() };
+    let Some(consumer) = consumer else {
+        return status(|| refuse(first, failed));
+    };
+    let result = consumer.post(|pool| {
+        // SAFETY: The list is the callback's, and so is the place for a refusal.
+        unsafe { post_receives(pool, queue, max_sge, first, failed) }
     });
-    match outcome {
-        Some(Ok(())) if !first.is_null() => queue.ring_receive(),
-        Some(Err(Refusal(wr, _))) if wr != first => queue.ring_receive(),
-        _ => {}
+    let end = match result {
+        Ok(()) => core::ptr::null(),
+        // SAFETY: An error has filled the place.
+        Err(_) => unsafe { failed.assume_init() },
+    };
+    if end != first {
+        queue.ring_receive();
     }
-    // SAFETY: The place is the callback's.
-    unsafe { report(outcome, first, failed) }
+    status(|| result)
 }
 
 /// A process keeps its requests in its own queue, and posts an empty list as its doorbell.
