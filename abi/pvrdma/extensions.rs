@@ -22,6 +22,11 @@ constants! {
     EXT_KERNEL_SRQ: u32 = 1 << 7;
     EXT_LARGE_MR: u32 = 1 << 8;
     EXT_CQ_VECTORS: u32 = 1 << 9;
+    EXT_USER_QUEUES: u32 = 1 << 10;
+    EXT_WINDOWS: u32 = 1 << 11;
+    EXT_MULTICAST: u32 = 1 << 12;
+    EXT_XRC: u32 = 1 << 13;
+    EXT_RESHAPE: u32 = 1 << 14;
 
     REG_EXT_FEATURES: usize = 0x28;
     REG_EXT_FAST_REG_PAGES: usize = 0x2c;
@@ -100,6 +105,9 @@ bitfields! {
     /// [`CqOptions::flags`].
     struct CqFlags(u16) {
         0:0 source_gid => bool as CQ_SOURCE_GID;
+        /// Its entries are as the kernel's, and have their queue pair's number.
+        1:1 extended => bool as CQ_EXTENDED;
+        2:2 timestamps => bool as CQ_TIMESTAMPS;
         15:8 vector => u8 as CQ_VECTOR_MASK;
     }
 }
@@ -112,11 +120,12 @@ layouts! {
         flags: u16,
     }
 
-    /// A completion that has a source GID after the usual fields.
+    /// A completion that has a source GID and a time after the usual fields.
     struct LargeCqe = "large_cqe" {
         base: super::Cqe,
         sgid: [u8; 16],
-        reserved: [u64; 6],
+        timestamp: u64,
+        reserved: [u64; 5],
     }
 
     /// A GID, and the MAC address of its interface. Zero stands for the port's.

@@ -1,9 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What the userspace provider sends and receives.
+//!
+//! The stock provider knows only the `base` of a structure that has one.
 
 constants! {
     UVERBS_ABI_VERSION: u32 = 3;
+
+    /// In [`ExtendedCqRequest::flags`].
+    USER_CQ_EXTENDED: u32 = 1 << 0;
+    USER_CQ_SOURCE_GID: u32 = 1 << 1;
+
+    /// In [`ExtendedQpRequest::flags`].
+    USER_QP_EXTENDED: u32 = 1 << 0;
 }
 
 layouts! {
@@ -53,5 +62,33 @@ layouts! {
         response_length: u32,
         dmac: [u8; 6],
         reserved: [u8; 6],
+    }
+
+    /// Some of the device's extensions: those that a provider knows, or those that it may use.
+    struct UserFeatures = "user_features" {
+        features: u32,
+        reserved: u32,
+    }
+
+    struct ExtendedContextResponse = "ext_alloc_ucontext_resp" {
+        base: ContextResponse,
+        agreed: UserFeatures,
+    }
+
+    struct ExtendedCqRequest = "ext_create_cq" {
+        base: QueueRequest,
+        flags: u32,
+        reserved: u32,
+    }
+
+    struct ExtendedQpRequest = "ext_create_qp" {
+        base: QpRequest,
+        flags: u32,
+        reserved: u32,
+    }
+
+    struct ExtendedAhResponse = "ext_create_ah_resp" {
+        base: AhResponse,
+        av: super::AddressVector,
     }
 }

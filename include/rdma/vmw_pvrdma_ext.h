@@ -30,6 +30,11 @@
 #define PVRDMA_EXT_KERNEL_SRQ		BIT(7)
 #define PVRDMA_EXT_LARGE_MR		BIT(8)
 #define PVRDMA_EXT_CQ_VECTORS		BIT(9)
+#define PVRDMA_EXT_USER_QUEUES		BIT(10)
+#define PVRDMA_EXT_WINDOWS		BIT(11)
+#define PVRDMA_EXT_MULTICAST		BIT(12)
+#define PVRDMA_EXT_XRC			BIT(13)
+#define PVRDMA_EXT_RESHAPE		BIT(14)
 
 /* Registers, which exist only if the capabilities have the magic value. */
 #define PVRDMA_REG_EXT_FEATURES		0x28	/* R/W: The features in use. */
@@ -97,13 +102,16 @@ struct pvrdma_cq_options {
 };
 
 #define PVRDMA_CQ_SOURCE_GID		BIT(0)
+#define PVRDMA_CQ_EXTENDED		BIT(1)
+#define PVRDMA_CQ_TIMESTAMPS		BIT(2)
 #define PVRDMA_CQ_VECTOR_SHIFT		8
 #define PVRDMA_CQ_VECTOR_MASK		GENMASK(15, PVRDMA_CQ_VECTOR_SHIFT)
 
 struct pvrdma_large_cqe {
 	struct pvrdma_cqe base;
 	u8 sgid[16];	/* Valid if wc_flags has PVRDMA_WC_WITH_SOURCE_GID. */
-	u64 reserved[6];
+	u64 timestamp;	/* Valid if the CQ has PVRDMA_CQ_TIMESTAMPS. */
+	u64 reserved[5];
 };
 
 #define PVRDMA_WC_WITH_SOURCE_GID	BIT(7)
@@ -145,5 +153,125 @@ struct pvrdma_cmd_create_link_bind {
 
 /* Large regions: the most pages in a directory of three levels. */
 #define PVRDMA_DEEP_DIR_MAX_PAGES	(512 * PVRDMA_PAGE_DIR_MAX_PAGES)
+
+/* User queues */
+
+/* In reserved[0] of struct pvrdma_cmd_create_qp. */
+#define PVRDMA_QP_EXTENDED		BIT(0)
+#define PVRDMA_QP_BLOCK_OWN_MULTICAST	BIT(1)
+
+#define PVRDMA_MAX_INLINE_DATA		944
+
+/* With PVRDMA_CQ_EXTENDED, qp of struct pvrdma_cqe has the number too. */
+#define PVRDMA_CQE_QP_NUMBER_SHIFT	32
+
+/* In each doorbell page: the nanoseconds that timestamps count. */
+#define PVRDMA_UAR_CLOCK_LOW_OFFSET	16
+#define PVRDMA_UAR_CLOCK_HIGH_OFFSET	20
+
+#define PVRDMA_WR_FLUSH			32
+#define PVRDMA_WR_ATOMIC_WRITE		33
+#define PVRDMA_WC_FLUSH			32
+#define PVRDMA_WC_ATOMIC_WRITE		33
+
+#define PVRDMA_ACCESS_FLUSH_GLOBAL	BIT(8)
+#define PVRDMA_ACCESS_FLUSH_PERSISTENT	BIT(9)
+
+#define PVRDMA_FLUSH_GLOBAL		BIT(0)
+#define PVRDMA_FLUSH_PERSISTENT		BIT(1)
+
+/* Operands take the place of wr in struct pvrdma_sq_wqe_hdr. */
+struct pvrdma_flush_operands {
+	u64 remote_addr;
+	u32 rkey;
+	u32 length;
+	u8 placement;
+	u8 whole_region;
+	u8 reserved[6];
+};
+
+struct pvrdma_atomic_write_operands {
+	u64 remote_addr;
+	u32 rkey;
+	u32 reserved;
+	u8 data[8];
+};
+
+/* Memory windows */
+
+#define PVRDMA_MR_FLAG_WINDOW_1		BIT(2)
+#define PVRDMA_MR_FLAG_WINDOW_2		BIT(3)
+
+struct pvrdma_bind_operands {
+	u64 address;
+	u64 length;
+	u32 key;	/* The window's, from now on. */
+	u32 region_key;
+	u32 access_flags;
+	u32 reserved;
+};
+
+/* Multicast */
+
+#define PVRDMA_CMD_ATTACH_GROUP		(PVRDMA_EXT_MAGIC + 1)
+#define PVRDMA_CMD_DETACH_GROUP		(PVRDMA_EXT_MAGIC + 2)
+
+#define PVRDMA_MAX_GROUPS		1024
+#define PVRDMA_MAX_GROUP_MEMBERS	64
+
+struct pvrdma_cmd_attach_group {
+	struct pvrdma_cmd_hdr hdr;
+	u32 qp_handle;
+	u32 reserved;
+	u8 gid[16];
+};
+
+struct pvrdma_cmd_detach_group {
+	struct pvrdma_cmd_hdr hdr;
+	u32 qp_handle;
+	u32 reserved;
+	u8 gid[16];
+};
+
+/* XRC */
+
+#define PVRDMA_SRQT_BASIC		0
+#define PVRDMA_SRQT_XRC			1
+
+struct pvrdma_cmd_create_xrc_srq {
+	struct pvrdma_cmd_create_srq base;
+	u32 domain_handle;	/* A PD that stands for the XRC domain. */
+	u32 cq_handle;
+};
+
+/* Reshaping */
+
+#define PVRDMA_CMD_MOVE_CQ		(PVRDMA_EXT_MAGIC + 3)
+#define PVRDMA_CMD_MOVE_SRQ		(PVRDMA_EXT_MAGIC + 4)
+#define PVRDMA_CMD_MODIFY_MR		(PVRDMA_EXT_MAGIC + 5)
+
+struct pvrdma_cmd_move_cq {
+	struct pvrdma_cmd_hdr hdr;
+	u64 pdir_dma;
+	u32 handle;
+	u32 depth;
+	u32 nchunks;
+	u32 reserved;
+};
+
+struct pvrdma_cmd_move_srq {
+	struct pvrdma_cmd_hdr hdr;
+	u64 pdir_dma;
+	u32 handle;
+	u32 depth;
+	u32 nchunks;
+	u32 reserved;
+};
+
+struct pvrdma_cmd_modify_mr {
+	struct pvrdma_cmd_create_mr base;
+	u32 mr_handle;
+	u32 reserved;
+};
 
 #endif /* _RDMA_VMW_PVRDMA_EXT_H */

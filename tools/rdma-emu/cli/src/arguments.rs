@@ -195,6 +195,11 @@ enum Extension {
     KernelSrq,
     LargeMr,
     CqVectors,
+    UserQueues,
+    Windows,
+    Multicast,
+    Xrc,
+    Reshape,
     All,
 }
 
@@ -230,6 +235,11 @@ impl PvrdmaArguments {
             Extension::KernelSrq => Features::KERNEL_SRQ,
             Extension::LargeMr => Features::LARGE_MR,
             Extension::CqVectors => Features::CQ_VECTORS,
+            Extension::UserQueues => Features::USER_QUEUES,
+            Extension::Windows => Features::WINDOWS,
+            Extension::Multicast => Features::MULTICAST,
+            Extension::Xrc => Features::XRC,
+            Extension::Reshape => Features::RESHAPE,
             Extension::All => Features::all(),
         });
         let (profile, offered) = match self.profile {

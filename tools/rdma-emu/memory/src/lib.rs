@@ -13,6 +13,6 @@ mod table;
 
 pub use guest::{DmaFault, GuestMemory};
 pub use pages::{PAGE_SIZE, PageBudget, PageList};
-pub use regions::{Access, AccessError, Mapping, Region, Regions, Segment};
+pub use regions::{Access, AccessError, Mapping, Region, Regions, Segment, Window, WindowKind};
 pub use source::{Pieces, Source};
 pub use table::Table;

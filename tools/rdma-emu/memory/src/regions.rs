@@ -2,10 +2,14 @@
 
 //! Memory regions, and the keys that guard them.
 
+mod windows;
+
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
 use crate::{DmaFault, GuestMemory, PAGE_SIZE, PageList, Pieces, Source, Table};
+use windows::Binding;
+pub use windows::{Window, WindowKind};
 
 bitflags::bitflags! {
     /// Access rights, numbered as in the verbs. Local reads need none.
@@ -15,6 +19,9 @@ bitflags::bitflags! {
         const REMOTE_WRITE = 1 << 1;
         const REMOTE_READ = 1 << 2;
         const REMOTE_ATOMIC = 1 << 3;
+        const BIND_WINDOW = 1 << 4;
+        const FLUSH_GLOBAL = 1 << 8;
+        const FLUSH_PERSISTENT = 1 << 9;
     }
 }
 
@@ -31,6 +38,12 @@ pub enum AccessError {
     OutOfBounds(u32),
     #[error("key {0:#x} is not for fast registration")]
     NotFast(u32),
+    #[error("key {0:#x} is not a window's")]
+    NotWindow(u32),
+    #[error("the window of key {0:#x} is bound to another QP")]
+    OtherQp(u32),
+    #[error("the type of the window of key {0:#x} does not allow that")]
+    WindowType(u32),
     #[error("the region of key {0:#x} is still valid")]
     StillValid(u32),
     #[error(transparent)]
@@ -82,12 +95,19 @@ pub enum Region {
         max_pages: u32,
         mapping: Option<Mapping>,
     },
+    /// Part of another region, which work requests open to peers.
+    Window {
+        kind: WindowKind,
+        binding: Option<Binding>,
+    },
 }
 
 struct Entry {
     pd: u32,
     /// The key's low byte. The rest is the entry's handle.
     tag: u8,
+    /// Never used twice, so a window cannot come to show what has taken its region's place.
+    serial: u64,
     region: Region,
 }
 
@@ -95,6 +115,7 @@ struct Entry {
 pub struct Regions {
     table: Table<Entry>,
     next_tag: u8,
+    next_serial: u64,
 }
 
 impl Regions {
@@ -103,6 +124,7 @@ impl Regions {
         Self {
             table: Table::new(0..capacity),
             next_tag: 0,
+            next_serial: 0,
         }
     }
 
@@ -114,8 +136,14 @@ impl Regions {
     /// Adds a region to protection domain `pd` and returns its key, which is never 0.
     pub fn insert(&mut self, pd: u32, region: Region) -> Option<u32> {
         self.next_tag = self.next_tag % u8::MAX + 1;
-        let tag = self.next_tag;
-        let handle = self.table.insert(Entry { pd, tag, region })?;
+        self.next_serial += 1;
+        let (tag, serial) = (self.next_tag, self.next_serial);
+        let handle = self.table.insert(Entry {
+            pd,
+            tag,
+            serial,
+            region,
+        })?;
         Some((handle << 8) | u32::from(tag))
     }
 
@@ -129,7 +157,29 @@ impl Regions {
         self.table.remove(handle).map(|entry| entry.pd)
     }
 
-    fn fast_entry(&mut self, pd: u32, key: u32) -> Result<&mut Entry, AccessError> {
+    /// Gives a fixed region another domain and mapping, and returns the domain that it had. Its
+    /// key stays, and its windows lead nowhere.
+    pub fn replace(&mut self, handle: u32, pd: u32, new: Mapping) -> Option<u32> {
+        let entry = self.table.get_mut(handle)?;
+        let Region::Fixed(mapping) = &mut entry.region else {
+            return None;
+        };
+        self.next_serial += 1;
+        (*mapping, entry.serial) = (new, self.next_serial);
+        Some(std::mem::replace(&mut entry.pd, pd))
+    }
+
+    fn entry(&self, pd: u32, key: u32) -> Result<&Entry, AccessError> {
+        let entry = self.table.get(Self::handle(key));
+        match entry.filter(|entry| entry.tag == key as u8) {
+            None => Err(AccessError::UnknownKey(key)),
+            Some(entry) if entry.pd != pd => Err(AccessError::OtherDomain(key)),
+            Some(entry) => Ok(entry),
+        }
+    }
+
+    /// Finds an entry whatever the low byte of its key, which work requests change.
+    fn entry_to_change(&mut self, pd: u32, key: u32) -> Result<&mut Entry, AccessError> {
         match self.table.get_mut(Self::handle(key)) {
             None => Err(AccessError::UnknownKey(key)),
             Some(entry) if entry.pd != pd => Err(AccessError::OtherDomain(key)),
@@ -139,7 +189,7 @@ impl Regions {
 
     /// Gives an invalid fast region its pages, and `key` as its new key.
     pub fn register(&mut self, pd: u32, key: u32, new: Mapping) -> Result<(), AccessError> {
-        let entry = self.fast_entry(pd, key)?;
+        let entry = self.entry_to_change(pd, key)?;
         let Region::Fast { max_pages, mapping } = &mut entry.region else {
             return Err(AccessError::NotFast(key));
         };
@@ -154,17 +204,59 @@ impl Regions {
         Ok(())
     }
 
-    /// Takes a fast region's pages away. It is no error if it has none.
-    pub fn invalidate(&mut self, pd: u32, key: u32) -> Result<(), AccessError> {
-        let entry = self.fast_entry(pd, key)?;
-        let Region::Fast { mapping, .. } = &mut entry.region else {
-            return Err(AccessError::NotFast(key));
-        };
-        if mapping.is_some() && entry.tag != key as u8 {
-            return Err(AccessError::UnknownKey(key));
+    /// Takes a fast region's pages away, or unbinds a window of type 2. It is no error if that is
+    /// done already. A `peer`, which has come through that QP, unbinds only windows of that.
+    pub fn invalidate(&mut self, pd: u32, key: u32, peer: Option<u32>) -> Result<(), AccessError> {
+        let entry = self.entry_to_change(pd, key)?;
+        let is_current = entry.tag == key as u8;
+        match &mut entry.region {
+            Region::Window {
+                kind: WindowKind::One,
+                ..
+            } => Err(AccessError::WindowType(key)),
+            Region::Fast {
+                mapping: Some(_), ..
+            }
+            | Region::Window {
+                binding: Some(_), ..
+            } if !is_current => Err(AccessError::UnknownKey(key)),
+            Region::Window {
+                binding: Some(bound),
+                ..
+            } if peer.is_some_and(|qp| !bound.admits(qp)) => Err(AccessError::OtherQp(key)),
+            Region::Fast { mapping, .. } => {
+                *mapping = None;
+                Ok(())
+            }
+            Region::Window { binding, .. } => {
+                *binding = None;
+                Ok(())
+            }
+            Region::Bus { .. } | Region::Fixed(_) => Err(AccessError::NotFast(key)),
         }
-        *mapping = None;
-        Ok(())
+    }
+
+    /// Checks that `key` gives `access`, and returns its mapping unless that is the bus.
+    fn open(&self, pd: u32, key: u32, access: Access) -> Result<Option<&Mapping>, AccessError> {
+        let (mapping, rights) = match &self.entry(pd, key)?.region {
+            Region::Bus { writable: true } => (None, Access::LOCAL_WRITE),
+            Region::Bus { writable: false } => (None, Access::empty()),
+            Region::Fixed(mapping) => (Some(mapping), mapping.access),
+            Region::Fast { mapping, .. } => {
+                let mapping = mapping.as_ref().ok_or(AccessError::UnknownKey(key))?;
+                (Some(mapping), mapping.access)
+            }
+            Region::Window { .. } => return Err(AccessError::Denied(key)),
+        };
+        match rights.contains(access) {
+            true => Ok(mapping),
+            false => Err(AccessError::Denied(key)),
+        }
+    }
+
+    /// Checks that `key` names a region that gives `access`.
+    pub fn check_key(&self, pd: u32, key: u32, access: Access) -> Result<(), AccessError> {
+        self.open(pd, key, access).map(drop)
     }
 
     /// Checks an access, and returns the mapping that it goes through unless that is the bus.
@@ -178,25 +270,7 @@ impl Regions {
         }: Segment,
         access: Access,
     ) -> Result<Option<&Mapping>, AccessError> {
-        let entry = self.table.get(Self::handle(key));
-        let entry = entry
-            .filter(|entry| entry.tag == key as u8)
-            .ok_or(AccessError::UnknownKey(key))?;
-        if entry.pd != pd {
-            return Err(AccessError::OtherDomain(key));
-        }
-        let (mapping, rights) = match &entry.region {
-            Region::Bus { writable: true } => (None, Access::LOCAL_WRITE),
-            Region::Bus { writable: false } => (None, Access::empty()),
-            Region::Fixed(mapping) => (Some(mapping), mapping.access),
-            Region::Fast { mapping, .. } => {
-                let mapping = mapping.as_ref().ok_or(AccessError::UnknownKey(key))?;
-                (Some(mapping), mapping.access)
-            }
-        };
-        if !rights.contains(access) {
-            return Err(AccessError::Denied(key));
-        }
+        let mapping = self.open(pd, key, access)?;
         let range = mapping.map_or(0..u64::MAX, |mapping| mapping.range.clone());
         match address.checked_add(length.into()) {
             Some(end) if range.start <= address && end <= range.end => Ok(mapping),
@@ -305,22 +379,16 @@ impl Regions {
         self.scatter_from(memory, target_rights, &[target], 0, Source::Guest(&pieces))
     }
 
-    /// Runs a peer's atomic `operation` on the aligned word at `address`.
+    /// Runs an atomic `operation` on `word`, which is 8 bytes long.
     pub fn atomic(
         &self,
         memory: &GuestMemory,
-        pd: u32,
-        key: u32,
-        address: u64,
+        (pd, access): (u32, Access),
+        word: Segment,
         operation: impl Fn(&AtomicU64) -> u64,
     ) -> Result<u64, AccessError> {
-        let word = Segment {
-            address,
-            length: 8,
-            key,
-        };
         let mut original = 0;
-        self.walk(pd, word, Access::REMOTE_ATOMIC, |address, _| {
+        self.walk(pd, word, access, |address, _| {
             original = memory.atomic(address, &operation)?;
             Ok(())
         })?;
@@ -425,7 +493,7 @@ mod tests {
         }
         let write = regions.check(1, segment(100, 1, key), Access::REMOTE_WRITE);
         assert_eq!(write, Err(Denied(key)));
-        assert_eq!(regions.invalidate(1, key), Err(NotFast(key)));
+        assert_eq!(regions.invalidate(1, key, None), Err(NotFast(key)));
     }
 
     #[test]
@@ -449,14 +517,14 @@ mod tests {
             Err(AccessError::StillValid(old))
         );
         assert_eq!(
-            regions.invalidate(1, old),
+            regions.invalidate(1, old, None),
             Err(AccessError::UnknownKey(old))
         );
         assert_eq!(
-            regions.invalidate(2, new),
+            regions.invalidate(2, new, None),
             Err(AccessError::OtherDomain(new))
         );
-        assert_eq!(regions.invalidate(1, new), Ok(()));
+        assert_eq!(regions.invalidate(1, new, None), Ok(()));
         assert!(!works(&regions, new));
     }
 }

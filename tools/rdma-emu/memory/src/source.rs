@@ -33,7 +33,7 @@ impl<'a> Pieces<'a> {
     }
 
     /// Adds the `len` bytes at bus address `address`.
-    pub(crate) fn push(&mut self, address: u64, len: usize) -> Result<(), DmaFault> {
+    pub fn push(&mut self, address: u64, len: usize) -> Result<(), DmaFault> {
         let mut done = 0;
         while done < len {
             let slice = self

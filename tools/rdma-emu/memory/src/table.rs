@@ -59,6 +59,12 @@ impl<T> Table<T> {
         self.slots.get_mut(handle as usize)?.as_deref_mut()
     }
 
+    /// Returns all objects and their handles, for changing.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
+        let slots = (0..).zip(&mut self.slots);
+        slots.filter_map(|(handle, slot)| Some((handle, slot.as_deref_mut()?)))
+    }
+
     /// Takes out the object that `handle` names.
     pub fn remove(&mut self, handle: u32) -> Option<T> {
         let value = self.slots.get_mut(handle as usize)?.take()?;

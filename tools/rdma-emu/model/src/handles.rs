@@ -28,6 +28,13 @@ impl<T> Handles<T> {
             .ok_or(Refusal::Exhausted(self.kind))
     }
 
+    /// Returns the object that `handle` names, for reading.
+    pub fn peek(&self, handle: u32) -> Result<&T, Refusal> {
+        self.table
+            .get(handle)
+            .ok_or(Refusal::Unknown(self.kind, handle))
+    }
+
     /// Returns the object that `handle` names.
     pub fn get(&mut self, handle: u32) -> Result<&mut T, Refusal> {
         self.table

@@ -7,7 +7,7 @@ use rdma_emu_transport::wire::{Atomic, Extra, Network, Route};
 use rdma_emu_transport::{Operation, ReceiveCompletion, Received, SendCompletion, Status};
 use zerocopy::IntoBytes;
 
-use crate::abi::{self, Cqe, LargeCqe};
+use crate::abi::{self, CqFlags, Cqe, LargeCqe};
 use crate::refusal::{Refusal, ensure};
 use crate::ring::ResultRing;
 
@@ -21,19 +21,21 @@ pub(crate) enum Arm {
 /// Who reads the completion of a datagram.
 #[derive(Clone, Copy)]
 pub(crate) enum Reader {
-    Kernel { knows_vlans: bool },
-    Process,
+    /// The driver, or a provider that knows the extensions.
+    Informed {
+        knows_vlans: bool,
+    },
+    StockProvider,
 }
 
 pub(crate) struct Cq {
     pub(crate) context: u32,
-    /// The completion vector, which exists.
-    pub(crate) vector: u8,
+    /// Their completion vector exists.
+    pub(crate) flags: CqFlags,
     /// The work queues that complete here.
     pub(crate) users: u32,
     pub(crate) failed: bool,
-    ring: ResultRing,
-    source_gid: bool,
+    pub(crate) ring: ResultRing,
     armed: Option<Arm>,
     /// How many entries had been produced at the last notification.
     announced: u64,
@@ -42,14 +44,13 @@ pub(crate) struct Cq {
 }
 
 impl Cq {
-    pub(crate) fn new(context: u32, vector: u8, ring: ResultRing, source_gid: bool) -> Self {
+    pub(crate) fn new(context: u32, flags: CqFlags, ring: ResultRing) -> Self {
         Self {
             context,
-            vector,
+            flags,
             users: 0,
             failed: false,
             ring,
-            source_gid,
             armed: None,
             announced: 0,
             solicited: 0,
@@ -142,7 +143,7 @@ impl Cq {
         if let Some(reader) = reader {
             describe_datagram(cqe, &route, reader);
         }
-        if self.source_gid {
+        if self.flags.source_gid {
             cqe.wc_flags |= abi::WC_WITH_SOURCE_GID;
             entry.sgid = route.sgid.octets();
         }
@@ -154,7 +155,7 @@ impl Cq {
 fn describe_datagram(cqe: &mut Cqe, route: &Route, reader: Reader) {
     cqe.wc_flags |= abi::WC_GRH;
     match reader {
-        Reader::Kernel { knows_vlans } => {
+        Reader::Informed { knows_vlans } => {
             cqe.wc_flags |= abi::WC_WITH_SMAC | abi::WC_WITH_NETWORK_HDR_TYPE;
             if let Some(vlan) = route.vlan.filter(|_| knows_vlans) {
                 cqe.wc_flags |= abi::WC_WITH_VLAN;
@@ -164,7 +165,7 @@ fn describe_datagram(cqe: &mut Cqe, route: &Route, reader: Reader) {
         }
         // The stock provider passes flags on as they are, and to a process the kernel's mean
         // something else. Software such as UCX looks for the header's type where mlx5 puts it.
-        Reader::Process => {
+        Reader::StockProvider => {
             cqe.sl = match route.network {
                 Network::Grh => 0,
                 Network::Ipv6 => 1,
@@ -198,10 +199,16 @@ pub(crate) fn send_entry(completion: &SendCompletion) -> LargeCqe {
             ..
         } => abi::WC_COMP_SWAP,
         Operation::Atomic { .. } => abi::WC_FETCH_ADD,
+        Operation::AtomicWrite { .. } => abi::WC_ATOMIC_WRITE,
+        Operation::Flush(_) => abi::WC_FLUSH,
+        Operation::Bind(_) => abi::WC_BIND_MW,
         Operation::Register { .. } => abi::WC_FAST_REG_MR,
         Operation::Invalidate(_) => abi::WC_LOCAL_INV,
     };
     let mut entry = entry(completion.request.id, opcode, completion.status);
-    entry.base.byte_len = completion.length;
+    entry.base.byte_len = match completion.request.operation {
+        Operation::AtomicWrite { data, .. } => data.len() as u32,
+        _ => completion.length,
+    };
     entry
 }

@@ -149,6 +149,19 @@ impl Pvrdma {
             .is_some_and(|features| features.contains(feature))
     }
 
+    fn read_doorbell_page(&self, offset: usize) -> u32 {
+        let active = self
+            .active
+            .as_ref()
+            .filter(|_| self.has(Features::USER_QUEUES));
+        let clock = active.map_or(0, |active| active.objects.clock());
+        match offset {
+            abi::UAR_CLOCK_LOW_OFFSET => clock as u32,
+            abi::UAR_CLOCK_HIGH_OFFSET => (clock >> 32) as u32,
+            _ => 0,
+        }
+    }
+
     fn interrupt(&mut self, bus: &mut Bus, causes: u32) {
         let pending = self.masked_causes | causes;
         self.unread_causes |= causes;
@@ -376,7 +389,7 @@ impl Active {
                 let arm = if arm { Arm::Any } else { Arm::Solicited };
                 debug!("cq {handle}: armed for {arm:?}");
                 if cq.arm(memory, arm) {
-                    self.objects.events.notify(cq.vector, handle);
+                    self.objects.events.notify(cq.flags.vector, handle);
                 }
             }
             _ => return Err(Refusal::Unsupported("that doorbell")),
@@ -412,7 +425,9 @@ impl Function for Pvrdma {
     };
 
     fn read(&mut self, bar: usize, offset: u64) -> u32 {
-        if bar != REGISTER_BAR {
+        if bar == DOORBELL_BAR {
+            return self.read_doorbell_page((offset % PAGE_SIZE) as usize);
+        } else if bar != REGISTER_BAR {
             return 0;
         }
         let offset = offset as usize;

@@ -45,17 +45,22 @@ commands! {
     "create-pd" = abi::CMD_CREATE_PD => &[Field::word("pd_handle")],
     "destroy-pd" = abi::CMD_DESTROY_PD,
     "create-mr" = abi::CMD_CREATE_MR => CREATED_MR,
+    "modify-mr" = abi::CMD_MODIFY_MR,
     "destroy-mr" = abi::CMD_DESTROY_MR,
     "create-cq" = abi::CMD_CREATE_CQ => fields_of!(abi::CreatedCq),
+    "move-cq" = abi::CMD_MOVE_CQ,
     "destroy-cq" = abi::CMD_DESTROY_CQ,
     "create-srq" = abi::CMD_CREATE_SRQ => &[Field::word("srqn")],
     "modify-srq" = abi::CMD_MODIFY_SRQ,
     "query-srq" = abi::CMD_QUERY_SRQ => fields_of!(abi::SrqAttr),
+    "move-srq" = abi::CMD_MOVE_SRQ,
     "destroy-srq" = abi::CMD_DESTROY_SRQ,
     "create-qp" = abi::CMD_CREATE_QP => fields_of!(abi::CreatedQp),
     "modify-qp" = abi::CMD_MODIFY_QP,
     "query-qp" = abi::CMD_QUERY_QP => fields_of!(abi::QpAttr),
     "destroy-qp" = abi::CMD_DESTROY_QP,
+    "attach-group" = abi::CMD_ATTACH_GROUP,
+    "detach-group" = abi::CMD_DETACH_GROUP,
 }
 
 /// The moments at which the device can speak up: any turn, or before a command or a completion.

@@ -2,6 +2,8 @@
 
 //! The objects that the guest has created, and the transport's view of their queues.
 
+use std::time::Instant;
+
 use log::debug;
 use rdma_emu_faults::Faults;
 use rdma_emu_memory::{GuestMemory, PageBudget};
@@ -19,7 +21,7 @@ use crate::limits::*;
 use crate::refusal::Refusal;
 use crate::ring::WorkRing;
 use crate::watch::Watched;
-use crate::wqe::{SendReader, take_receive};
+use crate::wqe::{SendReader, Writer, take_receive};
 use crate::{Features, Profile, abi};
 
 /// A context's handle is the index of its doorbell page, and the first page is the kernel's.
@@ -31,8 +33,16 @@ pub(crate) struct Pd {
     pub(crate) users: u32,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct XrcSrq {
+    /// The PD that stands for its XRC domain.
+    pub(crate) domain: u32,
+    pub(crate) cq: u32,
+}
+
 pub(crate) struct Srq {
     pub(crate) pd: u32,
+    pub(crate) xrc: Option<XrcSrq>,
     pub(crate) users: u32,
     pub(crate) ring: WorkRing,
     /// Falling below this many requests is an event. 0 is disarmed.
@@ -40,22 +50,48 @@ pub(crate) struct Srq {
     pub(crate) failed: bool,
 }
 
+pub(crate) struct Sends {
+    pub(crate) ring: WorkRing,
+    pub(crate) cq: u32,
+    pub(crate) signal_all: bool,
+    pub(crate) writer: Writer,
+}
+
 pub(crate) enum Receives {
-    Own(WorkRing),
-    Shared(u32),
+    Own {
+        ring: WorkRing,
+        cq: u32,
+    },
+    Shared {
+        srq: u32,
+        cq: u32,
+    },
+    /// An XRC target, and the SRQ of the request that it has taken and not yet completed.
+    Xrc {
+        filling: Option<u32>,
+    },
+    /// An XRC initiator.
+    None,
 }
 
 pub(crate) struct Qp {
     pub(crate) service: Service,
     pub(crate) context: u32,
+    /// That of an XRC target stands for its XRC domain.
     pub(crate) pd: u32,
-    pub(crate) send: WorkRing,
+    /// An XRC target has none.
+    pub(crate) sends: Option<Sends>,
     pub(crate) receives: Receives,
-    pub(crate) send_cq: u32,
-    pub(crate) receive_cq: u32,
-    pub(crate) signal_all: bool,
+    /// Its datagrams for a group that it is in come back to it.
+    pub(crate) hears_itself: bool,
     /// As the guest gave it, for queries.
     pub(crate) address: abi::AhAttr,
+}
+
+impl Qp {
+    pub(crate) fn send_ring(&mut self) -> Option<&mut WorkRing> {
+        self.sends.as_mut().map(|sends| &mut sends.ring)
+    }
 }
 
 pub(crate) struct Objects {
@@ -78,6 +114,7 @@ pub(crate) struct Objects {
     /// By number, which is not always the handle.
     pub(crate) qps: Handles<Qp>,
     pub(crate) watched: Watched,
+    started: Instant,
 }
 
 impl Objects {
@@ -108,7 +145,13 @@ impl Objects {
                 GSI_QPN + 1..profile.max_qp() + Self::qpn_offset(version),
             ),
             watched: Watched::default(),
+            started: Instant::now(),
         }
+    }
+
+    /// Returns the nanoseconds that timestamps count.
+    pub(crate) fn clock(&self) -> u64 {
+        self.started.elapsed().as_nanos() as u64
     }
 
     /// No QP has number 0, so where handles may differ from numbers, they start one lower and
@@ -126,8 +169,9 @@ impl Objects {
     }
 
     /// Tells whether whoever posts to a context's rings leaves out the doorbells that are waived.
-    pub(crate) fn has_quiet_doorbells(&self, context: u32) -> bool {
-        context == KERNEL_CONTEXT && self.features.contains(Features::QUIET_DOORBELLS)
+    pub(crate) fn has_quiet_doorbells(&self, context: u32, is_extended: bool) -> bool {
+        (context == KERNEL_CONTEXT || is_extended)
+            && self.features.contains(Features::QUIET_DOORBELLS)
     }
 
     /// Tells whether a process has the doorbell `page`, and the same handle as the kernel. The
@@ -138,13 +182,14 @@ impl Objects {
             && self.contexts[page as usize].is_some()
     }
 
-    /// Returns who reads the completions of a context.
-    fn reader(&self, context: u32) -> Reader {
-        match context {
-            KERNEL_CONTEXT if !self.passes_for_kernel(FIRST_USER_PAGE) => Reader::Kernel {
+    /// Returns who reads the completions of `cq`.
+    fn reader(&self, cq: &Cq) -> Reader {
+        let is_kernel = cq.context == KERNEL_CONTEXT && !self.passes_for_kernel(FIRST_USER_PAGE);
+        match is_kernel || cq.flags.extended {
+            true => Reader::Informed {
                 knows_vlans: self.features.contains(Features::LINK),
             },
-            _ => Reader::Process,
+            false => Reader::StockProvider,
         }
     }
 
@@ -206,6 +251,13 @@ impl Objects {
         solicited: bool,
     ) -> Result<(), Refusal> {
         entry.base.qp = self.qp_handle(qpn).into();
+        let flags = self.cqs.get(handle)?.flags;
+        if flags.extended {
+            entry.base.qp |= u64::from(qpn) << abi::CQE_QP_NUMBER_SHIFT;
+        }
+        if flags.timestamps {
+            entry.timestamp = self.clock();
+        }
         let copies = self.admit_completion(&mut entry.base);
         let cq = self.cqs.get(handle)?;
         let push = |notify, _| Ok(notify | cq.push(memory, &entry, solicited)?);
@@ -216,7 +268,7 @@ impl Objects {
             }
         })?;
         if notify {
-            self.events.notify(cq.vector, handle);
+            self.events.notify(flags.vector, handle);
         }
         Ok(())
     }
@@ -239,26 +291,54 @@ impl Queues for GuestQueues<'_> {
         self.guard(qpn, |objects, memory| {
             let qp = objects.qps.get(qpn)?;
             let request = match qp.receives {
-                Receives::Own(ref mut ring) => take_receive(memory, ring, qp.pd)?,
-                Receives::Shared(handle) => objects.take_shared_receive(memory, handle)?,
+                Receives::Own { ref mut ring, .. } => take_receive(memory, ring, qp.pd)?,
+                Receives::Shared { srq, .. } => objects.take_shared_receive(memory, srq)?,
+                Receives::Xrc { .. } | Receives::None => None,
             };
             Ok(request.inspect(|request| debug!("qp {qpn}: WQE {request:x?}")))
         })
     }
 
+    fn xrc_pd(&mut self, qpn: u32, srq: u32) -> Option<u32> {
+        let (qp, srq) = (
+            self.objects.qps.table.get(qpn)?,
+            self.objects.srqs.table.get(srq)?,
+        );
+        let is_target = matches!(qp.receives, Receives::Xrc { .. });
+        (is_target && srq.xrc?.domain == qp.pd).then_some(srq.pd)
+    }
+
+    fn next_xrc_receive(
+        &mut self,
+        qpn: u32,
+        srq: u32,
+    ) -> Result<Option<ReceiveRequest>, QueueFault> {
+        if self.xrc_pd(qpn, srq).is_none() {
+            return Ok(None);
+        }
+        self.guard(qpn, |objects, memory| {
+            let request = objects.take_shared_receive(memory, srq)?;
+            let filling = request.as_ref().map(|_| srq);
+            objects.qps.get(qpn)?.receives = Receives::Xrc { filling };
+            Ok(request.inspect(|request| debug!("qp {qpn}: WQE of srq {srq} {request:x?}")))
+        })
+    }
+
     fn prepare_flush(&mut self, qpn: u32) {
         let qp = self.objects.qps.table.get(qpn);
-        if let Some(Receives::Own(ring)) = qp.map(|qp| &qp.receives) {
+        if let Some(Receives::Own { ring, .. }) = qp.map(|qp| &qp.receives) {
             ring.demand_doorbells(self.memory);
         }
     }
 
     fn complete_send(&mut self, qpn: u32, completion: SendCompletion) -> Result<(), QueueFault> {
         self.guard(qpn, |objects, memory| {
-            let qp = objects.qps.get(qpn)?;
+            let Some(sends) = &mut objects.qps.get(qpn)?.sends else {
+                return Ok(());
+            };
             // First, so that whoever sees the completion also finds room for another request.
-            qp.send.release(memory)?;
-            let (cq, SendCompletion { request, status, length }) = (qp.send_cq, &completion);
+            sends.ring.release(memory)?;
+            let (cq, SendCompletion { request, status, length }) = (sends.cq, &completion);
             if !request.signalled && *status == Status::Success {
                 return Ok(());
             }
@@ -275,11 +355,21 @@ impl Queues for GuestQueues<'_> {
     ) -> Result<(), QueueFault> {
         self.guard(qpn, |objects, memory| {
             let qp = objects.qps.get(qpn)?;
-            let cq = qp.receive_cq;
+            let is_datagram = qp.service == Service::Ud;
+            let cq = match &mut qp.receives {
+                Receives::Own { cq, .. } | Receives::Shared { cq, .. } => Some(*cq),
+                Receives::Xrc { filling } => {
+                    let srq = filling.take().and_then(|srq| objects.srqs.table.get(srq));
+                    srq.and_then(|srq| srq.xrc).map(|xrc| xrc.cq)
+                }
+                Receives::None => None,
+            };
+            // A request can outlast its XRC SRQ, and is then nobody's.
+            let Some(cq) = cq else { return Ok(()) };
             debug!("qp {qpn}: CQE on cq {cq}: {completion:x?}");
-            let (is_datagram, context) = (qp.service == Service::Ud, qp.context);
-            let reader = is_datagram.then(|| objects.reader(context));
-            let entry = objects.cqs.get(cq)?.receive_entry(&completion, reader);
+            let queue = objects.cqs.peek(cq)?;
+            let entry =
+                queue.receive_entry(&completion, is_datagram.then(|| objects.reader(queue)));
             let solicited = completion.result.is_ok_and(|received| received.solicited);
             objects.complete(memory, (qpn, cq), entry, solicited)
         })

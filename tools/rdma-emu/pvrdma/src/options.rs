@@ -8,6 +8,7 @@ use rdma_emu_transport::{MAX_READS, MIN_ACK_TIMEOUT, Mtu, Port};
 
 use crate::abi;
 use crate::limits::*;
+use crate::refusal::Refusal;
 
 pub(crate) const VENDOR_ID: u16 = 0x15ad;
 pub(crate) const DEVICE_ID: u16 = 0x0820;
@@ -28,10 +29,22 @@ bitflags::bitflags! {
         const KERNEL_SRQ = abi::EXT_KERNEL_SRQ;
         const LARGE_MR = abi::EXT_LARGE_MR;
         const CQ_VECTORS = abi::EXT_CQ_VECTORS;
+        const USER_QUEUES = abi::EXT_USER_QUEUES;
+        const WINDOWS = abi::EXT_WINDOWS;
+        const MULTICAST = abi::EXT_MULTICAST;
+        const XRC = abi::EXT_XRC;
+        const RESHAPE = abi::EXT_RESHAPE;
     }
 }
 
 impl Features {
+    pub(crate) fn require(self, feature: Self) -> Result<(), Refusal> {
+        match self.contains(feature) {
+            true => Ok(()),
+            false => Err(Refusal::Unsupported("an extension that was not negotiated")),
+        }
+    }
+
     pub(crate) fn max_fast_reg_pages(self) -> u32 {
         match self.contains(Self::LARGE_FAST_REG) {
             true => LARGE_FAST_REG_PAGES,

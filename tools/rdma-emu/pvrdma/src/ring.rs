@@ -134,6 +134,27 @@ impl Ring {
         Ok(memory.store_index(self.indices + offset, index)?)
     }
 
+    /// Returns a ring in `directory` with copies of `count` entries, from the one that the running
+    /// count `first` names on. The same counts name them there.
+    fn moved(
+        &self,
+        directory: &PageDirectory<'_>,
+        depth: u32,
+        (first, count): (u32, u32),
+    ) -> Result<Self, Refusal> {
+        ensure(count <= depth, "the queue has more entries than that")?;
+        let (memory, mut entry) = (directory.memory, vec![0; self.stride]);
+        let mut new = Self::new(directory, Indices::Rx, 1, (depth, self.stride))?;
+        for index in (0..count).map(|offset| first.wrapping_add(offset)) {
+            memory.read(self.entry(index), &mut entry)?;
+            memory.write(new.entry(index), &entry)?;
+        }
+        new.store(memory, CONSUMER, new.wrap(first))?;
+        new.store(memory, PRODUCER, new.wrap(first.wrapping_add(count)))?;
+        new.lies = self.lies.clone();
+        Ok(new)
+    }
+
     fn occupancy(&self, producer: u32, consumer: u32) -> Result<u32, Refusal> {
         let entries = self.wrap(producer.wrapping_sub(consumer));
         ensure(
@@ -151,6 +172,7 @@ const CONSUMER: u64 = offset_of!(abi::RingIndices, cons_head) as u64;
 pub(crate) struct WorkRing {
     ring: Ring,
     max_sge: u32,
+    max_inline: u32,
     /// The next entry to read.
     taken: u32,
     /// The oldest entry that the guest may not yet overwrite.
@@ -162,25 +184,31 @@ pub(crate) struct WorkRing {
 }
 
 impl WorkRing {
-    /// Opens a ring whose entries are a `Header` and up to `max_sge` scatter/gather entries.
+    /// Opens a ring whose entries are a `Header` and up to `max_sge` scatter/gather entries, or
+    /// `max_inline` bytes.
     pub(crate) fn new<Header>(
         directory: &PageDirectory<'_>,
         indices: Indices,
         first_page: u64,
         depth: u32,
-        max_sge: u32,
+        (max_sge, max_inline): (u32, u32),
     ) -> Result<Self, Refusal> {
         ensure(depth <= crate::limits::MAX_WR, "the queue is too deep")?;
         ensure(
             max_sge <= crate::limits::MAX_SGE,
             "there are too many SGEs per request",
         )?;
-        let stride =
-            (size_of::<Header>() + max_sge as usize * size_of::<abi::Sge>()).next_power_of_two();
+        ensure(
+            max_inline <= abi::MAX_INLINE_DATA,
+            "there is too much inline data per request",
+        )?;
+        let body = (max_sge as usize * size_of::<abi::Sge>()).max(max_inline as usize);
+        let stride = (size_of::<Header>() + body).next_power_of_two();
         let ring = Ring::new(directory, indices, first_page, (depth, stride))?;
         Ok(Self {
             ring,
             max_sge,
+            max_inline,
             taken: 0,
             released: 0,
             ran_dry: false,
@@ -200,6 +228,25 @@ impl WorkRing {
 
     pub(crate) fn max_sge(&self) -> u32 {
         self.max_sge
+    }
+
+    pub(crate) fn max_inline(&self) -> u32 {
+        self.max_inline
+    }
+
+    /// Returns a shared receive queue's successor in `directory`, with the requests that wait.
+    pub(crate) fn moved(&self, directory: &PageDirectory<'_>, depth: u32) -> Result<Self, Refusal> {
+        ensure(depth <= crate::limits::MAX_WR, "the queue is too deep")?;
+        let waiting = (self.taken, self.waiting(directory.memory)?);
+        let ring = self.ring.moved(directory, depth, waiting)?;
+        let taken = ring.wrap(self.taken);
+        Ok(Self {
+            ring,
+            taken,
+            released: taken,
+            quiet_word: None,
+            ..*self
+        })
     }
 
     /// Starts over. The guest zeroes its copies of the indices itself.
@@ -287,6 +334,14 @@ impl ResultRing {
     pub(crate) fn exposed(mut self, faults: &Faults, name: &'static str) -> Self {
         self.ring.lies = Some((faults.clone(), name));
         self
+    }
+
+    /// Returns the ring's successor in `directory`, with the entries that are unread.
+    pub(crate) fn moved(&self, directory: &PageDirectory<'_>, depth: u32) -> Result<Self, Refusal> {
+        let unread = self.unread(directory.memory)?;
+        let first = (self.produced as u32).wrapping_sub(unread);
+        let ring = self.ring.moved(directory, depth, (first, unread))?;
+        Ok(Self { ring, ..*self })
     }
 
     /// Counts all entries ever written.

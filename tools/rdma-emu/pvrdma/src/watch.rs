@@ -41,8 +41,8 @@ impl Watcher<'_> {
         if self.watched.0.len() == MAX_WATCHED {
             self.stop_earliest();
         }
-        if let Some(qp) = self.qps.table.get_mut(qpn) {
-            qp.send.waive_doorbells(self.memory);
+        if let Some(ring) = self.qps.table.get_mut(qpn).and_then(Qp::send_ring) {
+            ring.waive_doorbells(self.memory);
             self.watched.0.push_back(qpn);
         }
     }
@@ -51,8 +51,8 @@ impl Watcher<'_> {
     pub(crate) fn look(&mut self) -> bool {
         let mut found = false;
         for &qpn in &self.watched.0 {
-            let qp = self.qps.table.get_mut(qpn);
-            if qp.is_some_and(|qp| qp.send.was_refilled(self.memory)) {
+            let ring = self.qps.table.get_mut(qpn).and_then(Qp::send_ring);
+            if ring.is_some_and(|ring| ring.was_refilled(self.memory)) {
                 self.transport.wake(qpn);
                 found = true;
             }
@@ -69,9 +69,10 @@ impl Watcher<'_> {
         let Some(qpn) = self.watched.0.pop_front() else {
             return false;
         };
-        let found = self.qps.table.get_mut(qpn).is_some_and(|qp| {
-            qp.send.demand_doorbells(self.memory);
-            !qp.send.is_dry(self.memory)
+        let ring = self.qps.table.get_mut(qpn).and_then(Qp::send_ring);
+        let found = ring.is_some_and(|ring| {
+            ring.demand_doorbells(self.memory);
+            !ring.is_dry(self.memory)
         });
         if found {
             self.transport.wake(qpn);

@@ -3,26 +3,30 @@
 //! Work queue entries, turned into the transport's requests.
 
 use log::debug;
-use rdma_emu_memory::{Access, DmaFault, GuestMemory, Mapping, PAGE_SIZE, PageBudget, Segment};
+use rdma_emu_memory::{
+    Access, DmaFault, GuestMemory, Mapping, PAGE_SIZE, PageBudget, Segment, Window,
+};
 use rdma_emu_model::report_unsupported;
-use rdma_emu_transport::wire::{Atomic, Extra, Mac, Service};
+use rdma_emu_transport::wire::{Atomic, Extra, Flush, Mac, Service};
 use rdma_emu_transport::{
-    Datagram, Operation, Path, ReceiveRequest, Segments, SendRequest, Status, total_length,
+    Datagram, Inline, Operation, Path, ReceiveRequest, Segments, SendRequest, Status, total_length,
 };
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::Features;
 use crate::abi;
-use crate::objects::{KERNEL_CONTEXT, Qp};
+use crate::objects::Qp;
 use crate::refusal::{Refusal, ensure};
 use crate::ring::{PageDirectory, WorkRing};
 
 /// Converts a region's access flags. Those that only permit something more, such as relaxed
 /// ordering, are ignored.
 pub(crate) fn region_access(flags: u32) -> Result<Access, Refusal> {
-    match flags & (abi::ZERO_BASED | abi::ACCESS_ON_DEMAND) {
+    match flags & (abi::ZERO_BASED | abi::ACCESS_ON_DEMAND | abi::ACCESS_FLUSH_PERSISTENT) {
         0 => Ok(Access::from_bits_truncate(flags)),
-        _ => Err(Refusal::Unsupported("a zero-based or on-demand region")),
+        _ => Err(Refusal::Unsupported(
+            "a zero-based, on-demand or persistent region",
+        )),
     }
 }
 
@@ -95,28 +99,48 @@ fn member<T: FromBytes + IntoBytes>(wqe: &abi::SendWqe) -> T {
     member
 }
 
-/// Refuses what the stock provider posts, though neither it nor the device can carry it out.
-fn check_support(qp: &Qp, wqe: &abi::SendWqe, segments: &[Segment]) -> Result<(), Refusal> {
-    // It copies opcodes, which are those of libibverbs only up to the atomics.
+/// Who writes a send queue, and so what can be in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Writer {
+    Kernel,
+    /// A process that knows the extensions.
+    Extended,
+    StockProvider,
+}
+
+/// Refuses what `writer` may not post, or posts though the device cannot carry it out.
+fn check_support(writer: Writer, wqe: &abi::SendWqe, segments: &[Segment]) -> Result<(), Refusal> {
+    // The stock provider copies opcodes, which are those of libibverbs only up to the atomics.
     const IBV_WR_LOCAL_INV: u32 = 7;
     const IBV_WR_BIND_MW: u32 = 8;
     const IBV_WR_SEND_WITH_INV: u32 = 9;
 
     let has = |flag| wqe.send_flags & flag != 0;
-    Err(Refusal::Unsupported(match wqe.opcode {
+    Err(Refusal::Unsupported(match (writer, wqe.opcode) {
         // It does not copy the data, so the buffer may hold something else by now.
         _ if has(abi::SEND_INLINE) && total_length(segments) > 0 => {
             "inline data (IBV_SEND_INLINE, beyond the granted max_inline_data of 0)"
         }
         _ if has(abi::SEND_IP_CSUM) => "checksum offload (IBV_SEND_IP_CSUM)",
-        _ if qp.context == KERNEL_CONTEXT => return Ok(()),
-        ..=abi::WR_ATOMIC_FETCH_AND_ADD => return Ok(()),
-        IBV_WR_LOCAL_INV => "local invalidation by a process (IBV_WR_LOCAL_INV)",
-        IBV_WR_BIND_MW => "a memory window (IBV_WR_BIND_MW)",
-        IBV_WR_SEND_WITH_INV => "remote invalidation by a process (IBV_WR_SEND_WITH_INV)",
-        // Among these is fast registration, which names bus addresses.
+        (_, ..=abi::WR_ATOMIC_FETCH_AND_ADD)
+        | (Writer::Kernel | Writer::Extended, abi::WR_SEND_WITH_INV | abi::WR_LOCAL_INV)
+        // This names bus addresses.
+        | (Writer::Kernel, abi::WR_FAST_REG_MR)
+        | (Writer::Extended, abi::WR_BIND_MW | abi::WR_FLUSH | abi::WR_ATOMIC_WRITE) => return Ok(()),
+        (Writer::StockProvider, IBV_WR_LOCAL_INV) => "local invalidation by a process (IBV_WR_LOCAL_INV)",
+        (Writer::StockProvider, IBV_WR_BIND_MW) => "a memory window (IBV_WR_BIND_MW)",
+        (Writer::StockProvider, IBV_WR_SEND_WITH_INV) => "remote invalidation by a process (IBV_WR_SEND_WITH_INV)",
         _ => "that opcode",
     }))
+}
+
+fn check_inline(ring: &WorkRing, wqe: &abi::SendWqe, inline: Inline) -> Result<(), Refusal> {
+    let takes_data = wqe.opcode <= abi::WR_SEND_WITH_IMM || wqe.opcode == abi::WR_SEND_WITH_INV;
+    ensure(takes_data, "only sends and writes have inline data")?;
+    ensure(
+        inline.length <= ring.max_inline(),
+        "it has too much inline data",
+    )
 }
 
 /// Reads send queues.
@@ -129,19 +153,31 @@ pub(crate) struct SendReader<'a> {
 impl SendReader<'_> {
     /// Takes a send request. Its entry stays the device's until it completes.
     pub(crate) fn take(&self, qpn: u32, qp: &mut Qp) -> Result<Option<SendRequest>, Refusal> {
-        let Some(entry) = qp.send.take(self.memory)? else {
+        let Some(sends) = &mut qp.sends else {
+            return Ok(None);
+        };
+        let Some(entry) = sends.ring.take(self.memory)? else {
             return Ok(None);
         };
         let wqe: abi::SendWqe = self.memory.read_value(entry)?;
+        let is_inline = sends.writer == Writer::Extended && wqe.send_flags & abi::SEND_INLINE != 0;
+        let inline = is_inline.then(|| Inline {
+            bus_address: entry + size_of::<abi::SendWqe>() as u64,
+            length: wqe.total_len,
+        });
         // Consumers leave `num_sge` unset where it has no meaning.
         let count = match wqe.opcode {
+            _ if is_inline => 0,
             abi::WR_FAST_REG_MR | abi::WR_LOCAL_INV => 0,
             _ => wqe.num_sge,
         };
-        let segments = segments::<abi::SendWqe>(self.memory, &qp.send, entry, count)?;
+        let segments = segments::<abi::SendWqe>(self.memory, &sends.ring, entry, count)?;
         let operation = ensure(segments.is_some(), "it has too many SGEs")
-            .and_then(|()| check_support(qp, &wqe, segments.as_deref().unwrap_or_default()))
-            .and_then(|()| self.operation(qp, &wqe))
+            .and_then(|()| {
+                check_support(sends.writer, &wqe, segments.as_deref().unwrap_or_default())
+            })
+            .and_then(|()| inline.map_or(Ok(()), |it| check_inline(&sends.ring, &wqe, it)))
+            .and_then(|()| self.operation(qp.service, &wqe))
             .unwrap_or_else(|refusal| {
                 if let Refusal::Unsupported(feature) = refusal {
                     report_unsupported(qpn, feature);
@@ -151,21 +187,23 @@ impl SendReader<'_> {
                     wqe.opcode
                 );
                 Operation::Refused(match wqe.opcode {
-                    abi::WR_FAST_REG_MR => Status::MemoryManagement,
+                    abi::WR_FAST_REG_MR | abi::WR_BIND_MW => Status::MemoryManagement,
                     _ => Status::LocalOperation,
                 })
             });
         Ok(Some(SendRequest {
             id: wqe.wr_id,
-            signalled: qp.signal_all || wqe.send_flags & abi::SEND_SIGNALED != 0,
+            signalled: sends.signal_all || wqe.send_flags & abi::SEND_SIGNALED != 0,
             solicited: wqe.send_flags & abi::SEND_SOLICITED != 0,
             fence: wqe.send_flags & abi::SEND_FENCE != 0,
             operation,
             segments: segments.unwrap_or_default(),
+            inline,
+            remote_srq: wqe.reserved,
         }))
     }
 
-    fn operation(&self, qp: &Qp, wqe: &abi::SendWqe) -> Result<Operation, Refusal> {
+    fn operation(&self, service: Service, wqe: &abi::SendWqe) -> Result<Operation, Refusal> {
         let extra = match wqe.opcode {
             abi::WR_SEND_WITH_IMM | abi::WR_RDMA_WRITE_WITH_IMM => {
                 Extra::Immediate(wqe.ex.to_ne_bytes())
@@ -179,9 +217,9 @@ impl SendReader<'_> {
             ..
         } = member(wqe);
         Ok(match wqe.opcode {
-            abi::WR_SEND | abi::WR_SEND_WITH_IMM | abi::WR_SEND_WITH_INV => match qp.service {
+            abi::WR_SEND | abi::WR_SEND_WITH_IMM | abi::WR_SEND_WITH_INV => match service {
                 Service::Ud => Operation::SendTo(self.datagram(member(wqe)), extra),
-                Service::Rc | Service::Uc => Operation::Send(extra),
+                Service::Rc | Service::Uc | Service::Xrc => Operation::Send(extra),
             },
             abi::WR_RDMA_WRITE | abi::WR_RDMA_WRITE_WITH_IMM => Operation::Write {
                 address,
@@ -208,6 +246,39 @@ impl SendReader<'_> {
                     key,
                     operation,
                 }
+            }
+            abi::WR_ATOMIC_WRITE => {
+                let abi::AtomicWriteOperands { data, .. } = member(wqe);
+                Operation::AtomicWrite { address, key, data }
+            }
+            abi::WR_FLUSH => {
+                let abi::FlushOperands {
+                    length,
+                    placement,
+                    whole_region,
+                    ..
+                } = member(wqe);
+                Operation::Flush(Flush {
+                    target: Segment {
+                        address,
+                        length,
+                        key,
+                    },
+                    placement,
+                    whole_region: whole_region != 0,
+                })
+            }
+            abi::WR_BIND_MW => {
+                self.features.require(Features::WINDOWS)?;
+                let bind: abi::BindOperands = member(wqe);
+                Operation::Bind(Window {
+                    key: bind.key,
+                    region_key: bind.region_key,
+                    address: bind.address,
+                    length: bind.length,
+                    access: Access::from_bits_truncate(bind.access_flags),
+                    zero_based: bind.access_flags & abi::ZERO_BASED != 0,
+                })
             }
             abi::WR_LOCAL_INV => Operation::Invalidate(wqe.ex),
             abi::WR_FAST_REG_MR => self.registration(member(wqe))?,

@@ -10,7 +10,7 @@ use rdma_emu_memory::{GuestMemory, Pieces, Regions, Source};
 use crate::qp::{Answers, Context, Incoming, Outgoing, Qp, Step};
 use crate::schedule::{Schedule, Side, Ticket};
 use crate::wire::{FrameError, Packet, Service, roce_destination};
-use crate::{Attributes, Counter, Counters, ModifyError, Mtu, Port, Queues};
+use crate::{Attributes, Counter, Counters, Groups, MULTICAST_QPN, ModifyError, Mtu, Port, Queues};
 
 /// The steps in one call of [`Transport::run`]. A step is a packet, a flush or a timer.
 const STEPS_PER_RUN: usize = 256;
@@ -74,6 +74,7 @@ impl Entries {
 pub struct Transport {
     shared: Shared,
     qps: Entries,
+    groups: Groups,
     schedule: Schedule,
     /// What queue pairs still had to say when they were reset or destroyed.
     last_answers: Answers,
@@ -92,6 +93,7 @@ impl Transport {
                 direct_loopback: true,
             },
             qps: Entries::default(),
+            groups: Groups::default(),
             schedule: Schedule::default(),
             last_answers: Answers::new(),
             payload: vec![0; Mtu::Bytes4096.bytes() as usize],
@@ -114,12 +116,19 @@ impl Transport {
         &mut self.shared.regions
     }
 
+    /// Returns the multicast groups, whose members should be QPs for datagrams.
+    pub fn groups_mut(&mut self) -> &mut Groups {
+        &mut self.groups
+    }
+
     /// Returns the counters.
     pub fn counters(&self) -> &Counters {
         &self.shared.counters
     }
 
     /// Adds a queue pair in the reset state. Numbers index a table, and so should be small.
+    ///
+    /// For XRC, one that `has_srq` is a target, and any other an initiator.
     pub fn create_qp(&mut self, qpn: u32, service: Service, pd: u32, has_srq: bool) {
         self.destroy_qp(qpn);
         let index = qpn as usize;
@@ -137,6 +146,7 @@ impl Transport {
         if let Some(mut entry) = self.qps.0.get_mut(qpn as usize).and_then(Option::take) {
             self.last_answers.extend(entry.qp.reset(&self.shared.port));
             self.schedule.forget(qpn, entry.ticket);
+            self.groups.detach(qpn, None);
         }
     }
 
@@ -207,12 +217,18 @@ impl Transport {
         local_sender: Option<u32>,
     ) -> bool {
         let Shared { port, counters, .. } = &mut self.shared;
-        if !roce_destination(frame, port.version).is_some_and(|mac| port.has_mac(mac)) {
+        let destination = roce_destination(frame, port.version);
+        let Some(mac) = destination.filter(|&mac| mac.is_multicast() || port.has_mac(mac)) else {
+            return false;
+        };
+        let decoded = Packet::decode(frame);
+        let is_awaited = |packet: Packet<'_>| self.groups.has_members(packet.route.dgid);
+        if mac.is_multicast() && !decoded.is_ok_and(is_awaited) {
             return false;
         }
         counters[Counter::RxPackets] += 1;
         counters[Counter::RxBytes] += frame.len() as u64;
-        match Packet::decode(frame) {
+        match decoded {
             Ok(packet) => {
                 let packet = Incoming {
                     route: &packet.route,
@@ -339,13 +355,17 @@ impl Transport {
         if !self.fits_link(&packet, Counter::TxDropMtu) {
             return false;
         }
+        let is_for_group = route.dgid.to_canonical().is_multicast();
+        if is_for_group && self.groups.has_members(route.dgid) {
+            self.deliver(env, &packet);
+        }
         let Shared {
             port,
             counters,
             direct_loopback,
             ..
         } = &mut self.shared;
-        let is_local = outgoing.loopback || port.has_mac(route.dmac);
+        let is_local = !is_for_group && (outgoing.loopback || port.has_mac(route.dmac));
         if is_local {
             counters[Counter::LoopbackPackets] += u64::from(outgoing.packets);
             counters[Counter::LoopbackBytes] += packet.payload.size() as u64;
@@ -382,11 +402,29 @@ impl Transport {
         env.link.is_congested()
     }
 
-    /// Hands a packet to its queue pair. Wire and loopback meet here, before any check.
+    /// Hands a packet to its queue pairs. Wire and loopback meet here, before any check.
     fn deliver(&mut self, env: &mut Environment<'_>, packet: &Incoming<'_>) {
-        let qpn = packet.header.dest_qp;
-        let mut gids = self.shared.port.gids.iter().flatten();
-        let result = if gids.any(|gid| gid.is_end_of(packet.route)) {
+        let (port, route, qpn) = (&self.shared.port, packet.route, packet.header.dest_qp);
+        if qpn != MULTICAST_QPN {
+            let is_addressed = port.gids.iter().flatten().any(|gid| gid.is_end_of(route));
+            return self.deliver_to(env, qpn, packet, is_addressed);
+        }
+        if !(self.groups.has_members(route.dgid) && port.shares_network(route)) {
+            return self.deliver_to(env, qpn, packet, false);
+        }
+        for member in self.groups.receivers(route.dgid, packet.local_sender) {
+            self.deliver_to(env, member, packet, true);
+        }
+    }
+
+    fn deliver_to(
+        &mut self,
+        env: &mut Environment<'_>,
+        qpn: u32,
+        packet: &Incoming<'_>,
+        is_addressed: bool,
+    ) {
+        let result = if is_addressed {
             self.with_qp(env, qpn, |qp, context| qp.receive(context, packet))
                 .unwrap_or(Err(Counter::RxDropUnknownQp))
         } else {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The RoCE transport: RC, UC and UD queue pairs, and their wire format.
+//! The RoCE transport: RC, UC, UD and XRC queue pairs, and their wire format.
 //!
 //! [`Transport`] is a state machine with no I/O, threads or clock. Its caller lends it an
 //! [`Environment`] for each call, so it runs the same on sockets and in simulated time. It reads
@@ -10,6 +10,7 @@
 mod attributes;
 mod counters;
 mod engine;
+mod groups;
 mod port;
 mod qp;
 mod requester;
@@ -21,10 +22,11 @@ mod work;
 pub use attributes::{Attributes, ModifyError, Mtu, State};
 pub use counters::{Counter, Counters};
 pub use engine::{Environment, Link, Transport};
+pub use groups::Groups;
 pub use port::{Gid, Path, PathError, Port, pkeys_match};
 pub use work::{
-    Datagram, Event, Operation, QueueFault, Queues, ReceiveCompletion, ReceiveRequest, Received,
-    Segments, SendCompletion, SendRequest, Status, total_length,
+    Datagram, Event, Inline, Operation, QueueFault, Queues, ReceiveCompletion, ReceiveRequest,
+    Received, Segments, SendCompletion, SendRequest, Status, total_length,
 };
 
 /// The longest message. At the smallest MTU it takes a quarter of the PSN space.
@@ -40,3 +42,6 @@ pub const MIN_ACK_TIMEOUT: u8 = 14;
 
 /// The number of the general services QP, which carries connection management.
 pub const GSI_QPN: u32 = 1;
+
+/// What datagrams for a multicast group have in place of a QP's number.
+pub const MULTICAST_QPN: u32 = 0xff_ffff;

@@ -4,8 +4,8 @@
 
 use std::net::Ipv6Addr;
 
-use crate::Mtu;
 use crate::wire::{Mac, Network, Route, Version, Vlan};
+use crate::{MULTICAST_QPN, Mtu};
 
 /// An entry of the GID table: an address of the NIC, or of an interface on top of that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +65,7 @@ pub struct Path {
 pub enum PathError {
     #[error("GID index {0} is empty or beyond the table")]
     NoGid(u8),
-    #[error("the destination is a multicast address")]
+    #[error("the destination is a multicast address, but the QP number is not 0xffffff")]
     Multicast,
     #[error("one GID is IPv4 and the other is IPv6")]
     MixedFamilies,
@@ -119,6 +119,12 @@ impl Port {
         mac == self.mac || self.gids.iter().flatten().any(|gid| gid.mac == Some(mac))
     }
 
+    /// Tells whether the port has an address on the VLAN of `route`, or on none if that has none.
+    pub(crate) fn shares_network(&self, route: &Route) -> bool {
+        let vlan = route.vlan.map(|vlan| vlan.id);
+        self.gids.iter().flatten().any(|gid| gid.vlan == vlan)
+    }
+
     pub(crate) fn gid(&self, index: u8) -> Result<Gid, PathError> {
         let entry = self.gids.get(usize::from(index));
         entry.copied().flatten().ok_or(PathError::NoGid(index))
@@ -128,7 +134,7 @@ impl Port {
     pub fn route(&self, path: &Path, qps: (u32, u32)) -> Result<Route, PathError> {
         let source = self.gid(path.sgid_index)?;
         let (sgid, priority) = (source.address, path.service_level & PRIORITY_MASK);
-        if path.dgid.to_canonical().is_multicast() {
+        if path.dgid.to_canonical().is_multicast() && qps.1 != MULTICAST_QPN {
             return Err(PathError::Multicast);
         }
         let network = match (

@@ -85,6 +85,7 @@ impl From<QueueFault> for Failure {
 }
 
 /// The part of a queue pair that both halves read.
+#[derive(Clone, Copy)]
 pub(crate) struct Config {
     pub(crate) qpn: u32,
     pub(crate) service: Service,
@@ -111,6 +112,7 @@ impl Config {
                 pkey: self.pkey(port),
                 solicited: false,
                 ack_request: false,
+                srq: 0,
                 body,
             },
             packets: 1,
@@ -146,7 +148,10 @@ impl Config {
     /// Returns the reason to drop `packet`, if its headers do not fit this queue pair.
     fn admit(&self, port: &Port, packet: &Incoming<'_>) -> Result<(), Counter> {
         let (attributes, route) = (&self.attributes, packet.route);
-        if packet.header.service != self.service || !attributes.state.receives() {
+        // Each end of XRC is only one half of a queue pair.
+        let lacks_half =
+            self.service == Service::Xrc && self.has_srq == packet.header.body.is_response();
+        if packet.header.service != self.service || lacks_half || !attributes.state.receives() {
             return Err(Counter::RxDropQpState);
         }
         if !pkeys_match(packet.header.pkey, self.pkey(port)) {
@@ -340,7 +345,7 @@ impl Qp {
             return;
         }
         let (state, event) = match failure {
-            Failure::Send if self.config.service != Service::Rc => (State::SendError, None),
+            Failure::Send if !self.config.service.is_reliable() => (State::SendError, None),
             Failure::Send => (State::Error, None),
             Failure::Responder(event) => (State::Error, event),
             Failure::Queue => (State::Error, Some(Event::Fatal)),

@@ -2,11 +2,11 @@
 
 //! Work requests, completions and events, free of any device's formats.
 
-use rdma_emu_memory::{Mapping, Segment};
+use rdma_emu_memory::{Mapping, Segment, Window};
 use smallvec::SmallVec;
 
 use crate::Path;
-use crate::wire::{Atomic, Extra, Route};
+use crate::wire::{Atomic, Extra, Flush, Route};
 
 /// A scatter/gather list.
 pub type Segments = SmallVec<[Segment; 2]>;
@@ -66,6 +66,13 @@ pub enum Operation {
         key: u32,
         operation: Atomic,
     },
+    AtomicWrite {
+        address: u64,
+        key: u32,
+        data: [u8; 8],
+    },
+    Flush(Flush),
+    Bind(Window),
     /// The transport takes the mapping out when it registers it.
     Register {
         key: u32,
@@ -74,6 +81,13 @@ pub enum Operation {
     Invalidate(u32),
     /// A request that the device model refused. It fails when its turn comes.
     Refused(Status),
+}
+
+/// Data that is in a send queue's entry, where it stays until its request completes.
+#[derive(Clone, Copy, Debug)]
+pub struct Inline {
+    pub bus_address: u64,
+    pub length: u32,
 }
 
 /// An entry of a send queue.
@@ -86,6 +100,10 @@ pub struct SendRequest {
     pub fence: bool,
     pub operation: Operation,
     pub segments: Segments,
+    /// Takes the place of the segments of a send or a write.
+    pub inline: Option<Inline>,
+    /// The peer's shared receive queue, for XRC.
+    pub remote_srq: u32,
 }
 
 /// An entry of a receive queue.
@@ -154,6 +172,20 @@ pub trait Queues {
 
     /// Takes the next receive request, from the shared queue if the QP has one.
     fn next_receive(&mut self, qpn: u32) -> Result<Option<ReceiveRequest>, QueueFault>;
+
+    /// Returns the protection domain of the shared queue `srq`, if the XRC target `qpn` may use it.
+    fn xrc_pd(&mut self, _qpn: u32, _srq: u32) -> Option<u32> {
+        None
+    }
+
+    /// Takes the next request of such a queue. The target's next completion is that request's.
+    fn next_xrc_receive(
+        &mut self,
+        _qpn: u32,
+        _srq: u32,
+    ) -> Result<Option<ReceiveRequest>, QueueFault> {
+        Ok(None)
+    }
 
     /// Warns that the QP's own receive queue is about to be flushed. Requests that are posted to
     /// it afterwards are flushed only when the QP is woken.

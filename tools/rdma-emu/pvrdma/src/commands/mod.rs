@@ -2,9 +2,11 @@
 
 //! The command slot. A refused command changes nothing.
 
+mod domains;
 mod port;
 mod qp;
-mod resources;
+mod queues;
+mod regions;
 
 use std::fmt::Debug;
 
@@ -13,12 +15,11 @@ use rdma_emu_memory::GuestMemory;
 use rdma_emu_transport::Transport;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::Options;
-use crate::abi;
 use crate::faults::{BAD_RESPONSE, command_name};
 use crate::objects::Objects;
 use crate::refusal::Refusal;
 use crate::ring::PageDirectory;
+use crate::{Features, Options, abi};
 
 const HEADER_SIZE: u64 = size_of::<abi::CommandHeader>() as u64;
 
@@ -100,6 +101,11 @@ impl Commands<'_> {
             abi::CMD_QUERY_QP => self.call("QUERY_QP", Self::query_qp),
             abi::CMD_DESTROY_QP => self.call("DESTROY_QP", Self::destroy_qp),
             abi::CMD_QUERY_COUNTERS => self.call("QUERY_COUNTERS", Self::query_counters),
+            abi::CMD_ATTACH_GROUP => self.call("ATTACH_GROUP", Self::attach_group),
+            abi::CMD_DETACH_GROUP => self.call("DETACH_GROUP", Self::detach_group),
+            abi::CMD_MOVE_CQ => self.call("MOVE_CQ", Self::move_cq),
+            abi::CMD_MOVE_SRQ => self.call("MOVE_SRQ", Self::move_srq),
+            abi::CMD_MODIFY_MR => self.call("MODIFY_MR", Self::modify_mr),
             _ => {
                 debug!("command {command:#x}");
                 Err(Refusal::Unsupported("that command"))
@@ -119,6 +125,10 @@ impl Commands<'_> {
             .read_value(self.shared.cmd_slot_dma + HEADER_SIZE)?;
         debug!("command {name} {body:x?}");
         handler(self, body)
+    }
+
+    fn require(&self, feature: Features) -> Result<(), Refusal> {
+        self.objects.features.require(feature)
     }
 
     fn directory(&self, address: u64, len: u32) -> PageDirectory<'_> {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands about the port: attributes, P_Keys, GIDs and counters.
+//! Commands about the port: attributes, P_Keys, GIDs, groups and counters.
 
 use std::net::Ipv6Addr;
 
-use rdma_emu_transport::wire::Mac;
-use rdma_emu_transport::{Counter, Gid, MAX_MESSAGE_SIZE};
+use rdma_emu_transport::wire::{Mac, Service};
+use rdma_emu_transport::{Counter, GSI_QPN, Gid, MAX_MESSAGE_SIZE};
 
 use super::{Commands, Outcome, Response};
 use crate::abi::{LinkBind, NO_VLAN};
@@ -97,10 +97,32 @@ impl Commands<'_> {
         Ok(Response::new(&*[&[values.len() as u64], values].concat()))
     }
 
-    pub(super) fn require(&self, feature: Features) -> Result<(), Refusal> {
-        match self.objects.features.contains(feature) {
-            true => Ok(()),
-            false => Err(Refusal::Unsupported("an extension that was not negotiated")),
+    /// Returns the number of a QP that can be in the group `gid`, and that group.
+    fn member(&mut self, handle: u32, gid: [u8; 16]) -> Result<(u32, Ipv6Addr), Refusal> {
+        self.require(Features::MULTICAST)?;
+        let (qpn, group) = (self.objects.qp_number(handle), Ipv6Addr::from(gid));
+        let is_for_datagrams = self.objects.qps.get(qpn)?.service == Service::Ud;
+        ensure(
+            is_for_datagrams && qpn != GSI_QPN,
+            "only a UD QP can be in a group",
+        )?;
+        ensure(group.to_canonical().is_multicast(), "the GID is no group's")?;
+        Ok((qpn, group))
+    }
+
+    pub(super) fn attach_group(&mut self, command: abi::AttachGroup) -> Outcome {
+        let (qpn, group) = self.member(command.qp_handle, command.gid)?;
+        let member = (qpn, self.objects.qps.get(qpn)?.hears_itself);
+        let limits = (abi::MAX_GROUPS as usize, abi::MAX_GROUP_MEMBERS as usize);
+        match self.transport.groups_mut().attach(group, member, limits) {
+            true => Ok(None),
+            false => Err(Refusal::Exhausted("groups or members")),
         }
+    }
+
+    pub(super) fn detach_group(&mut self, command: abi::DetachGroup) -> Outcome {
+        let (qpn, group) = self.member(command.qp_handle, command.gid)?;
+        self.transport.groups_mut().detach(qpn, Some(group));
+        Ok(None)
     }
 }

@@ -3,7 +3,6 @@
 //! Commands for queue pairs.
 
 use log::debug;
-use rdma_emu_faults::Faults;
 use rdma_emu_memory::Access;
 use rdma_emu_transport::wire::{Mac, Psn, Service};
 use rdma_emu_transport::{Attributes, GSI_QPN, ModifyError, Mtu, Path, State};
@@ -12,9 +11,10 @@ use super::port::check_port;
 use super::{Commands, Outcome, Response};
 use crate::abi::{QUIET_RECEIVE_OFFSET, QUIET_SEND_OFFSET};
 use crate::faults::{RECEIVE, SEND};
-use crate::objects::{KERNEL_CONTEXT, Qp, Receives};
+use crate::objects::{KERNEL_CONTEXT, Qp, Receives, Sends};
 use crate::refusal::{Refusal, ensure, errno};
-use crate::ring::{Indices, PageDirectory, WorkRing};
+use crate::ring::{Indices, WorkRing};
+use crate::wqe::Writer;
 use crate::{Features, Profile, abi};
 
 /// The states that a driver may ask for.
@@ -29,57 +29,16 @@ const STATES: [State; 6] = [
 
 impl Qp {
     fn capacity(&self) -> abi::QpCap {
-        let (max_recv_wr, max_recv_sge) = match &self.receives {
-            Receives::Own(ring) => (ring.depth(), ring.max_sge()),
-            Receives::Shared(_) => (0, 0),
-        };
-        abi::QpCap {
-            max_send_wr: self.send.depth(),
-            max_recv_wr,
-            max_send_sge: self.send.max_sge(),
-            max_recv_sge,
-            ..Default::default()
+        let mut it = abi::QpCap::default();
+        if let Some(Sends { ring, .. }) = &self.sends {
+            (it.max_send_wr, it.max_send_sge) = (ring.depth(), ring.max_sge());
+            it.max_inline_data = ring.max_inline();
         }
+        if let Receives::Own { ring, .. } = &self.receives {
+            (it.max_recv_wr, it.max_recv_sge) = (ring.depth(), ring.max_sge());
+        }
+        it
     }
-}
-
-/// Opens a QP's rings: the header page, `send_chunks` pages of sends, and then the receives.
-fn open_rings(
-    directory: &PageDirectory<'_>,
-    command: &abi::CreateQp,
-    faults: &Faults,
-) -> Result<(WorkRing, Receives), Refusal> {
-    let send_end = 1 + u32::from(command.send_chunks);
-    ensure(
-        send_end <= directory.len,
-        "the send queue has more pages than the QP",
-    )?;
-    let send_pages = PageDirectory {
-        len: send_end,
-        ..*directory
-    };
-    let send = WorkRing::new::<abi::SendWqe>(
-        &send_pages,
-        Indices::Tx,
-        1,
-        command.max_send_wr,
-        command.max_send_sge,
-    )?
-    .exposed(faults, SEND);
-    let receives = match command.is_srq {
-        0 => Receives::Own(
-            WorkRing::new::<abi::ReceiveWqe>(
-                directory,
-                Indices::Rx,
-                send_end.into(),
-                command.max_recv_wr,
-                command.max_recv_sge,
-            )?
-            .exposed(faults, RECEIVE),
-        ),
-        _ => Receives::Shared(command.srq_handle),
-    };
-    Ok((send, receives))
 }
 
 /// Returns `old` with the changes that `mask` selects from `new`.
@@ -159,54 +118,130 @@ impl Commands<'_> {
         let qp = self.objects.qps.get(qpn)?;
         let adjust = |users: &mut u32| *users = users.wrapping_add_signed(change);
         adjust(&mut self.objects.pds.get(qp.pd)?.users);
-        adjust(&mut self.objects.cqs.get(qp.send_cq)?.users);
-        adjust(&mut self.objects.cqs.get(qp.receive_cq)?.users);
-        if let Receives::Shared(srq) = qp.receives {
+        if let Some(Sends { cq, .. }) = qp.sends {
+            adjust(&mut self.objects.cqs.get(cq)?.users);
+        }
+        if let Receives::Own { cq, .. } | Receives::Shared { cq, .. } = qp.receives {
+            adjust(&mut self.objects.cqs.get(cq)?.users);
+        }
+        if let Receives::Shared { srq, .. } = qp.receives {
             adjust(&mut self.objects.srqs.get(srq)?.users);
         }
         Ok(())
     }
 
-    pub(super) fn create_qp(&mut self, command: abi::CreateQp) -> Outcome {
-        let (pd, has_srq) = (command.pd_handle, command.is_srq != 0);
-        let context = self.objects.pds.get(pd)?.context;
-        self.objects.cqs.get(command.send_cq_handle)?;
-        self.objects.cqs.get(command.recv_cq_handle)?;
-        if has_srq {
-            self.objects.srqs.get(command.srq_handle)?;
+    /// Opens a QP's send ring, which has `send_chunks` pages after the header page.
+    fn open_sends(
+        &self,
+        command: &abi::CreateQp,
+        writer: Writer,
+        quiet: bool,
+    ) -> Result<Sends, Refusal> {
+        let (cq, end) = (command.send_cq_handle, 1 + u32::from(command.send_chunks));
+        self.objects.cqs.peek(cq)?;
+        ensure(
+            end <= command.total_chunks.into(),
+            "the send queue has more pages than the QP",
+        )?;
+        let max_inline = if writer == Writer::Extended {
+            command.max_inline_data
+        } else {
+            0
+        };
+        let (directory, sizes) = (
+            self.directory(command.pdir_dma, end),
+            (command.max_send_sge, max_inline),
+        );
+        let mut ring =
+            WorkRing::new::<abi::SendWqe>(&directory, Indices::Tx, 1, command.max_send_wr, sizes)?
+                .exposed(&self.objects.faults, SEND);
+        if quiet {
+            ring.set_quiet_word(QUIET_SEND_OFFSET);
         }
+        Ok(Sends {
+            ring,
+            cq,
+            signal_all: command.sq_sig_all != 0,
+            writer,
+        })
+    }
+
+    /// Finds a QP's SRQ, or opens the ring that follows its send ring.
+    fn open_receives(&self, command: &abi::CreateQp, quiet: bool) -> Result<Receives, Refusal> {
+        let (cq, srq) = (command.recv_cq_handle, command.srq_handle);
+        self.objects.cqs.peek(cq)?;
+        if command.is_srq != 0 {
+            ensure(
+                self.objects.srqs.peek(srq)?.xrc.is_none(),
+                "the SRQ is for XRC",
+            )?;
+            return Ok(Receives::Shared { srq, cq });
+        }
+        let directory = self.directory(command.pdir_dma, command.total_chunks.into());
+        let (first_page, sizes) = (
+            1 + u64::from(command.send_chunks),
+            (command.max_recv_sge, 0),
+        );
+        let mut ring = WorkRing::new::<abi::ReceiveWqe>(
+            &directory,
+            Indices::Rx,
+            first_page,
+            command.max_recv_wr,
+            sizes,
+        )?
+        .exposed(&self.objects.faults, RECEIVE);
+        if quiet {
+            ring.set_quiet_word(QUIET_RECEIVE_OFFSET);
+        }
+        Ok(Receives::Own { ring, cq })
+    }
+
+    fn open_qp(&self, command: &abi::CreateQp) -> Result<Qp, Refusal> {
+        let (pd, features) = (command.pd_handle, self.objects.features);
+        let context = self.objects.pds.peek(pd)?.context;
         let service = match command.qp_type {
             abi::QPT_RC => Service::Rc,
             abi::QPT_UC => self.require(Features::UC).map(|()| Service::Uc)?,
             abi::QPT_UD => Service::Ud,
             abi::QPT_GSI if context == KERNEL_CONTEXT => Service::Ud,
+            abi::QPT_XRC_INI | abi::QPT_XRC_TGT => {
+                self.require(Features::XRC).map(|()| Service::Xrc)?
+            }
             _ => return Err(Refusal::Unsupported("that type of QP")),
         };
-        let profile = self.objects.profile;
         ensure(
-            command.max_send_wr.max(command.max_recv_wr) <= profile.max_qp_wr(),
+            command.max_send_wr.max(command.max_recv_wr) <= self.objects.profile.max_qp_wr(),
             "the queue is too deep",
         )?;
-        let directory = self.directory(command.pdir_dma, command.total_chunks.into());
-        let (mut send, mut receives) = open_rings(&directory, &command, &self.objects.faults)?;
-        if self.objects.has_quiet_doorbells(context) {
-            send.set_quiet_word(QUIET_SEND_OFFSET);
-            if let Receives::Own(ring) = &mut receives {
-                ring.set_quiet_word(QUIET_RECEIVE_OFFSET);
-            }
-        }
-        let qp = Qp {
+        let has = |feature, flag| features.contains(feature) && command.reserved[0] & flag != 0;
+        let is_extended = has(Features::USER_QUEUES, abi::QP_EXTENDED);
+        let writer = match context {
+            _ if is_extended => Writer::Extended,
+            KERNEL_CONTEXT => Writer::Kernel,
+            _ => Writer::StockProvider,
+        };
+        let quiet = self.objects.has_quiet_doorbells(context, is_extended);
+        let sends = || self.open_sends(command, writer, quiet);
+        let (sends, receives) = match command.qp_type {
+            abi::QPT_XRC_TGT => (None, Receives::Xrc { filling: None }),
+            abi::QPT_XRC_INI => (Some(sends()?), Receives::None),
+            _ => (Some(sends()?), self.open_receives(command, quiet)?),
+        };
+        Ok(Qp {
             service,
             context,
             pd,
-            send,
+            sends,
             receives,
-            send_cq: command.send_cq_handle,
-            receive_cq: command.recv_cq_handle,
-            signal_all: command.sq_sig_all != 0,
+            hears_itself: !has(Features::MULTICAST, abi::QP_BLOCK_OWN_MULTICAST),
             address: Default::default(),
-        };
+        })
+    }
 
+    pub(super) fn create_qp(&mut self, command: abi::CreateQp) -> Outcome {
+        let (qp, profile) = (self.open_qp(&command)?, self.objects.profile);
+        let (service, pd) = (qp.service, qp.pd);
+        let has_srq = matches!(qp.receives, Receives::Shared { .. } | Receives::Xrc { .. });
         let abi::QpCap {
             max_send_wr,
             max_recv_wr,
@@ -279,13 +314,15 @@ impl Commands<'_> {
         }
         if new.state == State::Reset {
             qp.address = Default::default();
-            qp.send.reset();
-            if let Receives::Own(ring) = &mut qp.receives {
-                ring.reset();
+            qp.send_ring().into_iter().for_each(WorkRing::reset);
+            match &mut qp.receives {
+                Receives::Own { ring, .. } => ring.reset(),
+                Receives::Xrc { filling } => *filling = None,
+                Receives::Shared { .. } | Receives::None => {}
             }
         }
         // A message looks for its receive request. Only a flush needs telling, and will ask.
-        if let (State::Init, Receives::Own(ring)) = (new.state, &qp.receives) {
+        if let (State::Init, Receives::Own { ring, .. }) = (new.state, &qp.receives) {
             ring.waive_doorbells(self.memory);
         }
         Ok(())

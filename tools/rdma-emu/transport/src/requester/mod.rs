@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use rdma_emu_memory::Pieces;
 
 use crate::qp::{Config, Context, Failure, Incoming, Step};
-use crate::wire::{Body, Psn, Service, Syndrome};
+use crate::wire::{Body, Psn, Syndrome};
 use crate::{Counter, MIN_ACK_TIMEOUT, Operation, SendCompletion, State, Status};
 use work::{Work, refuse};
 
@@ -166,7 +166,7 @@ impl Requester {
         self.sent = self.sent.max(self.next);
         let ends = self.next == work.end();
         self.cursor += usize::from(ends);
-        if config.service == Service::Rc {
+        if config.service.is_reliable() {
             if ends || self.next % ACK_INTERVAL < outgoing.packets.into() {
                 outgoing.header.ack_request = true;
                 self.awaited = self.next;

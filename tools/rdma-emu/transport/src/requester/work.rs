@@ -5,7 +5,7 @@
 use std::fmt::Display;
 
 use log::debug;
-use rdma_emu_memory::{Access, Pieces, Segment, Source};
+use rdma_emu_memory::{Access, AccessError, Pieces, Segment, Source};
 
 use crate::qp::{Config, Context, Incoming, Outgoing};
 use crate::wire::{Body, Extra, Position, Psn, Service};
@@ -39,9 +39,15 @@ fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Resul
     use {Extra::Invalidate, Operation as Op, Service::*};
 
     let any_length = 0..=u64::from(MAX_MESSAGE_SIZE);
-    let (lengths, access) = match (config.service, &request.operation) {
+    // XRC has the operations of RC.
+    let service = if config.service == Xrc {
+        Rc
+    } else {
+        config.service
+    };
+    let (lengths, access) = match (service, &request.operation) {
         (_, Op::Refused(status)) => return Err(*status),
-        (Rc | Uc, Op::Register { .. } | Op::Invalidate(_)) => return Ok(0),
+        (Rc | Uc, Op::Register { .. } | Op::Invalidate(_) | Op::Bind(_)) => return Ok(0),
         (Rc, Op::Send(_)) => (any_length, Access::empty()),
         (Rc | Uc, Op::Send(extra) | Op::Write { extra, .. }) if !matches!(extra, Invalidate(_)) => {
             (any_length, Access::empty())
@@ -50,10 +56,13 @@ fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Resul
             let mtu = context.shared.port.active_mtu();
             (0..=mtu.bytes().into(), Access::empty())
         }
-        (Rc, Op::Read { .. } | Op::Atomic { .. }) if config.attributes.max_reads == 0 => {
+        (Rc, Op::Read { .. } | Op::Atomic { .. } | Op::AtomicWrite { .. })
+            if config.attributes.max_reads == 0 =>
+        {
             let reason = "max_rd_atomic is 0, which allows no read or atomic";
             return Err(refuse(config, Status::LocalOperation, reason));
         }
+        (Rc, Op::AtomicWrite { .. } | Op::Flush(_)) => return Ok(0),
         (Rc, Op::Read { .. }) => (any_length, Access::LOCAL_WRITE),
         (Rc, Op::Atomic { .. }) => (ATOMIC_SIZE..=ATOMIC_SIZE, Access::LOCAL_WRITE),
         _ => {
@@ -64,7 +73,8 @@ fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Resul
             ));
         }
     };
-    let length = total_length(&request.segments);
+    let inline = request.inline.map(|inline| inline.length.into());
+    let length = inline.unwrap_or_else(|| total_length(&request.segments));
     if !lengths.contains(&length) {
         return Err(refuse(
             config,
@@ -89,7 +99,7 @@ impl Work {
         let checked = check(context, config, &request);
         let is_local = matches!(
             request.operation,
-            Operation::Register { .. } | Operation::Invalidate(_)
+            Operation::Register { .. } | Operation::Invalidate(_) | Operation::Bind(_)
         );
         let packets = match checked {
             Ok(_) if config.service == Service::Ud => 1,
@@ -110,11 +120,14 @@ impl Work {
         self.first + u64::from(self.packets)
     }
 
-    /// Tells whether only a response with data can complete the request.
+    /// Tells whether only a response of its own, and no acknowledgement, can complete the request.
     pub(super) fn fetches(&self) -> bool {
         matches!(
             self.request.operation,
-            Operation::Read { .. } | Operation::Atomic { .. }
+            Operation::Read { .. }
+                | Operation::Atomic { .. }
+                | Operation::AtomicWrite { .. }
+                | Operation::Flush(_)
         )
     }
 
@@ -141,8 +154,11 @@ impl Work {
         let regions = &mut context.shared.regions;
         let result = match &mut self.request.operation {
             Operation::Invalidate(key) => regions
-                .invalidate(config.pd, *key)
+                .invalidate(config.pd, *key, None)
                 .map_err(|error| refuse(config, Status::LocalProtection, error)),
+            Operation::Bind(window) => regions
+                .bind(config.pd, config.qpn, window)
+                .map_err(|error| refuse(config, Status::MemoryManagement, error)),
             Operation::Register { key, mapping } => mapping.take().map_or(Ok(()), |mapping| {
                 let registered = regions.register(config.pd, *key, mapping);
                 registered.map_err(|error| refuse(config, Status::MemoryManagement, error))
@@ -208,7 +224,19 @@ impl Work {
                 key,
                 operation,
             },
-            Operation::Register { .. } | Operation::Invalidate(_) | Operation::Refused(_) => {
+            Operation::AtomicWrite { address, key, data } => Body::AtomicWrite {
+                target: Segment {
+                    address,
+                    length: ATOMIC_SIZE as u32,
+                    key,
+                },
+                data,
+            },
+            Operation::Flush(flush) => Body::Flush(flush),
+            Operation::Register { .. }
+            | Operation::Invalidate(_)
+            | Operation::Bind(_)
+            | Operation::Refused(_) => {
                 return Err(Status::LocalOperation);
             }
         };
@@ -227,11 +255,11 @@ impl Work {
         let mut outgoing =
             addressed.map_err(|error| refuse(config, Status::LocalOperation, error))?;
 
+        if config.service == Service::Xrc {
+            outgoing.header.srq = self.request.remote_srq & 0xff_ffff;
+        }
         if !self.fetches() {
-            let (local, part) = ((config.pd, Access::empty()), (offset, length as usize));
-            let regions = &context.shared.regions;
-            regions
-                .locate(local, &self.request.segments, part, payload)
+            self.locate(context, config, (offset, length as usize), payload)
                 .map_err(|error| refuse(config, Status::LocalProtection, error))?;
             let plain_write = matches!(
                 body,
@@ -244,6 +272,21 @@ impl Work {
             outgoing.packets = packets;
         }
         Ok(outgoing)
+    }
+
+    /// Adds `len` bytes of the message, from `offset` on, to `payload`.
+    fn locate(
+        &self,
+        context: &Context<'_>,
+        config: &Config,
+        (offset, len): (u32, usize),
+        payload: &mut Pieces<'_>,
+    ) -> Result<(), AccessError> {
+        let (regions, local) = (&context.shared.regions, (config.pd, Access::empty()));
+        match self.request.inline {
+            Some(inline) => Ok(payload.push(inline.bus_address + u64::from(offset), len)?),
+            None => regions.locate(local, &self.request.segments, (offset, len), payload),
+        }
     }
 
     /// Stores the data of the response at `sequence`.
@@ -267,6 +310,11 @@ impl Work {
         // length is checked.
         let data = match (&self.request.operation, &header.body) {
             (Operation::Read { .. }, Body::ReadResponse { .. }) if fits => payload,
+            (Operation::AtomicWrite { .. } | Operation::Flush(_), Body::ReadResponse { .. })
+                if fits =>
+            {
+                return Ok(());
+            }
             (Operation::Atomic { .. }, Body::AtomicAck { original, .. }) => {
                 word = original.to_le_bytes();
                 Source::Host(&word)

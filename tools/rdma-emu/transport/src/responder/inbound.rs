@@ -5,7 +5,7 @@
 use rdma_emu_memory::{Access, AccessError, Segment, Source};
 
 use crate::qp::{Config, Context, Incoming};
-use crate::wire::{Body, Extra, GRH_SIZE, Position};
+use crate::wire::{Body, Extra, GRH_SIZE, Position, Service};
 use crate::work::total_length;
 use crate::{MAX_MESSAGE_SIZE, QueueFault, ReceiveCompletion, ReceiveRequest, Received, Status};
 
@@ -35,21 +35,31 @@ impl From<QueueFault> for Refusal {
 }
 
 /// Checks that the queue pair and the key let the peer do `access` to all of `segment`.
+///
+/// Returns those bytes as their region has them, and the access to ask of that.
 pub(super) fn check_remote(
     context: &Context<'_>,
     config: &Config,
     segment: Segment,
     access: Access,
-) -> Result<(), Refusal> {
-    if !config.attributes.access.contains(access) {
-        return Err(Refusal::Invalid(
-            "the QP's access flags forbid the operation",
-        ));
-    }
+) -> Result<(Segment, Access), Refusal> {
+    check_qp(config, access)?;
     if segment.length > MAX_MESSAGE_SIZE {
         return Err(Refusal::Invalid("the message is too long"));
     }
-    Ok(context.shared.regions.check(config.pd, segment, access)?)
+    let regions = &context.shared.regions;
+    let (segment, access) = regions.through_window((config.pd, config.qpn), segment, access)?;
+    regions.check(config.pd, segment, access)?;
+    Ok((segment, access))
+}
+
+pub(super) fn check_qp(config: &Config, access: Access) -> Result<(), Refusal> {
+    match config.attributes.access.contains(access) {
+        true => Ok(()),
+        false => Err(Refusal::Invalid(
+            "the QP's access flags forbid the operation",
+        )),
+    }
 }
 
 /// A message of which the first packets have arrived.
@@ -65,6 +75,8 @@ pub(super) struct Inbound {
     partial: Option<Partial>,
     /// Taken from the receive queue. If its message is abandoned, the next one gets it.
     request: Option<ReceiveRequest>,
+    /// The shared queue that the latest XRC packet named.
+    srq: u32,
 }
 
 impl Inbound {
@@ -83,7 +95,10 @@ impl Inbound {
         config: &Config,
     ) -> Result<Option<&ReceiveRequest>, QueueFault> {
         if self.request.is_none() {
-            self.request = context.queues.next_receive(config.qpn)?;
+            self.request = match config.service {
+                Service::Xrc => context.queues.next_xrc_receive(config.qpn, self.srq)?,
+                _ => context.queues.next_receive(config.qpn)?,
+            };
         }
         Ok(self.request.as_ref())
     }
@@ -111,6 +126,12 @@ impl Inbound {
         config: &Config,
         packet: &Incoming<'_>,
     ) -> Result<(), Refusal> {
+        if std::mem::replace(&mut self.srq, packet.header.srq) != self.srq && self.is_mid_message()
+        {
+            return Err(Refusal::Invalid(
+                "the message changes its shared receive queue",
+            ));
+        }
         let mut source_qp = config.attributes.dest_qp;
         let (message, ends, extra) = match packet.header.body {
             Body::Datagram {
@@ -158,7 +179,10 @@ impl Inbound {
             ..message
         });
         if let Extra::Invalidate(key) = extra {
-            context.shared.regions.invalidate(config.pd, key)?;
+            context
+                .shared
+                .regions
+                .invalidate(config.pd, key, Some(config.qpn))?;
         }
         let is_write = message.target.is_some();
         if ends && (!is_write || extra != Extra::None) {
@@ -231,11 +255,11 @@ fn write(
     ends: bool,
 ) -> Result<(), Refusal> {
     let target = message.target.unwrap_or_default();
-    check_remote(context, config, target, Access::REMOTE_WRITE)?;
+    let (target, access) = check_remote(context, config, target, Access::REMOTE_WRITE)?;
     let end = message.offset + data.size() as u32;
     if end > target.length || ends != (end == target.length) {
         return Err(Refusal::Invalid("the write is not as long as it announced"));
     }
-    let (regions, remote) = (&context.shared.regions, (config.pd, Access::REMOTE_WRITE));
+    let (regions, remote) = (&context.shared.regions, (config.pd, access));
     Ok(regions.scatter_from(context.memory, remote, &[target], message.offset, data)?)
 }

@@ -3,17 +3,22 @@
 //! The receiving half of a queue pair: sequence checks, acknowledgements, reads and atomics.
 
 mod inbound;
+mod single;
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use log::debug;
 use rdma_emu_memory::{Access, Pieces, Segment};
 
 use crate::qp::{Config, Context, Failure, Incoming, Outgoing, Step};
-use crate::wire::{Atomic, Body, Position, Psn, Service, Syndrome};
+use crate::wire::{Body, Position, Psn, Service, Syndrome};
 use crate::{Counter, Event, MAX_READS, Port, Status};
 use inbound::{Inbound, Refusal, check_remote};
+use single::Answer;
+
+/// The most answers that wait to be sent, those to duplicates included.
+const MAX_RESPONSES: usize = 2 * MAX_READS as usize;
 
 /// A packet was taken in, or dropped for a reason.
 type Verdict = Result<(), Counter>;
@@ -24,11 +29,29 @@ enum Data {
     Read {
         rest: Segment,
         started: bool,
+        pd: u32,
     },
-    Atomic(u64),
+    Single(Answer),
 }
 
-/// The answer to a read or an atomic, or the rest of it.
+/// Returns `config` as it applies to `packet`. An XRC target borrows the domain of each request's
+/// shared queue.
+fn config_for<'a>(
+    context: &mut Context<'_>,
+    config: &'a Config,
+    packet: &Incoming<'_>,
+) -> Result<Cow<'a, Config>, Refusal> {
+    if config.service != Service::Xrc {
+        return Ok(Cow::Borrowed(config));
+    }
+    let pd = context.queues.xrc_pd(config.qpn, packet.header.srq);
+    let pd = pd.ok_or(Refusal::Invalid(
+        "the XRC domain has no such shared receive queue",
+    ))?;
+    Ok(Cow::Owned(Config { pd, ..*config }))
+}
+
+/// The answer to a read, an atomic or a flush, or the rest of it.
 #[derive(Clone, Copy)]
 struct Response {
     psn: Psn,
@@ -48,7 +71,7 @@ pub(crate) struct Responder {
     inbound: Inbound,
     /// In PSN order.
     responses: VecDeque<Response>,
-    /// The latest atomics. A duplicate gets the same answer and is not carried out again.
+    /// The latest atomics and flushes. A duplicate gets the same answer and is not carried out again.
     atomics: VecDeque<Response>,
     /// Follows the responses. A later one replaces it, which coalesces acknowledgements.
     reply: Option<(Psn, Syndrome)>,
@@ -96,7 +119,7 @@ impl Responder {
         let atomics = self.responses.drain(..).filter_map(|response| {
             let Response { psn, msn, data, .. } = response;
             match data {
-                Data::Atomic(original) => Some((psn, Body::AtomicAck { msn, original })),
+                Data::Single(answer) => Some((psn, answer.body(msn))),
                 Data::Read { .. } => None,
             }
         });
@@ -113,7 +136,7 @@ impl Responder {
         config: &Config,
         packet: &Incoming<'_>,
     ) -> Result<Verdict, Failure> {
-        if config.service != Service::Rc {
+        if !config.service.is_reliable() {
             return self.receive_unreliable(context, config, packet);
         }
         match packet.header.psn - self.expected {
@@ -218,7 +241,7 @@ impl Responder {
         self.nak_sent = true;
     }
 
-    /// Carries out the RC request that was expected.
+    /// Carries out the reliable request that was expected.
     fn execute(
         &mut self,
         context: &mut Context<'_>,
@@ -226,41 +249,41 @@ impl Responder {
         packet: &Incoming<'_>,
     ) -> Result<(), Refusal> {
         let (psn, next_msn) = (self.expected, self.msn.wrapping_add(1));
+        let config = &*config_for(context, config, packet)?;
         let (data, packets) = match packet.header.body {
             Body::Read(source) => {
-                self.check_fetch(context, config, source, Access::REMOTE_READ)?;
-                (
-                    Data::Read {
-                        rest: source,
-                        started: false,
-                    },
-                    config.attributes.mtu.packets(source.length),
-                )
+                self.check_room(config)?;
+                check_remote(context, config, source, Access::REMOTE_READ)?;
+                let data = Data::Read {
+                    rest: source,
+                    started: false,
+                    pd: config.pd,
+                };
+                (data, config.attributes.mtu.packets(source.length))
             }
             Body::Atomic {
                 address,
                 key,
                 operation,
             } => {
-                if address % 8 != 0 {
-                    return Err(Refusal::Invalid("the atomic's address is misaligned"));
+                self.check_room(config)?;
+                let original = single::atomic(context, config, (address, key), operation)?;
+                (Data::Single(Answer::Atomic(original)), 1)
+            }
+            Body::AtomicWrite { target, data } => {
+                self.check_room(config)?;
+                single::write(context, config, target, data)?;
+                (Data::Single(Answer::AtomicWrite), 1)
+            }
+            Body::Flush(flush) => {
+                // Soft-RoCE does not count these against the limit of reads.
+                if self.inbound.is_mid_message() || self.responses.len() >= MAX_RESPONSES {
+                    return Err(Refusal::Invalid(
+                        "a flush interrupts a message, or is one too many",
+                    ));
                 }
-                self.check_fetch(
-                    context,
-                    config,
-                    Segment {
-                        address,
-                        length: 8,
-                        key,
-                    },
-                    Access::REMOTE_ATOMIC,
-                )?;
-                let regions = &context.shared.regions;
-                let apply = |word: &AtomicU64| apply(operation, word);
-                (
-                    Data::Atomic(regions.atomic(context.memory, config.pd, key, address, apply)?),
-                    1,
-                )
+                single::flush(context, config, flush)?;
+                (Data::Single(Answer::Flush), 1)
             }
             _ => {
                 self.inbound.place(context, config, packet)?;
@@ -288,20 +311,15 @@ impl Responder {
         self.responses.push_back(response);
         // The response acknowledges all before it.
         self.reply = None;
-        if let Data::Atomic(_) = data {
+        if let Data::Single(_) = data {
             self.atomics.truncate(usize::from(MAX_READS) - 1);
             self.atomics.push_front(response);
         }
         Ok(())
     }
 
-    fn check_fetch(
-        &self,
-        context: &Context<'_>,
-        config: &Config,
-        segment: Segment,
-        access: Access,
-    ) -> Result<(), Refusal> {
+    /// Checks that a read or an atomic may start now.
+    fn check_room(&self, config: &Config) -> Result<(), Refusal> {
         if self.inbound.is_mid_message() {
             return Err(Refusal::Invalid("a read or atomic interrupts a message"));
         }
@@ -310,26 +328,31 @@ impl Responder {
             0 => 0,
             limit => limit.next_power_of_two(),
         };
-        let outstanding = self.responses.iter().filter(|response| !response.repeated);
-        if outstanding.count() >= limit.into() {
+        let counts =
+            |it: &&Response| !it.repeated && !matches!(it.data, Data::Single(Answer::Flush));
+        if self.responses.iter().filter(counts).count() >= limit.into() {
             return Err(Refusal::Invalid(
                 "more reads and atomics are outstanding than max_dest_rd_atomic allows",
             ));
         }
-        check_remote(context, config, segment, access)
+        Ok(())
     }
 
     /// Answers a duplicate. A bad one is ignored, for it may be old and harmless.
-    fn repeat(&mut self, context: &Context<'_>, config: &Config, packet: &Incoming<'_>) {
+    fn repeat(&mut self, context: &mut Context<'_>, config: &Config, packet: &Incoming<'_>) {
         let psn = packet.header.psn;
         let age = |psn| self.expected - psn;
         let response = match packet.header.body {
             Body::Read(source) => {
+                let Ok(config) = &config_for(context, config, packet) else {
+                    return;
+                };
                 let packets = config.attributes.mtu.packets(source.length);
                 let allowed = check_remote(context, config, source, Access::REMOTE_READ).is_ok();
                 let data = Data::Read {
                     rest: source,
                     started: false,
+                    pd: config.pd,
                 };
                 (allowed && packets <= age(psn)).then_some(Response {
                     psn,
@@ -339,7 +362,7 @@ impl Responder {
                     repeated: true,
                 })
             }
-            Body::Atomic { .. } => {
+            Body::Atomic { .. } | Body::AtomicWrite { .. } | Body::Flush(_) => {
                 let saved = self.atomics.iter().find(|response| response.psn == psn);
                 saved.map(|&response| Response {
                     repeated: true,
@@ -356,7 +379,7 @@ impl Responder {
         let index = self
             .responses
             .partition_point(|queued| age(queued.end) > age(response.end));
-        let has_room = self.responses.len() < 2 * usize::from(MAX_READS);
+        let has_room = self.responses.len() < MAX_RESPONSES;
         match self.responses.get_mut(index) {
             Some(queued) if queued.end == response.end => {
                 *queued = Response {
@@ -428,7 +451,8 @@ impl Responder {
             self.inbound.request(context, config)?;
         }
         let flushed = self.inbound.complete(context, config, Err(Status::Flushed));
-        if config.has_srq && !std::mem::replace(&mut self.last_receive_reported, true) {
+        let has_one_srq = config.has_srq && config.service != Service::Xrc;
+        if has_one_srq && !std::mem::replace(&mut self.last_receive_reported, true) {
             context.queues.notify(config.qpn, Event::LastReceive);
         }
         Ok(if flushed? { Step::Worked } else { Step::Idle })
@@ -451,26 +475,18 @@ impl Response {
         };
         self.psn = self.psn + packets;
         let msn = self.msn;
-        let (rest, started) = match &mut self.data {
-            &mut Data::Atomic(original) => return Ok(Body::AtomicAck { msn, original }),
-            Data::Read { rest, started } => (rest, started),
+        let (rest, started, pd) = match &mut self.data {
+            Data::Single(answer) => return Ok(answer.body(msn)),
+            Data::Read { rest, started, pd } => (rest, started, pd),
         };
         let length = rest.length.min(packets * config.attributes.mtu.bytes());
-        let (regions, remote) = (&context.shared.regions, (config.pd, Access::REMOTE_READ));
-        regions.locate(remote, &[*rest], (0, length as usize), payload)?;
+        let regions = &context.shared.regions;
+        let (source, access) =
+            regions.through_window((*pd, config.qpn), *rest, Access::REMOTE_READ)?;
+        regions.locate((*pd, access), &[source], (0, length as usize), payload)?;
         rest.address += u64::from(length);
         rest.length -= length;
         let position = Position::new(!std::mem::replace(started, true), self.psn == self.end);
         Ok(Body::ReadResponse { position, msn })
-    }
-}
-
-/// Returns the word's value before the operation.
-fn apply(operation: Atomic, word: &AtomicU64) -> u64 {
-    match operation {
-        Atomic::FetchAdd(addend) => word.fetch_add(addend, SeqCst),
-        Atomic::CompareSwap { compare, swap } => word
-            .compare_exchange(compare, swap, SeqCst, SeqCst)
-            .unwrap_or_else(|other| other),
     }
 }

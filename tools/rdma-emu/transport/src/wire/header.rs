@@ -14,6 +14,14 @@ pub enum Service {
     Rc = 0,
     Uc = 1,
     Ud = 3,
+    Xrc = 5,
+}
+
+impl Service {
+    /// Tells whether packets are acknowledged and retried.
+    pub fn is_reliable(self) -> bool {
+        matches!(self, Self::Rc | Self::Xrc)
+    }
 }
 
 /// A packet's place in its message.
@@ -50,7 +58,7 @@ pub enum Extra {
     None,
     /// Immediate data, which nobody on the way interprets.
     Immediate([u8; 4]),
-    /// A key to invalidate. Only RC sends have one.
+    /// A key to invalidate. Only reliable sends have one.
     Invalidate(u32),
 }
 
@@ -59,6 +67,16 @@ pub enum Extra {
 pub enum Atomic {
     CompareSwap { compare: u64, swap: u64 },
     FetchAdd(u64),
+}
+
+/// What a flush makes sure of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flush {
+    pub target: Segment,
+    /// Bit 0 is global visibility, and bit 1 persistence. There are four.
+    pub placement: u8,
+    /// Only the target's key counts.
+    pub whole_region: bool,
 }
 
 /// The verdict in an acknowledgement.
@@ -118,6 +136,12 @@ pub enum Body {
         key: u32,
         operation: Atomic,
     },
+    /// Like a flush, it is answered by an empty read response.
+    AtomicWrite {
+        target: Segment,
+        data: [u8; 8],
+    },
+    Flush(Flush),
     ReadResponse {
         position: Position,
         msn: u32,
@@ -146,9 +170,12 @@ impl Body {
     }
 
     fn has_payload(&self) -> bool {
-        !matches!(
+        matches!(
             self,
-            Self::Read(_) | Self::Atomic { .. } | Self::Ack { .. } | Self::AtomicAck { .. }
+            Self::Send { .. }
+                | Self::Write { .. }
+                | Self::ReadResponse { .. }
+                | Self::Datagram { .. }
         )
     }
 }
@@ -162,6 +189,8 @@ pub struct Header {
     pub pkey: u16,
     pub solicited: bool,
     pub ack_request: bool,
+    /// The shared receive queue that an XRC request is for. It is 0 in all other packets.
+    pub srq: u32,
     pub body: Body,
 }
 
@@ -180,6 +209,11 @@ const COMPARE_SWAP: u8 = 0x13;
 const FETCH_ADD: u8 = 0x14;
 const SEND_LAST_INVALIDATE: u8 = 0x16;
 const SEND_ONLY_INVALIDATE: u8 = 0x17;
+const FLUSH: u8 = 0x1c;
+const ATOMIC_WRITE: u8 = 0x1d;
+
+const PLACEMENT_MASK: u8 = 0x0f;
+const FLUSH_WHOLE_REGION: u8 = 0x10;
 
 const SOLICITED: u8 = 0x80;
 /// Set by a QP with no alternate path. RoCE never has one, so the bit is ignored on receipt.
@@ -227,6 +261,8 @@ impl Header {
                 ..
             } => COMPARE_SWAP,
             Body::Atomic { .. } => FETCH_ADD,
+            Body::AtomicWrite { .. } => ATOMIC_WRITE,
+            Body::Flush(_) => FLUSH,
             Body::ReadResponse { position, .. } => READ_RESPONSE_FIRST + position as u8,
             Body::Ack { .. } => ACKNOWLEDGE,
             Body::AtomicAck { .. } => ATOMIC_ACKNOWLEDGE,
@@ -234,10 +270,15 @@ impl Header {
         ((self.service as u8) << 5) | operation
     }
 
+    fn names_srq(&self) -> bool {
+        self.service == Service::Xrc && !self.body.is_response()
+    }
+
     /// Returns the size of the BTH and the headers after it.
     pub(super) fn size(&self) -> usize {
         let extra = |extra| if extra == Extra::None { 0 } else { 4 };
         BTH_SIZE
+            + if self.names_srq() { 4 } else { 0 }
             + match self.body {
                 Body::Send { extra: it, .. } => extra(it),
                 Body::Write {
@@ -245,6 +286,8 @@ impl Header {
                 } => target.map_or(0, |_| 16) + extra(it),
                 Body::Read(_) => 16,
                 Body::Atomic { .. } => 28,
+                Body::AtomicWrite { .. } => 24,
+                Body::Flush(_) => 20,
                 Body::ReadResponse {
                     position: Position::Middle,
                     ..
@@ -268,6 +311,9 @@ impl Header {
             self.psn.get(),
         );
 
+        if self.names_srq() {
+            out.byte_and_24_bits(0, self.srq);
+        }
         match self.body {
             Body::Send { extra, .. } => out.extra(extra),
             Body::Write { target, extra, .. } => {
@@ -277,6 +323,20 @@ impl Header {
                 out.extra(extra);
             }
             Body::Read(source) => out.reth(source),
+            Body::AtomicWrite { target, data } => {
+                out.reth(target);
+                out.0.extend(data);
+            }
+            Body::Flush(flush) => {
+                let level = if flush.whole_region {
+                    FLUSH_WHOLE_REGION
+                } else {
+                    0
+                };
+                out.0
+                    .extend([0, 0, 0, level | (flush.placement & PLACEMENT_MASK)]);
+                out.reth(flush.target);
+            }
             Body::Atomic {
                 address,
                 key,
@@ -321,6 +381,7 @@ impl Header {
         let (_, dest_qp) = reader.byte_and_24_bits()?;
         let (ack_request, psn) = reader.byte_and_24_bits()?;
 
+        let mut srq = 0;
         let (service, body) = match (opcode >> 5, opcode & 0x1f) {
             (0, operation) => (Service::Rc, reader.body(operation)?),
             (1, operation @ ..=WRITE_ONLY_IMMEDIATE) => (Service::Uc, reader.body(operation)?),
@@ -337,6 +398,12 @@ impl Header {
                     },
                 )
             }
+            (5, operation) => {
+                if !(READ_RESPONSE_FIRST..=ATOMIC_ACKNOWLEDGE).contains(&operation) {
+                    (_, srq) = reader.byte_and_24_bits()?;
+                }
+                (Service::Xrc, reader.body(operation)?)
+            }
             _ => return None,
         };
         let payload_len = reader.0.len().checked_sub(usize::from((flags >> 4) & 3))?;
@@ -350,6 +417,7 @@ impl Header {
             pkey,
             solicited: flags & SOLICITED != 0,
             ack_request: ack_request & ACK_REQUEST != 0,
+            srq,
             body,
         };
         valid.then_some((header, &reader.0[..payload_len]))
@@ -458,6 +526,23 @@ impl Reader<'_> {
                 }
             }
             READ_REQUEST => Body::Read(self.reth()?),
+            ATOMIC_WRITE => Body::AtomicWrite {
+                target: self.reth()?,
+                data: self.take()?,
+            },
+            FLUSH => {
+                let [.., bits] = self.take::<4>()?;
+                let whole_region = match (bits >> 4) & 3 {
+                    0 => false,
+                    1 => true,
+                    _ => return None,
+                };
+                Body::Flush(Flush {
+                    target: self.reth()?,
+                    placement: bits & PLACEMENT_MASK,
+                    whole_region,
+                })
+            }
             COMPARE_SWAP | FETCH_ADD => {
                 let (address, key) = (self.u64()?, self.u32()?);
                 let (operand, compare) = (self.u64()?, self.u64()?);

@@ -9,5 +9,5 @@ mod psn;
 pub use frame::{
     FrameError, GRH_SIZE, Mac, Network, Packet, Route, Version, Vlan, roce_destination,
 };
-pub use header::{Atomic, Body, Extra, Header, Position, Service, Syndrome};
+pub use header::{Atomic, Body, Extra, Flush, Header, Position, Service, Syndrome};
 pub use psn::Psn;
