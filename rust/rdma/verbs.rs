@@ -69,4 +69,9 @@ where
         self.commands |= 1 << bindings::IB_USER_VERBS_CMD_POST_SEND;
         self.commands |= 1 << bindings::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;
     }
+
+    /// Lets a process that is handed another's device file take up its context.
+    pub fn enable_context_import(&mut self) {
+        self.ops.query_ucontext = Some(crate::uverbs::context::query);
+    }
 }

@@ -20,5 +20,9 @@ c_flags! {
         BindWindow = IB_ACCESS_MW_BIND,
         /// Addresses are offsets into the region.
         ZeroBased = IB_ZERO_BASED,
+        /// A peer may ask that its writes be visible to all.
+        FlushGlobal = IB_ACCESS_FLUSH_GLOBAL,
+        /// A peer may ask that they be persistent.
+        FlushPersistent = IB_ACCESS_FLUSH_PERSISTENT,
     }
 }

@@ -38,8 +38,10 @@ c_flags! {
         SystemImageGuid = IB_DEVICE_SYS_IMAGE_GUID,
         /// It answers "receiver not ready" on reliable connections.
         RnrNak = IB_DEVICE_RC_RNR_NAK_GEN,
-        /// It resizes the shared receive queues of processes. This counts only if it has those.
+        /// It has shared receive queues that are [`RESIZABLE`](crate::srq::Operations::RESIZABLE).
         SrqResize = IB_DEVICE_SRQ_RESIZE,
+        /// It has XRC. This counts only if that is turned on.
+        Xrc = IB_DEVICE_XRC,
         /// Its windows of type 2 belong to a queue pair. This counts only if it has windows.
         WindowsType2A = IB_DEVICE_MEM_WINDOW_TYPE_2A,
         /// They belong to a queue pair and its domain. This counts only if it has windows.
@@ -69,6 +71,10 @@ pub struct Attributes {
     pub capabilities: Capabilities,
     /// Whether it has compare-and-swap and fetch-and-add, atomic among its own queue pairs.
     pub atomics: bool,
+    /// Whether it has atomic writes.
+    pub atomic_writes: bool,
+    /// Whether regions can have [`FlushGlobal`](crate::mr::Access::FlushGlobal).
+    pub global_flushes: bool,
     /// The page sizes that regions can have, one bit each.
     pub page_sizes: u64,
     /// The longest region, in bytes.
@@ -127,7 +133,11 @@ impl Attributes {
         if ops.create_srq.is_none() {
             capabilities &= !Capability::SrqResize;
         }
-        if ops.alloc_mw.is_none() {
+        if ops.alloc_xrcd.is_none() {
+            capabilities &= !Capability::Xrc;
+        }
+        let has_windows = ops.alloc_mw.is_some() && self.max_mw > 0;
+        if !has_windows {
             capabilities &= !(Capability::WindowsType2A | Capability::WindowsType2B);
         }
         let mut raw = bindings::ib_device_attr {
@@ -168,12 +178,15 @@ impl Attributes {
             raw.device_cap_flags |= bindings::IB_DEVICE_MEM_MGT_EXTENSIONS as u64;
             raw.max_fast_reg_page_list_len = self.max_fast_registration_pages;
         }
-        if ops.alloc_mw.is_some() {
+        if has_windows {
             raw.device_cap_flags |= bindings::IB_DEVICE_MEM_WINDOW as u64;
             raw.max_mw = self.max_mw;
         }
-        if ops.alloc_xrcd.is_some() {
-            raw.device_cap_flags |= bindings::IB_DEVICE_XRC as u64;
+        if self.atomic_writes {
+            raw.device_cap_flags |= bindings::IB_DEVICE_ATOMIC_WRITE as u64;
+        }
+        if self.global_flushes {
+            raw.device_cap_flags |= bindings::IB_DEVICE_FLUSH_GLOBAL as u64;
         }
         if ops.attach_mcast.is_some() {
             raw.max_mcast_grp = self.max_multicast_groups;

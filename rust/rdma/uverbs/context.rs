@@ -75,6 +75,14 @@ unsafe extern "C" fn destroy<D>(context: *mut bindings::ib_ucontext) {
     unsafe { Object::<D>::destroy(context) }
 }
 
+/// The core answers this itself, but only for a driver that has the callback.
+pub(crate) extern "C" fn query(
+    _: *mut bindings::ib_ucontext,
+    _: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    0
+}
+
 /// The core cuts off the mappings of BARs, and those of memory hold references to their pages.
 extern "C" fn disassociate(_: *mut bindings::ib_ucontext) {}
 

@@ -13,7 +13,11 @@ pub use self::{
         MigrationState,
         State, //
     },
-    creation::Request,
+    creation::{
+        Flag,
+        Flags,
+        Request, //
+    },
     multicast::Multicast, //
 };
 
@@ -138,6 +142,11 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
         caller: Caller<'_, T>,
         request: Request<'_, T>,
     ) -> impl PinInit<Self, Error>;
+
+    /// Returns the flags that a queue pair can have. Any other gives [`EOPNOTSUPP`].
+    fn flags(_provider: &T) -> Flags {
+        Flags::empty()
+    }
 
     /// Returns the number by which peers know the queue pair. It has at most 24 bits.
     fn number(&self) -> u32;

@@ -93,13 +93,16 @@ pub struct Change {
     /// Asks for one event when fewer requests than this are left, or with zero for none. It is at
     /// most the queue's size.
     pub limit: Option<u32>,
-    /// The least size from now on. Only a process asks for this, and only on a device with
-    /// [`SrqResize`](device::Capability::SrqResize).
+    /// The least size from now on. Only a process asks for this, and only of a queue that is
+    /// [`RESIZABLE`](Operations::RESIZABLE).
     pub max_wr: Option<u32>,
 }
 
 /// A shared receive queue.
 pub trait Operations<T: device::Provider>: Send + Sync + Sized {
+    /// Whether [`Self::modify`] is asked to resize a process's queue.
+    const RESIZABLE: bool = false;
+
     /// Creates a queue.
     fn create(
         provider: &T,
@@ -281,15 +284,9 @@ unsafe extern "C" fn modify<T: Provider>(
         // SAFETY: The queue lives for the call.
         let (Object::<T> { header, data, .. }, device) =
             unsafe { (Object::<T>::from_raw(srq), (*srq).device) };
-        // SAFETY: The device is registered, so its attributes are set, and `udata` is the core's.
-        let (flags, caller) = unsafe {
-            (
-                (*device).attrs.device_cap_flags,
-                Caller::from_raw(device, udata)?,
-            )
-        };
-        let resizes =
-            header.consumer.is_none() && flags & bindings::IB_DEVICE_SRQ_RESIZE as u64 != 0;
+        // SAFETY: `udata` is the core's.
+        let caller = unsafe { Caller::from_raw(device, udata) }?;
+        let resizes = T::Srq::RESIZABLE && header.consumer.is_none();
         if mask.0 == 0 || mask.0 & !(LIMIT | if resizes { MAX_WR } else { 0 }) != 0 {
             return Err(EINVAL);
         }

@@ -41,7 +41,8 @@ object::declare_ref! {
 
 impl<T: Provider> Unregistered<T> {
     /// Offers XRC to processes: its domains, its two types of queue pair, and with
-    /// [`Self::enable_srqs`] its shared receive queues.
+    /// [`Self::enable_srqs`] its shared receive queues. It also has a
+    /// [`Capability`](device::Capability).
     pub fn enable_xrc(&mut self) {
         self.ops.size_ib_xrcd = Object::<T>::SIZE;
         self.ops.alloc_xrcd = Some(create::<T>);

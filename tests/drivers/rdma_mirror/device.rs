@@ -59,7 +59,7 @@ impl<'bound> Provider for Mirror<'bound> {
             self.journal.hand_over(udata)?;
         }
         let mut it = device::Attributes::default();
-        it.capabilities = Capability::SrqResize | Capability::WindowsType2B;
+        it.capabilities = Capability::SrqResize | Capability::Xrc | Capability::WindowsType2B;
         it.page_sizes = kernel::page::PAGE_SIZE as u64;
         (it.max_qp_wr, it.max_cqe) = (4096, 4096);
         (it.max_send_sge, it.max_recv_sge, it.max_read_sge) = (4, 4, 4);

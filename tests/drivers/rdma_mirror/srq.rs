@@ -40,6 +40,8 @@ impl srq::Provider for Mirror<'_> {
 }
 
 impl<'b> srq::Operations<Mirror<'b>> for Srq {
+    const RESIZABLE: bool = true;
+
     fn create(
         mirror: &Mirror<'b>,
         caller: Caller<'_, Mirror<'b>>,

@@ -40,6 +40,17 @@ use kernel::{
     sync::atomic::Relaxed, //
 };
 
+c_flags! {
+    /// How a queue pair differs from a plain one.
+    pub struct Flags;
+
+    /// One such difference.
+    pub enum Flag {
+        /// Its datagrams for a multicast group that it is in do not come back to it.
+        BlockOwnMulticast = IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK,
+    }
+}
+
 /// What a new queue pair must be like.
 ///
 /// Only the types of XRC lack a domain or a completion queue: see [`Self::parents`].
@@ -61,6 +72,8 @@ pub struct Request<'a, T: Provider> {
     pub capacity: Capacity,
     /// Whether every send request reports its success.
     pub signal_all: bool,
+    /// Those of [`Operations::flags`] that it must have.
+    pub flags: Flags,
     /// The port of a [`Type::Gsi`], which exists.
     pub port: u32,
     /// Reports its events.
@@ -105,7 +118,7 @@ unsafe fn check(
         Type::XrcInitiator => (is_user && has_xrc, sends),
         Type::XrcTarget => (has_xrc, !sends && !receives && !init.xrcd.is_null()),
     };
-    if !is_offered || init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
+    if !is_offered || !init.rwq_ind_tbl.is_null() {
         return Err(EOPNOTSUPP);
     }
     is_whole.then_some(kind).ok_or(EINVAL)
@@ -148,6 +161,9 @@ pub(super) unsafe extern "C" fn create<T: Provider<Qp: Operations<T>>>(
         ])?;
         // SAFETY: The device is registered.
         let (provider, fixed) = unsafe { (provider::<T>(device), device::fixed(device)) };
+        if init.create_flags & !u32::from(T::Qp::flags(provider)) != 0 {
+            return Err(EOPNOTSUPP);
+        }
         let cq = |raw: *mut bindings::ib_cq| {
             // SAFETY: The queues are on the same device, and live for the call.
             (!raw.is_null()).then(|| unsafe { cq::Object::<T>::from_raw(raw) })
@@ -184,6 +200,7 @@ pub(super) unsafe extern "C" fn create<T: Provider<Qp: Operations<T>>>(
             xrcd: xrcd.flatten(),
             capacity: wanted,
             signal_all,
+            flags: Flags::from_raw(init.create_flags as c_int),
             port: init.port_num,
             events: QpEvents(gate.clone()),
             payloads: payloads.clone(),
