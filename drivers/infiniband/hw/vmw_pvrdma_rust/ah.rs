@@ -32,12 +32,12 @@ pub(crate) struct Ah<'bound> {
     vector: abi::AddressVector,
 }
 
-/// Encodes a unicast RoCE address.
+/// Encodes a RoCE address.
 fn encode(address: &Address, pd: u32, gid_table_len: u16) -> Result<abi::AddressVector> {
     let (Some(route), Some(dmac)) = (address.route, address.mac) else {
         return Err(EINVAL);
     };
-    if route.destination.is_multicast() || u16::from(route.source_index) >= gid_table_len {
+    if u16::from(route.source_index) >= gid_table_len {
         return Err(EINVAL);
     }
     let owner = abi::PortPd::from_raw(0)
@@ -60,6 +60,12 @@ fn encode(address: &Address, pd: u32, gid_table_len: u16) -> Result<abi::Address
 
 impl<'bound> Ah<'bound> {
     fn new(provider: &Pvrdma<'bound>, pd: &Pd<'bound>, address: &Address) -> Result<Self> {
+        let is_group = address
+            .route
+            .is_some_and(|route| route.destination.is_multicast());
+        if is_group && !provider.hardware.has(abi::EXT_MULTICAST) {
+            return Err(EINVAL);
+        }
         let mut vector = encode(address, pd.id(), provider.gid_table_len)?;
         if provider.hardware.has(abi::EXT_LINK) {
             let flow = abi::Flow::from_raw(vector.sl_tclass_flowlabel);
@@ -108,6 +114,7 @@ impl<'bound> ah::UserOperations<Pvrdma<'bound>> for Ah<'bound> {
         address: &Address,
     ) -> impl PinInit<Self, Error> {
         const RESPONSE_LEN: usize = offset_of!(abi::AhResponse, reserved);
+        const EXTENDED_LEN: usize = size_of::<abi::ExtendedAhResponse>();
 
         // A request must be empty, so that one can be given a meaning later.
         udata.request::<()>(0)?;
@@ -115,11 +122,16 @@ impl<'bound> ah::UserOperations<Pvrdma<'bound>> for Ah<'bound> {
             return Err(EINVAL);
         }
         let ah = Self::new(provider, pd, address)?;
-        udata.respond(&abi::AhResponse {
-            response_length: RESPONSE_LEN as u32,
+        let (response_length, av) = match udata.response_len() {
+            ..EXTENDED_LEN => (RESPONSE_LEN as u32, Default::default()),
+            _ => (EXTENDED_LEN as u32, ah.vector()),
+        };
+        let base = abi::AhResponse {
+            response_length,
             dmac: ah.vector.dmac,
             reserved: [0; 6],
-        })?;
+        };
+        udata.respond(&abi::ExtendedAhResponse { base, av })?;
         Ok(ah)
     }
 }
@@ -128,10 +140,7 @@ impl<'bound> ah::UserOperations<Pvrdma<'bound>> for Ah<'bound> {
 #[kunit_tests(vmw_pvrdma_rust_ah)]
 mod tests {
     use super::*;
-    use core::net::{
-        Ipv4Addr,
-        Ipv6Addr, //
-    };
+    use core::net::Ipv4Addr;
     use rdma::{
         ah::Route,
         port::Gid, //
@@ -187,17 +196,6 @@ mod tests {
         let (mut no_route, mut not_roce) = (address(|_| {}), address(|_| {}));
         (no_route.route, not_roce.mac) = (None, None);
         assert_eq!([error(no_route), error(not_roce)], [Some(EINVAL); 2]);
-    }
-
-    #[test]
-    fn groups_are_refused() {
-        let all_nodes = Gid(Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1).octets());
-        for group in [all_nodes, ipv4(224, 0, 0, 1)] {
-            assert_eq!(
-                error(address(|route| route.destination = group)),
-                Some(EINVAL)
-            );
-        }
     }
 
     #[test]

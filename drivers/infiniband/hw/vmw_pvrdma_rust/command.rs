@@ -63,13 +63,18 @@ commands! {
     CreateContext = CMD_CREATE_UC -> abi::CreatedContext;
     CreatePd = CMD_CREATE_PD -> abi::CreatedPd;
     CreateMr = CMD_CREATE_MR -> abi::CreatedMr;
+    ModifyMr = CMD_MODIFY_MR;
     CreateCq = CMD_CREATE_CQ -> abi::CreatedCq;
-    CreateSrq = CMD_CREATE_SRQ -> abi::CreatedSrq;
+    MoveCq = CMD_MOVE_CQ;
+    CreateXrcSrq = CMD_CREATE_SRQ -> abi::CreatedSrq;
+    MoveSrq = CMD_MOVE_SRQ;
     ModifySrq = CMD_MODIFY_SRQ;
     QuerySrq = CMD_QUERY_SRQ -> abi::SrqAttr;
     CreateQp = CMD_CREATE_QP -> abi::CreatedQp;
     ModifyQp = CMD_MODIFY_QP -> ();
     QueryQp = CMD_QUERY_QP -> abi::QpAttr;
+    AttachGroup = CMD_ATTACH_GROUP;
+    DetachGroup = CMD_DETACH_GROUP;
 }
 
 /// Why a command did not succeed.

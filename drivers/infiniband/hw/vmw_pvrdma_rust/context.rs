@@ -12,7 +12,8 @@ use crate::{
     provider::{
         Caller,
         Pvrdma, //
-    }, //
+    },
+    user, //
 };
 use kernel::prelude::*;
 use rdma::{
@@ -35,6 +36,7 @@ pub(crate) fn handle_of(caller: Caller<'_, '_>) -> u32 {
 impl<'bound> context::Operations<Pvrdma<'bound>> for Context<'bound> {
     fn create(provider: &Pvrdma<'bound>, udata: Udata<'_>) -> impl PinInit<Self, Error> {
         let hardware = &provider.hardware;
+        let wanted: abi::UserFeatures = udata.request_prefix()?;
         let doorbells = DoorbellPage::new(hardware)?;
         let command = abi::CreateContext {
             pfn64: hardware.link.doorbell_frame(doorbells.index)?,
@@ -45,9 +47,12 @@ impl<'bound> context::Operations<Pvrdma<'bound>> for Context<'bound> {
             })?;
         handle.doorbells = Some(doorbells);
 
-        udata.respond(&abi::ContextResponse {
-            qp_tab_size: hardware.limits.max_qp,
-            reserved: 0,
+        udata.respond(&abi::ExtendedContextResponse {
+            base: abi::ContextResponse {
+                qp_tab_size: hardware.limits.max_qp,
+                reserved: 0,
+            },
+            agreed: user::features(hardware, wanted.features),
         })?;
         Ok(Self(handle))
     }

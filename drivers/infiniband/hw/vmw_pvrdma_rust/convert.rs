@@ -96,6 +96,8 @@ codes! {
         Rc = QPT_RC,
         Uc = QPT_UC,
         Ud = QPT_UD,
+        XrcInitiator = QPT_XRC_INI,
+        XrcTarget = QPT_XRC_TGT,
     }
     qp::State: u32 {
         Reset = QPS_RESET,
@@ -141,6 +143,8 @@ codes! {
         RemoteAtomic = ACCESS_REMOTE_ATOMIC,
         BindWindow = ACCESS_MW_BIND,
         ZeroBased = ZERO_BASED,
+        FlushGlobal = ACCESS_FLUSH_GLOBAL,
+        FlushPersistent = ACCESS_FLUSH_PERSISTENT,
     }
     SendFlag: u32 {
         Fence = SEND_FENCE,
@@ -212,7 +216,7 @@ mod tests {
     fn flags_keep_their_meaning() {
         let flags = Access::LocalWrite | Access::RemoteRead;
         assert_eq!(encode_access(flags), 0b101);
-        assert_eq!(decode_access(0xffff_ffc0 | 0b101), flags);
+        assert_eq!(decode_access(0xffff_fcc0 | 0b101), flags);
         assert_eq!(
             encode_send_flags(SendFlag::Fence | SendFlag::Solicited),
             0b101

@@ -14,9 +14,13 @@ use crate::{
         Kind,
         Listener, //
     },
+    hardware::Hardware,
     limits,
     link::Doorbell,
-    memory::Memory,
+    memory::{
+        Memory,
+        QUEUE_REQUEST_LEN, //
+    },
     provider::{
         Caller,
         Pvrdma, //
@@ -28,7 +32,9 @@ use crate::{
 };
 use kernel::{
     io::Io,
-    prelude::*, //
+    new_mutex,
+    prelude::*,
+    sync::Mutex, //
 };
 use rdma::{
     cq::{
@@ -44,15 +50,36 @@ use rdma::{
         Status, //
     },
     wr::Cookie,
-    Sleepable, //
+    Sleepable,
+    Udata, //
 };
 
+/// What resizing replaces.
+struct Place<'bound> {
+    memory: Memory<'bound>,
+    shape: Shape,
+}
+
+#[pin_data]
 pub(crate) struct Cq<'bound> {
     pub(crate) handle: Handle<'bound>,
-    memory: Memory<'bound>,
+    #[pin]
+    place: Mutex<Place<'bound>>,
     /// Missing for a process.
     ring: Option<Ring<'bound>>,
-    shape: Shape,
+}
+
+/// Returns the device's flags for a queue of which a process has said `request`.
+fn user_flags(hardware: &Hardware<'_>, request: &abi::ExtendedCqRequest) -> Result<abi::CqFlags> {
+    let offered = |extension, flag| if hardware.has(extension) { flag } else { 0 };
+    let known = offered(abi::EXT_USER_QUEUES, abi::USER_CQ_EXTENDED)
+        | offered(abi::EXT_SOURCE_GID, abi::USER_CQ_SOURCE_GID);
+    if request.flags & !known != 0 || request.reserved != 0 {
+        return Err(EOPNOTSUPP);
+    }
+    Ok(abi::CqFlags::from_raw(0)
+        .with_extended(request.flags & abi::USER_CQ_EXTENDED != 0)
+        .with_source_gid(request.flags & abi::USER_CQ_SOURCE_GID != 0))
 }
 
 impl<'bound> Cq<'bound> {
@@ -61,23 +88,37 @@ impl<'bound> Cq<'bound> {
         caller: Caller<'_, 'bound>,
         request: cq::Request,
         source_gids: bool,
-    ) -> Result<Self> {
+    ) -> Result<impl PinInit<Self, Error> + use<'bound>> {
         let hardware = &provider.hardware;
+        let (flags, user) = match caller {
+            Caller::Kernel(_) => (abi::CqFlags::from_raw(0).with_source_gid(source_gids), None),
+            Caller::User(udata, _) => {
+                let user = udata.request(QUEUE_REQUEST_LEN)?;
+                (user_flags(hardware, &user)?, Some((udata, user.base)))
+            }
+        };
         // Without the extension the only vector is 0.
-        let flags = abi::CqFlags::from_raw(0)
+        let flags = flags
             .with_vector(request.vector.try_into()?)
-            .with_source_gid(source_gids)
-            .into_raw();
-        let (entry_size, options) = match source_gids {
-            true => (abi::LARGE_CQE_SIZE, [abi::LARGE_CQE_SIZE as u16, flags]),
-            false => (size_of::<Cqe>(), [0, flags]),
+            .with_timestamps(request.flags.contains(cq::Flag::Timestamps));
+        if flags.timestamps() && !flags.extended() {
+            return Err(EOPNOTSUPP);
+        }
+        let (entry_size, options) = match flags.source_gid() || flags.timestamps() {
+            true => (
+                abi::LARGE_CQE_SIZE,
+                [abi::LARGE_CQE_SIZE as u16, flags.into_raw()],
+            ),
+            false => (size_of::<Cqe>(), [0, flags.into_raw()]),
         };
         let shape = Shape::new(
             limits::round_up(request.entries, hardware.limits.max_cqe)?,
             entry_size,
         )?;
-        let (memory, mut ring) = Memory::of_caller(hardware, caller, shape)?;
-
+        let (memory, mut ring) = match user {
+            Some((udata, place)) => (Memory::pin_ring(hardware, udata, place, shape)?, None),
+            None => Memory::with_ring(hardware, caller.sleepable(), shape)?,
+        };
         let command = abi::CreateCq {
             pdir_dma: memory.directory.dma_address(),
             ctx_handle: context::handle_of(caller),
@@ -107,12 +148,11 @@ impl<'bound> Cq<'bound> {
             cqn: handle.id,
             reserved: 0,
         })?;
-        Ok(Self {
+        Ok(try_pin_init!(Self {
             handle,
-            memory,
+            place <- new_mutex!(Place { memory, shape: granted }, "vmw_pvrdma_rust::Cq"),
             ring,
-            shape: granted,
-        })
+        }))
     }
 
     /// Hands `entry` to the consumer.
@@ -192,17 +232,44 @@ impl<'bound> cq::Operations<Pvrdma<'bound>> for Cq<'bound> {
         caller: Caller<'_, 'bound>,
         request: cq::Request,
     ) -> impl PinInit<Self, Error> {
-        Self::new(provider, caller, request, false)
+        pin_init::pin_init_scope(move || Self::new(provider, caller, request, false))
     }
 
     fn entries(&self) -> u32 {
-        self.shape.depth
+        self.place.lock().shape.depth
+    }
+
+    fn flags(provider: &Pvrdma<'bound>) -> cq::Flags {
+        match provider.hardware.has(abi::EXT_USER_QUEUES) {
+            true => cq::Flag::Timestamps.into(),
+            false => cq::Flags::empty(),
+        }
     }
 
     fn describe(&self, details: &Details) -> Result {
+        let place = self.place.lock();
         details.add(c"handle", self.handle.id)?;
-        details.add(c"cqe_size", self.shape.stride)?;
-        details.add(c"pages", self.memory.directory.page_count())
+        details.add(c"cqe_size", place.shape.stride)?;
+        details.add(c"pages", place.memory.directory.page_count())
+    }
+}
+
+impl<'bound> cq::Resize<Pvrdma<'bound>> for Cq<'bound> {
+    fn resize(&self, udata: Udata<'_>, entries: u32) -> Result {
+        let (hardware, mut place) = (&self.handle.hardware, self.place.lock());
+        let depth = limits::round_up(entries, hardware.limits.max_cqe)?;
+        let shape = Shape::new(depth, place.shape.stride as usize)?;
+        let memory = Memory::pin_ring(hardware, udata, udata.request(QUEUE_REQUEST_LEN)?, shape)?;
+        let command = abi::MoveCq {
+            pdir_dma: memory.directory.dma_address(),
+            handle: self.handle.id,
+            depth,
+            nchunks: memory.directory.page_count(),
+            reserved: 0,
+        };
+        hardware.execute(udata.sleepable(), command)?;
+        *place = Place { memory, shape };
+        Ok(())
     }
 }
 
@@ -212,7 +279,8 @@ impl<'bound> source_gid::Operations<Pvrdma<'bound>> for Cq<'bound> {
         sleepable: Sleepable,
         request: cq::Request,
     ) -> impl PinInit<Self, Error> {
-        Self::new(provider, Caller::Kernel(sleepable), request, true)
+        let caller = Caller::Kernel(sleepable);
+        pin_init::pin_init_scope(move || Self::new(provider, caller, request, true))
     }
 }
 

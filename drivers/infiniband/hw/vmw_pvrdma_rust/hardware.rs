@@ -54,7 +54,12 @@ const EXTENSIONS: u32 = abi::EXT_COUNTERS
     | abi::EXT_LINK
     | abi::EXT_KERNEL_SRQ
     | abi::EXT_LARGE_MR
-    | abi::EXT_CQ_VECTORS;
+    | abi::EXT_CQ_VECTORS
+    | abi::EXT_USER_QUEUES
+    | abi::EXT_WINDOWS
+    | abi::EXT_MULTICAST
+    | abi::EXT_XRC
+    | abi::EXT_RESHAPE;
 
 /// No MAC address packs to this.
 const NO_MAC: u64 = u64::MAX;
@@ -100,7 +105,9 @@ impl<'bound> Hardware<'bound> {
                 .then(|| link.fast_registration_pages()),
             region_pages: has(abi::EXT_LARGE_MR).then(|| link.region_pages()),
         };
-        let limits = limits::attributes(version, &caps, raised);
+        let mut limits = limits::attributes(version, &caps, raised);
+        // Only processes flush, but the core asks this of every region.
+        limits.global_flushes = has(abi::EXT_USER_QUEUES);
         let contexts = link.doorbell_pages().min(caps.max_uar as usize);
         if let Some(what) = limits::lack(&limits, &caps, contexts) {
             dev_err!(pdev, "unsupported device: it has no {what}\n");
@@ -140,6 +147,16 @@ impl<'bound> Hardware<'bound> {
     #[inline]
     pub(crate) fn has(&self, extension: u32) -> bool {
         self.extensions & extension != 0
+    }
+
+    /// Gives [`EOPNOTSUPP`] unless they have.
+    pub(crate) fn require(&self, extension: u32) -> Result {
+        self.has(extension).then_some(()).ok_or(EOPNOTSUPP)
+    }
+
+    /// Returns those of `extensions` that they have agreed on.
+    pub(crate) fn agreed(&self, extensions: u32) -> u32 {
+        self.extensions & extensions
     }
 
     /// Takes note of the address and the MTU of the paired net device.

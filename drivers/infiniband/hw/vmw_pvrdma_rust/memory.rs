@@ -9,7 +9,6 @@ use crate::{
     },
     hardware::Hardware,
     page_dir::PageDirectory,
-    provider::Caller,
     ring::{
         self,
         Header,
@@ -88,44 +87,35 @@ impl<'bound> Memory<'bound> {
         })
     }
 
-    /// Gets the pages of a queue with one ring from whoever is calling. A process keeps its own
-    /// ring.
-    pub(crate) fn of_caller(
+    /// Allocates a queue with one ring, for the kernel.
+    pub(crate) fn with_ring(
         hardware: &Hardware<'bound>,
-        caller: Caller<'_, 'bound>,
+        sleepable: Sleepable,
         shape: Shape,
     ) -> Result<(Self, Option<Ring<'bound>>)> {
-        let (dev, pages) = (hardware.dev(), 1 + shape.pages());
-        PageDirectory::check_len(pages)?;
-        match caller {
-            Caller::Kernel(sleepable) => {
-                let header = ring::new_header(dev, sleepable)?;
-                let ring = Ring::new(
-                    dev,
-                    sleepable,
-                    &header,
-                    shape,
-                    hardware.has(abi::EXT_QUIET_DOORBELLS),
-                )?;
-                let memory = Self::of_rings(dev, sleepable, &header, shape.pages(), ring.pages())?;
-                Ok((memory, Some(ring)))
-            }
-            Caller::User(udata, _) => {
-                let request: abi::QueueRequest = udata.request(size_of::<abi::QueueRequest>())?;
-                let (address, size) = (request.buf_addr, request.buf_size);
-                Ok((
-                    Self::pin(
-                        dev,
-                        udata,
-                        &[UserPart {
-                            address,
-                            size,
-                            pages,
-                        }],
-                    )?,
-                    None,
-                ))
-            }
-        }
+        let (dev, quiet) = (hardware.dev(), hardware.has(abi::EXT_QUIET_DOORBELLS));
+        PageDirectory::check_len(1 + shape.pages())?;
+        let header = ring::new_header(dev, sleepable)?;
+        let ring = Ring::new(dev, sleepable, &header, shape, quiet)?;
+        let memory = Self::of_rings(dev, sleepable, &header, shape.pages(), ring.pages())?;
+        Ok((memory, Some(ring)))
+    }
+
+    /// Pins a process's queue with one ring, which is where `request` says.
+    pub(crate) fn pin_ring(
+        hardware: &Hardware<'bound>,
+        udata: Udata<'_>,
+        request: abi::QueueRequest,
+        shape: Shape,
+    ) -> Result<Self> {
+        let part = UserPart {
+            address: request.buf_addr,
+            size: request.buf_size,
+            pages: 1 + shape.pages(),
+        };
+        Self::pin(hardware.dev(), udata, &[part])
     }
 }
+
+/// The least that a process says about a queue with one ring.
+pub(crate) const QUEUE_REQUEST_LEN: usize = size_of::<abi::QueueRequest>();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Protection domains.
+//! Protection domains, and XRC domains.
 
 use crate::{
     abi,
@@ -18,20 +18,17 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use rdma::pd;
+use rdma::{
+    pd,
+    xrcd, //
+};
 
 /// Each object in a domain holds a clone, so that the device destroys the domain last.
 #[derive(Clone)]
 pub(crate) struct Pd<'bound>(Arc<Handle<'bound>>);
 
-impl Pd<'_> {
-    pub(crate) fn id(&self) -> u32 {
-        self.0.id
-    }
-}
-
-impl<'bound> pd::Operations<Pvrdma<'bound>> for Pd<'bound> {
-    fn create(provider: &Pvrdma<'bound>, caller: Caller<'_, 'bound>) -> impl PinInit<Self, Error> {
+impl<'bound> Pd<'bound> {
+    fn new(provider: &Pvrdma<'bound>, caller: Caller<'_, 'bound>) -> Result<Self> {
         let command = abi::CreatePd {
             ctx_handle: context::handle_of(caller),
             reserved: [0; 4],
@@ -43,10 +40,30 @@ impl<'bound> pd::Operations<Pvrdma<'bound>> for Pd<'bound> {
             command,
             |it| it.pd_handle,
         )?;
+        Ok(Self(Arc::new(handle, GFP_KERNEL)?))
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.0.id
+    }
+}
+
+impl<'bound> pd::Operations<Pvrdma<'bound>> for Pd<'bound> {
+    fn create(provider: &Pvrdma<'bound>, caller: Caller<'_, 'bound>) -> impl PinInit<Self, Error> {
+        let pd = Self::new(provider, caller)?;
         caller.respond(&abi::PdResponse {
-            pdn: handle.id,
+            pdn: pd.id(),
             reserved: 0,
         })?;
-        Ok(Self(Arc::new(handle, GFP_KERNEL)?))
+        Ok(pd)
+    }
+}
+
+/// To the device this is a protection domain. It is the kernel's, as processes come and go.
+pub(crate) struct Xrcd<'bound>(pub(crate) Pd<'bound>);
+
+impl<'bound> xrcd::Operations<Pvrdma<'bound>> for Xrcd<'bound> {
+    fn create(provider: &Pvrdma<'bound>, caller: Caller<'_, 'bound>) -> impl PinInit<Self, Error> {
+        Pd::new(provider, Caller::Kernel(caller.sleepable())).map(Self)
     }
 }

@@ -10,9 +10,14 @@ use crate::{
     cq::Cq,
     hardware::Hardware,
     mr::Mr,
-    pd::Pd,
+    mw::Mw,
+    pd::{
+        Pd,
+        Xrcd, //
+    },
     qp::Qp,
-    srq::Srq, //
+    srq::Srq,
+    user, //
 };
 use kernel::{
     pci,
@@ -31,6 +36,7 @@ use rdma::{
         File,
         Unregistered, //
     },
+    mw,
     port,
     roce,
     srq,
@@ -39,6 +45,7 @@ use rdma::{
         pci::Address,
         scope::Scope, //
     },
+    xrcd,
     Sleepable,
     Udata, //
 };
@@ -68,6 +75,11 @@ const FILES: &[File] = &[
     },
     File {
         name: c"board_id",
+        text: c"1",
+    },
+    // A provider must choose its devices before it opens one. The extended provider looks for this.
+    File {
+        name: c"user_queues",
         text: c"1",
     },
 ];
@@ -102,6 +114,8 @@ pub(crate) fn register<'bound>(
     device.enable_kernel_verbs();
     device.enable_kernel_ahs();
     device.enable_user_ahs();
+    device.enable_dma_bufs();
+    device.enable_context_import();
     if hardware.limits.max_fast_registration_pages > 0 {
         device.enable_fast_registration();
     }
@@ -113,6 +127,19 @@ pub(crate) fn register<'bound>(
     }
     if hardware.has(abi::EXT_COUNTERS) {
         device.enable_counters();
+    }
+    if hardware.has(abi::EXT_WINDOWS) {
+        device.enable_memory_windows();
+    }
+    if hardware.has(abi::EXT_MULTICAST) {
+        device.enable_multicast();
+    }
+    if hardware.has(abi::EXT_XRC) {
+        device.enable_xrc();
+    }
+    if hardware.has(abi::EXT_RESHAPE) {
+        device.enable_cq_resizing();
+        device.enable_reregistration();
     }
 
     let caps = &hardware.caps;
@@ -130,7 +157,7 @@ pub(crate) fn register<'bound>(
     config.gid_table_len = table_len(port.gid_tbl_len, caps.gid_tbl_len)?;
     config.pkey_table_len = table_len(port.pkey_tbl_len.into(), caps.max_pkeys.into())?;
     config.completion_vectors = hardware.link.notifications.len().try_into()?;
-    config.files = FILES;
+    config.files = &FILES[..FILES.len() - usize::from(!hardware.has(abi::EXT_USER_QUEUES))];
     config.drain_timeout = Some(DRAIN_TIMEOUT);
     config.removal_timeout = Some(REMOVAL_TIMEOUT);
 
@@ -166,13 +193,9 @@ impl<'bound> device::Provider for Pvrdma<'bound> {
     const ABI_VERSION: u32 = abi::UVERBS_ABI_VERSION;
 
     fn query_device(&self, _: Sleepable, udata: Option<Udata<'_>>) -> Result<device::Attributes> {
-        let mut limits = self.hardware.limits;
-        if let Some(udata) = udata {
-            udata.exchange_nothing()?;
-            // That capability includes sends with invalidation, which the provider cannot post.
-            limits.max_fast_registration_pages = 0;
-        }
-        Ok(limits)
+        udata.map_or(Ok(self.hardware.limits), |udata| {
+            user::limits(&self.hardware, udata)
+        })
     }
 
     fn query_port(&self, sleepable: Sleepable, _port: u32) -> Result<port::Attributes> {
@@ -214,6 +237,14 @@ impl<'bound> device::Provider for Pvrdma<'bound> {
 
 impl<'bound> srq::Provider for Pvrdma<'bound> {
     type Srq = Srq<'bound>;
+}
+
+impl<'bound> mw::Provider for Pvrdma<'bound> {
+    type Mw = Mw<'bound>;
+}
+
+impl<'bound> xrcd::Provider for Pvrdma<'bound> {
+    type Xrcd = Xrcd<'bound>;
 }
 
 impl<'bound> ah::KernelProvider for Pvrdma<'bound> {

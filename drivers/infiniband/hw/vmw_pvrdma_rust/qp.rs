@@ -12,27 +12,19 @@ use crate::{
     },
     hardware::Hardware,
     link::Doorbell,
-    memory::{
-        Memory,
-        UserPart, //
-    },
-    page_dir::PageDirectory,
+    memory::Memory,
     pd::Pd,
     provider::{
         Caller,
         Pvrdma, //
     },
     qp_attr,
-    ring::{
-        self,
-        Ring, //
+    qp_queues::{
+        Queues,
+        Rings, //
     },
-    wqe::{
-        self,
-        Layout,
-        ReceiveRing,
-        SendRing, //
-    }, //
+    ring::Ring,
+    wqe, //
 };
 use kernel::{
     new_mutex,
@@ -46,6 +38,7 @@ use kernel::{
     }, //
 };
 use rdma::{
+    port::Gid,
     qp::{
         self,
         Attributes,
@@ -75,106 +68,70 @@ fn number_of(kind: Type, given: u32) -> Option<u32> {
     }
 }
 
-/// A header page, the send queue, and then the receive queue unless that is shared.
-#[derive(Clone, Copy)]
-struct Queues {
-    send: Layout,
-    receive: Option<Layout>,
-}
-
-impl Queues {
-    fn new(hardware: &Hardware<'_>, wanted: Capacity, shared: bool) -> Result<Self> {
-        let limits = &hardware.limits;
-        let send = Layout::new::<abi::SendWqe>(
-            (wanted.max_send_wr, limits.max_qp_wr),
-            (wanted.max_send_sge, limits.max_send_sge),
-        )?;
-        let receive = Layout::new::<abi::ReceiveWqe>(
-            (wanted.max_recv_wr, limits.max_qp_wr),
-            (wanted.max_recv_sge, limits.max_recv_sge),
-        )?;
-        Ok(Self {
-            send,
-            receive: (!shared).then_some(receive),
-        })
-    }
-
-    fn capacity(&self) -> Capacity {
-        Capacity {
-            max_send_wr: self.send.shape.depth,
-            max_send_sge: self.send.max_sge,
-            max_recv_wr: self.receive.map_or(0, |queue| queue.shape.depth),
-            max_recv_sge: self.receive.map_or(0, |queue| queue.max_sge),
-            max_inline_data: 0,
+/// Returns what a process says about its queue pair, and whether that is an extended one.
+fn user_request(hardware: &Hardware<'_>, udata: Udata<'_>) -> Result<(abi::QpRequest, bool)> {
+    let request: abi::ExtendedQpRequest = udata.request(size_of::<abi::QpRequest>())?;
+    // An old provider would ring doorbells with the number, and not with the handle.
+    let is_old = hardware.link.version >= abi::QPHANDLE_VERSION
+        && udata.response_len() < size_of::<abi::QpResponse>();
+    match (request.flags, request.reserved) {
+        _ if is_old => Err(EOPNOTSUPP),
+        (0, 0) => Ok((request.base, false)),
+        (abi::USER_QP_EXTENDED, 0) if hardware.has(abi::EXT_USER_QUEUES) => {
+            Ok((request.base, true))
         }
-    }
-
-    fn pages(&self) -> usize {
-        1 + self.send.shape.pages() + self.receive.map_or(0, |queue| queue.shape.pages())
-    }
-
-    fn allocate<'bound>(
-        &self,
-        hardware: &Hardware<'bound>,
-        sleepable: Sleepable,
-    ) -> Result<(Memory<'bound>, Rings<'bound>)> {
-        let (dev, quiet) = (hardware.dev(), hardware.has(abi::EXT_QUIET_DOORBELLS));
-        PageDirectory::check_len(self.pages())?;
-        let header = ring::new_header(dev, sleepable)?;
-        let send = Ring::new(dev, sleepable, &header, self.send.shape, quiet)?;
-        let receive = self
-            .receive
-            .map(|it| Ring::new(dev, sleepable, &header, it.shape, quiet))
-            .transpose()?;
-        let entries = Iterator::chain(send.pages(), receive.iter().flat_map(Ring::pages));
-        let memory = Memory::of_rings(dev, sleepable, &header, self.pages() - 1, entries)?;
-        Ok((
-            memory,
-            Rings {
-                send: Some(send),
-                receive,
-            },
-        ))
-    }
-
-    fn pin<'bound>(&self, hardware: &Hardware<'bound>, udata: Udata<'_>) -> Result<Memory<'bound>> {
-        // An old provider would ring doorbells with the number, and not with the handle.
-        if hardware.link.version >= abi::QPHANDLE_VERSION
-            && udata.response_len() < size_of::<abi::QpResponse>()
-        {
-            return Err(EOPNOTSUPP);
-        }
-        let request: abi::QpRequest = udata.request(size_of::<abi::QpRequest>())?;
-        let send_pages = 1 + self.send.shape.pages();
-        let parts = [
-            UserPart {
-                address: request.sbuf_addr,
-                size: request.sbuf_size,
-                pages: send_pages,
-            },
-            UserPart {
-                address: request.rbuf_addr,
-                size: request.rbuf_size,
-                pages: self.pages() - send_pages,
-            },
-        ];
-        Memory::pin(hardware.dev(), udata, &parts)
+        _ => Err(EOPNOTSUPP),
     }
 }
 
-/// A process keeps its own.
-#[derive(Default)]
-struct Rings<'bound> {
-    send: Option<SendRing<'bound>>,
-    receive: Option<ReceiveRing<'bound>>,
+/// Gets the queues that `request` asks for from its caller, and describes them in `command`.
+fn add_queues<'bound>(
+    hardware: &Hardware<'bound>,
+    caller: Caller<'_, 'bound>,
+    request: &qp::Request<'_, Pvrdma<'bound>>,
+    command: &mut abi::CreateQp,
+) -> Result<(Queues, Memory<'bound>, Rings<'bound>)> {
+    if request.kind == Type::Uc {
+        hardware.require(abi::EXT_UC)?;
+    }
+    let receives = request.recv_cq.is_some() && request.srq.is_none();
+    let mut queues = Queues::new(hardware, request.capacity, receives)?;
+    let (memory, rings) = match caller {
+        Caller::Kernel(sleepable) => queues.allocate(hardware, sleepable)?,
+        Caller::User(udata, _) => {
+            let (place, is_extended) = user_request(hardware, udata)?;
+            if is_extended {
+                queues.add_inline_data(request.capacity.max_inline_data)?;
+                command.reserved[0] |= abi::QP_EXTENDED;
+            } else if !matches!(request.kind, Type::Rc | Type::Ud) {
+                // The stock provider cannot post to any other.
+                return Err(EOPNOTSUPP);
+            }
+            (queues.pin(hardware, udata, &place)?, Rings::default())
+        }
+    };
+    let capacity = queues.capacity();
+    *command = abi::CreateQp {
+        pdir_dma: memory.directory.dma_address(),
+        max_send_wr: capacity.max_send_wr,
+        max_recv_wr: capacity.max_recv_wr,
+        max_send_sge: capacity.max_send_sge,
+        max_recv_sge: capacity.max_recv_sge,
+        max_inline_data: capacity.max_inline_data,
+        total_chunks: queues.pages().try_into()?,
+        send_chunks: queues.send.shape.pages().try_into()?,
+        ..*command
+    };
+    Ok((queues, memory, rings))
 }
 
 #[pin_data]
 pub(crate) struct Qp<'bound> {
     handle: Handle<'bound>,
-    _memory: Memory<'bound>,
+    _memory: Option<Memory<'bound>>,
     rings: Rings<'bound>,
-    queues: Queues,
+    /// An XRC target has none.
+    queues: Option<Queues>,
     kind: Type,
     number: u32,
     /// What the device last accepted or reported.
@@ -201,37 +158,31 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
     ) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(move || {
             let (hardware, kind) = (&provider.hardware, request.kind);
-            let (pd, send_cq, recv_cq) = request.parents()?;
-            // The stock provider cannot post to an unreliable connection.
-            if kind == Type::Uc && (caller.context().is_some() || !hardware.has(abi::EXT_UC)) {
-                return Err(EOPNOTSUPP);
-            }
-            let qp_type = kind.encode().ok_or(EOPNOTSUPP)?;
-            let queues = Queues::new(hardware, request.capacity, request.srq.is_some())?;
-            let total_chunks = queues.pages().try_into()?;
-            let (memory, rings) = match caller {
-                Caller::Kernel(sleepable) => queues.allocate(hardware, sleepable)?,
-                Caller::User(udata, _) => (queues.pin(hardware, udata)?, Rings::default()),
-            };
-
-            let capacity = queues.capacity();
-            let command = abi::CreateQp {
-                pdir_dma: memory.directory.dma_address(),
+            let pd = request
+                .pd
+                .or(request.xrcd.map(|it| &it.get().0))
+                .ok_or(EINVAL)?;
+            let mut command = abi::CreateQp {
                 pd_handle: pd.id(),
-                send_cq_handle: send_cq.handle.id,
-                recv_cq_handle: recv_cq.handle.id,
+                send_cq_handle: request.send_cq.map_or(0, |cq| cq.handle.id),
+                recv_cq_handle: request.recv_cq.map_or(0, |cq| cq.handle.id),
                 srq_handle: request.srq.map_or(0, |srq| srq.get().handle.id),
-                max_send_wr: capacity.max_send_wr,
-                max_recv_wr: capacity.max_recv_wr,
-                max_send_sge: capacity.max_send_sge,
-                max_recv_sge: capacity.max_recv_sge,
                 access_flags: abi::ACCESS_LOCAL_WRITE,
-                total_chunks,
-                send_chunks: queues.send.shape.pages().try_into()?,
                 sq_sig_all: request.signal_all.into(),
-                qp_type,
+                qp_type: kind.encode().ok_or(EOPNOTSUPP)?,
                 is_srq: request.srq.is_some().into(),
                 ..Default::default()
+            };
+            if request.flags.contains(qp::Flag::BlockOwnMulticast) {
+                command.reserved[0] |= abi::QP_BLOCK_OWN_MULTICAST;
+            }
+            let (queues, memory, rings) = match kind {
+                Type::XrcTarget => (None, None, Rings::default()),
+                _ => {
+                    let (queues, memory, rings) =
+                        add_queues(hardware, caller, &request, &mut command)?;
+                    (Some(queues), Some(memory), rings)
+                }
             };
             let has_handles = hardware.link.version >= abi::QPHANDLE_VERSION;
             let id = |it: &abi::CreatedQp| if has_handles { it.qp_handle } else { it.qpn };
@@ -262,6 +213,13 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
         })
     }
 
+    fn flags(provider: &Pvrdma<'bound>) -> qp::Flags {
+        match provider.hardware.has(abi::EXT_MULTICAST) {
+            true => qp::Flag::BlockOwnMulticast.into(),
+            false => qp::Flags::empty(),
+        }
+    }
+
     fn number(&self) -> u32 {
         self.number
     }
@@ -271,7 +229,10 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
     }
 
     fn capacity(&self) -> Capacity {
-        self.queues.capacity()
+        self.queues
+            .as_ref()
+            .map(Queues::capacity)
+            .unwrap_or_default()
     }
 
     fn modify(&self, caller: Caller<'_, 'bound>, change: &Change) -> Result {
@@ -281,7 +242,10 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
         if attributes.pkey_index >= Some(hardware.caps.max_pkeys) {
             return Err(EINVAL);
         }
-        let (attr_mask, attrs) = qp_attr::encode(attributes)?;
+        let (attr_mask, mut attrs) = qp_attr::encode(attributes)?;
+        if !hardware.has(abi::EXT_USER_QUEUES) {
+            attrs.qp_access_flags &= !(abi::ACCESS_FLUSH_GLOBAL | abi::ACCESS_FLUSH_PERSISTENT);
+        }
         if (*state, next) == (State::Reset, State::Reset) {
             return Ok(());
         }
@@ -333,12 +297,36 @@ impl<'bound> qp::Operations<Pvrdma<'bound>> for Qp<'bound> {
 
     fn describe(&self, details: &Details) -> Result {
         details.add(c"handle", self.handle.id)?;
-        details.add(c"sq_depth", self.queues.send.shape.depth)?;
-        details.add(c"sq_stride", self.queues.send.shape.stride)?;
-        self.queues.receive.map_or(Ok(()), |queue| {
+        let Some(queues) = self.queues else {
+            return Ok(());
+        };
+        details.add(c"sq_depth", queues.send.shape.depth)?;
+        details.add(c"sq_stride", queues.send.shape.stride)?;
+        queues.receive.map_or(Ok(()), |queue| {
             details.add(c"rq_depth", queue.shape.depth)?;
             details.add(c"rq_stride", queue.shape.stride)
         })
+    }
+}
+
+impl<'bound> qp::Multicast<Pvrdma<'bound>> for Qp<'bound> {
+    fn attach(&self, sleepable: Sleepable, group: Gid, _lid: u16) -> Result {
+        let command = abi::AttachGroup {
+            qp_handle: self.handle.id,
+            reserved: 0,
+            gid: group.0,
+        };
+        self.handle.hardware.execute(sleepable, command)
+    }
+
+    fn detach(&self, sleepable: Sleepable, group: Gid, _lid: u16) {
+        let command = abi::DetachGroup {
+            qp_handle: self.handle.id,
+            reserved: 0,
+            gid: group.0,
+        };
+        // A refusal is logged, and the queue pair leaves all groups when it is destroyed.
+        let _ = self.handle.hardware.execute(sleepable, command);
     }
 }
 

@@ -9,8 +9,12 @@ use crate::{
         Kind,
         Listener, //
     },
+    hardware::Hardware,
     link::Doorbell,
-    memory::Memory,
+    memory::{
+        Memory,
+        QUEUE_REQUEST_LEN, //
+    },
     pd::Pd,
     provider::{
         Caller,
@@ -22,7 +26,11 @@ use crate::{
         ReceiveRing, //
     }, //
 };
-use kernel::prelude::*;
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::Mutex, //
+};
 use rdma::{
     restrack::Details,
     srq::{
@@ -33,83 +41,165 @@ use rdma::{
         ReceiveQueue,
         ReceiveRequest, //
     },
-    Sleepable, //
+    Sleepable,
+    Udata, //
 };
 
+/// What resizing replaces.
+struct Place<'bound> {
+    _memory: Memory<'bound>,
+    layout: Layout,
+}
+
+#[pin_data]
 pub(crate) struct Srq<'bound> {
     pub(crate) handle: Handle<'bound>,
-    _memory: Memory<'bound>,
+    #[pin]
+    place: Mutex<Place<'bound>>,
     /// Missing for a process.
     ring: Option<ReceiveRing<'bound>>,
-    layout: Layout,
     _pd: Pd<'bound>,
+    _xrc_domain: Option<Pd<'bound>>,
+}
+
+fn layout(hardware: &Hardware<'_>, wanted: Capacity) -> Result<Layout> {
+    Layout::new::<abi::ReceiveWqe>(
+        (wanted.max_wr, hardware.limits.max_srq_wr),
+        (wanted.max_sge, hardware.limits.max_srq_sge),
+    )
+}
+
+impl Srq<'_> {
+    fn resize(&self, udata: Udata<'_>, max_wr: u32) -> Result {
+        let (hardware, mut place) = (&self.handle.hardware, self.place.lock());
+        let max_sge = place.layout.max_sge;
+        let layout = layout(hardware, Capacity { max_wr, max_sge })?;
+        let memory = Memory::pin_ring(
+            hardware,
+            udata,
+            udata.request(QUEUE_REQUEST_LEN)?,
+            layout.shape,
+        )?;
+        let command = abi::MoveSrq {
+            pdir_dma: memory.directory.dma_address(),
+            handle: self.handle.id,
+            depth: layout.shape.depth,
+            nchunks: memory.directory.page_count(),
+            reserved: 0,
+        };
+        hardware.execute(udata.sleepable(), command)?;
+        *place = Place {
+            _memory: memory,
+            layout,
+        };
+        Ok(())
+    }
 }
 
 impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
+    const RESIZABLE: bool = true;
+
     fn create(
         provider: &Pvrdma<'bound>,
         caller: Caller<'_, 'bound>,
         request: srq::Request<'_, Pvrdma<'bound>>,
     ) -> impl PinInit<Self, Error> {
-        let (hardware, limits) = (&provider.hardware, &provider.hardware.limits);
-        if caller.context().is_none() && !hardware.has(abi::EXT_KERNEL_SRQ) {
-            return Err(EOPNOTSUPP);
-        }
-        let layout = Layout::new::<abi::ReceiveWqe>(
-            (request.capacity.max_wr, limits.max_srq_wr),
-            (request.capacity.max_sge, limits.max_srq_sge),
-        )?;
-        let (memory, ring) = Memory::of_caller(hardware, caller, layout.shape)?;
-
-        let command = abi::CreateSrq {
-            pdir_dma: memory.directory.dma_address(),
-            pd_handle: request.pd.id(),
-            nchunks: memory.directory.page_count(),
-            attrs: abi::SrqAttr {
-                max_wr: layout.shape.depth,
-                max_sge: layout.max_sge,
-                srq_limit: request.limit,
+        pin_init::pin_init_scope(move || {
+            let hardware = &provider.hardware;
+            let layout = layout(hardware, request.capacity)?;
+            let (memory, ring) = match caller {
+                Caller::Kernel(sleepable) => {
+                    hardware.require(abi::EXT_KERNEL_SRQ)?;
+                    Memory::with_ring(hardware, sleepable, layout.shape)?
+                }
+                Caller::User(udata, _) => {
+                    let place = udata.request(QUEUE_REQUEST_LEN)?;
+                    (
+                        Memory::pin_ring(hardware, udata, place, layout.shape)?,
+                        None,
+                    )
+                }
+            };
+            let xrc_domain = request.xrc.as_ref().map(|xrc| xrc.xrcd.get().0.clone());
+            let base = abi::CreateSrq {
+                pdir_dma: memory.directory.dma_address(),
+                pd_handle: request.pd.id(),
+                nchunks: memory.directory.page_count(),
+                attrs: abi::SrqAttr {
+                    max_wr: layout.shape.depth,
+                    max_sge: layout.max_sge,
+                    srq_limit: request.limit,
+                    reserved: 0,
+                },
+                srq_type: request
+                    .xrc
+                    .as_ref()
+                    .map_or(abi::SRQT_BASIC, |_| abi::SRQT_XRC),
+                ..Default::default()
+            };
+            let command = abi::CreateXrcSrq {
+                base,
+                domain_handle: xrc_domain.as_ref().map_or(0, Pd::id),
+                cq_handle: request.xrc.map_or(0, |xrc| xrc.cq.handle.id),
+            };
+            let (mut handle, _) =
+                Handle::create(hardware, caller.sleepable(), Kind::Srq, command, |it| {
+                    it.srqn
+                })?;
+            handle.listen(Listener::Srq(request.events))?;
+            caller.respond(&abi::SrqResponse {
+                srqn: handle.id,
                 reserved: 0,
-            },
-            ..Default::default()
-        };
-        let (mut handle, _) =
-            Handle::create(hardware, caller.sleepable(), Kind::Srq, command, |it| {
-                it.srqn
             })?;
-        handle.listen(Listener::Srq(request.events))?;
-
-        caller.respond(&abi::SrqResponse {
-            srqn: handle.id,
-            reserved: 0,
-        })?;
-        Ok(Self {
-            handle,
-            _memory: memory,
-            ring,
-            layout,
-            _pd: request.pd.clone(),
+            Ok(try_pin_init!(Self {
+                handle,
+                place <- new_mutex!(Place { _memory: memory, layout }, "vmw_pvrdma_rust::Srq"),
+                ring,
+                _pd: request.pd.clone(),
+                _xrc_domain: xrc_domain,
+            }))
         })
     }
 
     fn capacity(&self) -> Capacity {
+        let layout = self.place.lock().layout;
         Capacity {
-            max_wr: self.layout.shape.depth,
-            max_sge: self.layout.max_sge,
+            max_wr: layout.shape.depth,
+            max_sge: layout.max_sge,
         }
     }
 
+    fn number(&self) -> u32 {
+        self.handle.id
+    }
+
     fn modify(&self, caller: Caller<'_, 'bound>, change: &srq::Change) -> Result {
+        let hardware = &self.handle.hardware;
+        match (change.max_wr, caller) {
+            (None, _) => {}
+            (Some(max_wr), Caller::User(udata, _)) if hardware.has(abi::EXT_RESHAPE) => {
+                self.resize(udata, max_wr)?
+            }
+            (Some(_), _) => return Err(EINVAL),
+        }
+        let Some(srq_limit) = change.limit else {
+            return Ok(());
+        };
         let command = abi::ModifySrq {
             srq_handle: self.handle.id,
             attr_mask: abi::SRQ_LIMIT,
             attrs: abi::SrqAttr {
-                // The device cannot resize a queue, so nothing else is asked for.
-                srq_limit: change.limit.ok_or(EINVAL)?,
+                srq_limit,
                 ..Default::default()
             },
         };
-        self.handle.hardware.execute(caller.sleepable(), command)
+        hardware
+            .execute(caller.sleepable(), command)
+            .map_err(|error| match change.max_wr {
+                // The queue has moved, and its process is about to believe otherwise.
+                Some(_) => hardware.fail(fmt!("SRQ {} refused a valid limit", self.handle.id)),
+                None => error,
+            })
     }
 
     fn limit(&self, sleepable: Sleepable) -> Result<u32> {
@@ -121,9 +211,10 @@ impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
     }
 
     fn describe(&self, details: &Details) -> Result {
+        let shape = self.place.lock().layout.shape;
         details.add(c"handle", self.handle.id)?;
-        details.add(c"depth", self.layout.shape.depth)?;
-        details.add(c"stride", self.layout.shape.stride)
+        details.add(c"depth", shape.depth)?;
+        details.add(c"stride", shape.stride)
     }
 }
 

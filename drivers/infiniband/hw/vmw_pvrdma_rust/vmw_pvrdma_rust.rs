@@ -22,13 +22,16 @@ mod limits;
 mod link;
 mod memory;
 mod mr;
+mod mw;
 mod page_dir;
 mod pd;
 mod provider;
 mod qp;
 mod qp_attr;
+mod qp_queues;
 mod ring;
 mod srq;
+mod user;
 mod wqe;
 
 use kernel::{
