@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues, but for polling them.
+
+use std::ffi::c_int;
+
+use super::call::{Message, command, pointer, status};
+use super::context::Context;
+use super::domain::Home;
+use super::object::Object;
+use super::poll;
+use crate::abi::{self, CqDoorbell, LargeCqe};
+use crate::completion;
+use crate::errno::{EINVAL, EOPNOTSUPP, Result, ensure};
+use crate::shared::{CompletionRing, Doorbell, Lock, Shape};
+use crate::sys::{self, ibv_context, ibv_cq, ibv_cq_ex, ibv_cq_init_attr_ex};
+
+const FIELDS: u64 = (sys::IBV_WC_STANDARD_FLAGS | sys::IBV_WC_EX_WITH_COMPLETION_TIMESTAMP) as u64;
+
+pub struct Entries {
+    pub ring: CompletionRing,
+    /// What the functions of an extended queue read.
+    pub current: LargeCqe,
+}
+
+pub struct Queue {
+    pub entries: Lock<Entries>,
+    arm: Doorbell,
+    arm_solicited: Doorbell,
+    home: Home,
+}
+
+pub type Cq = Object<sys::verbs_cq, Queue>;
+
+impl Queue {
+    /// Removes the completions of a queue pair that the device has stopped.
+    pub fn purge(&self, qp_number: u32) {
+        self.entries.with(|it| {
+            it.ring
+                .retain(|cqe| completion::qp_number(cqe) != qp_number)
+        });
+    }
+}
+
+fn shape(context: &Context, entries: u32, size: usize) -> Result<Shape> {
+    ensure(entries > 0, EINVAL)?;
+    Shape::new(entries, context.limits.max_cqe as u32, size)
+}
+
+/// Creates a queue, on which `verbs_init_cq` must then be called.
+///
+/// # Safety
+///
+/// The first two arguments must be as for `ibv_create_cq_ex`.
+pub unsafe fn new<P>(
+    raw_context: *mut ibv_context,
+    attr: &ibv_cq_init_attr_ex,
+    source_gids: bool,
+) -> Result<*mut P> {
+    let has = |bit| attr.comp_mask & bit != 0;
+    let flags = if has(sys::IBV_CQ_INIT_ATTR_MASK_FLAGS) {
+        attr.flags
+    } else {
+        0
+    };
+    let is_known =
+        attr.wc_flags & !FIELDS == 0 && flags & !sys::IBV_CREATE_CQ_ATTR_SINGLE_THREADED == 0;
+    ensure(is_known, EOPNOTSUPP)?;
+    let parent = has(sys::IBV_CQ_INIT_ATTR_MASK_PD).then_some(attr.parent_domain);
+    ensure(parent.is_none_or(|pd| !pd.is_null()), EINVAL)?;
+    // SAFETY: The caller vouches for both.
+    let (context, home) = unsafe {
+        (
+            Context::of(raw_context),
+            parent.map(|pd| Home::of(pd)).unwrap_or_default(),
+        )
+    };
+
+    let has_time = attr.wc_flags & u64::from(sys::IBV_WC_EX_WITH_COMPLETION_TIMESTAMP) != 0;
+    let size = if source_gids || has_time {
+        abi::LARGE_CQE_SIZE
+    } else {
+        size_of::<abi::Cqe>()
+    };
+    let shape = shape(context, attr.cqe, size)?;
+    let buffer = home.buffer([shape], sys::PVRDMADV_RES_TYPE_CQ)?;
+    let mut request = Message::with(abi::ExtendedCqRequest {
+        base: buffer.request(),
+        flags: abi::USER_CQ_EXTENDED
+            | if source_gids {
+                abi::USER_CQ_SOURCE_GID
+            } else {
+                0
+            },
+        reserved: 0,
+    });
+    let mut response = Message::with(abi::CqResponse::default());
+    Cq::create(|raw| {
+        // SAFETY: The caller vouches for the rest, and `raw` is ours to fill.
+        unsafe {
+            command!(ibv_cmd_create_cq_ex(raw_context, attr, raw; request, response; 0))?;
+            poll::install(&mut *raw.cast());
+        }
+        let doorbell = |arm: bool| {
+            let value = CqDoorbell {
+                handle: response.driver.cqn,
+                arm,
+                arm_solicited: !arm,
+                poll: false,
+            };
+            // SAFETY: Only verbs on the queue ring it, while its context is open.
+            unsafe {
+                context
+                    .doorbells
+                    .doorbell(abi::UAR_CQ_OFFSET, value.into_raw())
+            }
+        };
+        let entries = Entries {
+            ring: CompletionRing::new(buffer, shape),
+            current: LargeCqe::default(),
+        };
+        Ok(Queue {
+            // SAFETY: The flag is that promise, which also covers resetting a queue pair on it.
+            entries: unsafe { home.lock(entries, flags != 0) },
+            arm: doorbell(true),
+            arm_solicited: doorbell(false),
+            home: home.clone(),
+        })
+    })
+}
+
+pub unsafe extern "C" fn create(
+    context: *mut ibv_context,
+    entries: c_int,
+    channel: *mut sys::ibv_comp_channel,
+    vector: c_int,
+) -> *mut ibv_cq {
+    // What is negative becomes too large.
+    let attr = ibv_cq_init_attr_ex {
+        cqe: entries as u32,
+        channel,
+        comp_vector: vector as u32,
+        ..Default::default()
+    };
+    // SAFETY: By the verb's contract.
+    pointer(|| unsafe { new(context, &attr, false) })
+}
+
+pub unsafe extern "C" fn create_extended(
+    context: *mut ibv_context,
+    attr: *mut ibv_cq_init_attr_ex,
+) -> *mut ibv_cq_ex {
+    // SAFETY: By the verb's contract.
+    pointer(|| unsafe { new(context, &*attr, false) })
+}
+
+pub unsafe extern "C" fn resize(cq: *mut ibv_cq, wanted: c_int) -> c_int {
+    // SAFETY: By the verb's contract.
+    let (context, queue) = unsafe { (Context::of((*cq).context), Cq::data(cq)) };
+    // The device carries the unread entries over, so none may be read meanwhile.
+    let resize = |entries: &mut Entries| {
+        let shape = shape(context, wanted as u32, entries.ring.shape().stride())?;
+        let buffer = queue.home.buffer([shape], sys::PVRDMADV_RES_TYPE_CQ)?;
+        let (mut request, mut response) = (Message::with(buffer.request()), Message::with(()));
+        // SAFETY: By the verb's contract.
+        unsafe { command!(ibv_cmd_resize_cq(cq, wanted; request, response)) }?;
+        entries.ring = CompletionRing::new(buffer, shape);
+        Ok(())
+    };
+    status(|| {
+        context
+            .require(abi::EXT_RESHAPE)
+            .and_then(|()| queue.entries.with(resize))
+    })
+}
+
+pub unsafe extern "C" fn arm(cq: *mut ibv_cq, solicited_only: c_int) -> c_int {
+    // SAFETY: By the verb's contract.
+    let queue = unsafe { Cq::data(cq) };
+    if solicited_only == 0 {
+        queue.arm
+    } else {
+        queue.arm_solicited
+    }
+    .ring();
+    0
+}
+
+pub unsafe extern "C" fn destroy(cq: *mut ibv_cq) -> c_int {
+    // SAFETY: By the verb's contract.
+    status(|| unsafe { Cq::destroy(cq, sys::ibv_cmd_destroy_cq) })
+}

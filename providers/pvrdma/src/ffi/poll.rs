@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Polling a completion queue, in the plain and in the extended way.
+
+use std::ffi::c_int;
+
+use super::call::{guard, status};
+use super::cq::{Cq, Entries};
+use crate::abi::LargeCqe;
+use crate::completion;
+use crate::errno::{EINVAL, ENOENT, Result, ensure};
+use crate::sys::{self, ibv_cq, ibv_cq_ex, ibv_wc};
+
+pub unsafe extern "C" fn poll(cq: *mut ibv_cq, room: c_int, out: *mut ibv_wc) -> c_int {
+    let take = |entries: &mut Entries| {
+        for count in 0..room {
+            match entries.ring.pop() {
+                // SAFETY: By the verb's contract, `out` has `room` places.
+                Ok(Some(entry)) => unsafe {
+                    out.add(count as usize)
+                        .write(completion::work_completion(&entry.base))
+                },
+                // What has been taken must not be lost. The next call meets the error again.
+                Err(error) if count == 0 => return Err(error),
+                _ => return Ok(count),
+            }
+        }
+        Ok(room.max(0))
+    };
+    // SAFETY: By the verb's contract.
+    let queue = unsafe { Cq::data(cq) };
+    guard(|| queue.entries.with(take)).unwrap_or_else(|error| -error.0)
+}
+
+/// Makes the next entry the current one.
+///
+/// # Safety
+///
+/// `cq` must be ours, and this thread must hold its lock.
+unsafe fn advance(cq: *mut ibv_cq_ex) -> Result {
+    let take = |entries: &mut Entries| {
+        entries.current = entries.ring.pop()?.ok_or(ENOENT)?;
+        Ok((
+            entries.current.base.wr_id,
+            completion::status(&entries.current.base),
+        ))
+    };
+    // SAFETY: The caller vouches for the lock, which also guards these two fields.
+    unsafe { ((*cq).wr_id, (*cq).status) = Cq::data(cq).entries.while_held(take)? };
+    Ok(())
+}
+
+unsafe extern "C" fn start(cq: *mut ibv_cq_ex, attr: *mut sys::ibv_poll_cq_attr) -> c_int {
+    // SAFETY: By the verb's contract.
+    let (queue, attr) = unsafe { (Cq::data(cq), attr.as_ref()) };
+    queue.entries.acquire();
+    let outcome = status(|| {
+        ensure(attr.is_none_or(|it| it.comp_mask == 0), EINVAL)?;
+        // SAFETY: The lock has just been taken.
+        unsafe { advance(cq) }
+    });
+    if outcome != 0 {
+        // SAFETY: As above. No `end` follows a failure.
+        unsafe { queue.entries.release() };
+    }
+    outcome
+}
+
+unsafe extern "C" fn next(cq: *mut ibv_cq_ex) -> c_int {
+    // SAFETY: By the verb's contract, `start` has succeeded and `end` has not come.
+    status(|| unsafe { advance(cq) })
+}
+
+unsafe extern "C" fn end(cq: *mut ibv_cq_ex) {
+    // SAFETY: As in `next`.
+    unsafe { Cq::data(cq).entries.release() }
+}
+
+/// Returns what `read` makes of the current entry.
+///
+/// # Safety
+///
+/// `cq` must be ours, and this thread must be between `ibv_start_poll` and `ibv_end_poll` on it.
+pub unsafe fn current<T>(cq: *mut ibv_cq_ex, read: impl FnOnce(&LargeCqe) -> T) -> T {
+    // SAFETY: So the thread holds the lock.
+    unsafe { Cq::data(cq).entries.while_held(|it| read(&it.current)) }
+}
+
+/// Makes a function that reads one thing from the current entry.
+macro_rules! reader {
+    ($type:ty, $read:expr) => {{
+        unsafe extern "C" fn read(cq: *mut ibv_cq_ex) -> $type {
+            let read: fn(&LargeCqe) -> $type = $read;
+            // SAFETY: By the verb's contract.
+            unsafe { current(cq, read) }
+        }
+        Some(read)
+    }};
+}
+
+pub fn install(cq: &mut ibv_cq_ex) {
+    cq.start_poll = Some(start);
+    cq.next_poll = Some(next);
+    cq.end_poll = Some(end);
+    cq.read_opcode = reader!(sys::ibv_wc_opcode, |it| completion::opcode(&it.base));
+    cq.read_vendor_err = reader!(u32, |it| it.base.vendor_err);
+    cq.read_byte_len = reader!(u32, |it| it.base.byte_len);
+    cq.read_imm_data = reader!(u32, |it| it.base.imm_data);
+    cq.read_qp_num = reader!(u32, |it| completion::qp_number(&it.base));
+    cq.read_src_qp = reader!(u32, |it| it.base.src_qp);
+    cq.read_wc_flags = reader!(u32, |it| completion::flags(&it.base));
+    cq.read_sl = reader!(u8, |it| completion::service_level(&it.base));
+    cq.read_completion_ts = reader!(u64, |it| it.timestamp);
+    // RoCE has no LIDs.
+    cq.read_slid = reader!(u32, |_| 0);
+    cq.read_dlid_path_bits = reader!(u8, |_| 0);
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A context's page of the device's registers.
+
+use std::ffi::c_int;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{Ordering::SeqCst, fence};
+
+use crate::abi::{self, PAGE_SIZE};
+use crate::errno::{Errno, Result};
+
+/// The mapping keeps the kernel's context alive, so only its own context may own it.
+pub struct DoorbellPage(NonNull<u32>);
+
+/// One register of a [`DoorbellPage`], and what to write to it.
+#[derive(Clone, Copy)]
+pub struct Doorbell {
+    register: NonNull<u32>,
+    value: u32,
+}
+
+// SAFETY: The device takes writes from any thread, in any order.
+unsafe impl Send for Doorbell {}
+// SAFETY: As above.
+unsafe impl Sync for Doorbell {}
+// SAFETY: As above, and reads change nothing.
+unsafe impl Sync for DoorbellPage {}
+
+impl DoorbellPage {
+    /// Maps the page of the context that the device file `fd` has.
+    pub fn map(fd: c_int) -> Result<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: A new mapping replaces nothing.
+        let start =
+            unsafe { libc::mmap(ptr::null_mut(), PAGE_SIZE, access, libc::MAP_SHARED, fd, 0) };
+        let page = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
+        page.map(Self).ok_or_else(Errno::last)
+    }
+
+    fn register(&self, offset: usize) -> NonNull<u32> {
+        // SAFETY: The result is within the page.
+        unsafe { self.0.add(offset % PAGE_SIZE / size_of::<u32>()) }
+    }
+
+    /// # Safety
+    ///
+    /// The result must not be rung once the page is dropped.
+    pub unsafe fn doorbell(&self, offset: usize, value: u32) -> Doorbell {
+        Doorbell {
+            register: self.register(offset),
+            value,
+        }
+    }
+
+    /// Returns the nanoseconds that timestamps count.
+    pub fn clock(&self) -> u64 {
+        // SAFETY: The register is mapped.
+        let read = |offset| u64::from(unsafe { self.register(offset).read_volatile() });
+        let (before, low) = (
+            read(abi::UAR_CLOCK_HIGH_OFFSET),
+            read(abi::UAR_CLOCK_LOW_OFFSET),
+        );
+        match read(abi::UAR_CLOCK_HIGH_OFFSET) {
+            high if high == before => (high << 32) | low,
+            // The low half has wrapped, so the clock has shown this during the call.
+            high => high << 32,
+        }
+    }
+}
+
+impl Drop for DoorbellPage {
+    fn drop(&mut self) {
+        // SAFETY: The mapping is ours, and its doorbells are no longer rung.
+        unsafe { libc::munmap(self.0.as_ptr().cast(), PAGE_SIZE) };
+    }
+}
+
+impl Doorbell {
+    pub fn ring(self) {
+        // The device must find in memory what the doorbell announces.
+        fence(SeqCst);
+        // SAFETY: The doorbell's maker vouched that its page is still mapped.
+        unsafe { self.register.write_volatile(self.value) };
+    }
+}
