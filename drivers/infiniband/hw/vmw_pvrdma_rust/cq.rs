@@ -172,7 +172,7 @@ impl<'bound> Cq<'bound> {
     #[inline]
     fn source_gid(&self, entry: &Entry<'_, Cqe>) -> Option<Gid> {
         // A small entry ends before it.
-        if (self.shape.stride as usize) < abi::LARGE_CQE_SIZE {
+        if self.ring.as_ref()?.stride() < abi::LARGE_CQE_SIZE {
             return None;
         }
         // Words take fewer reads than bytes.

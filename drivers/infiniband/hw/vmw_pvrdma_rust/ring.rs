@@ -133,6 +133,11 @@ impl<'bound, const SEND: bool> Ring<'bound, SEND> {
         })
     }
 
+    #[inline]
+    pub(crate) fn stride(&self) -> usize {
+        self.shape.stride as usize
+    }
+
     /// Gives an unused ring the shape that [`Shape::deepened`] made of its own.
     pub(crate) fn deepen(&mut self, shape: Shape) {
         self.shape = shape;
