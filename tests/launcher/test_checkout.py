@@ -8,7 +8,7 @@ import tarfile
 import pytest
 from support import call, named_log
 
-from rdma_vm.provision import programs
+from rdma_vm.provision import programs, provider
 from rdma_vm.provision.checkout import TOP, installed_build
 
 MODULE = """\
@@ -47,6 +47,7 @@ def checkout(tmp_path):
     # With these it counts as installed, and does not build them again.
     for name in programs.NAMES:
         (top / name).symlink_to(programs.ensure() / name)
+    (top / provider.INSTALLED).symlink_to(provider.ensure().directory)
     yield top
     shutil.rmtree(installed_build(top), ignore_errors=True)
 

@@ -242,9 +242,10 @@ raise SystemExit(queue.poll()[1][0].status)
 
 
 def test_unsupported_request_fails_and_is_named():
-    done = call(RDMA_VM, "--", "python3", "-c", INLINE_SEND)
+    done = call(RDMA_VM, "--provider=stock", "--", "python3", "-c", INLINE_SEND)
     assert done.returncode == 2, done.err  # IBV_WC_LOC_QP_OP_ERR
     assert re.search(r"the guest's device failed a request on QP \d+: inline data", done.err)
+    assert "is not supported; --provider rust has it" in done.err
 
 
 def test_driver_none_leaves_the_device_to_the_command():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rdma_vm import Cluster, Guest, kconfig, process
+from rdma_vm import Cluster, Guest, arguments, kconfig, process
 from rdma_vm.provision import checkout, kernels, modules
 
 from . import programs, results
@@ -64,8 +64,11 @@ class Boot:
         env |= {"PROGRAMS": str(programs.ensure()), "RESULTS": str(directory)}
         options: dict[str, Any] = {"cpus": 1, "device": self.device, "driver": self.driver}
         options |= {"device": "rxe", "driver": None} if self.driver == "rxe" else {}
+        options |= self.options
+        provider_for = arguments.from_keywords(options | {"peer": self.peer}).provider_for
+        env["PROVIDER"] = provider_for(options["device"])
         cluster = Cluster(
-            **options | self.options,
+            **options,
             kernel=self.kernel or None,
             kernel_config=self.fragment or (),
             append=["kunit.enable=1"] * linux.has("KUNIT") + [self.append],
@@ -79,9 +82,8 @@ class Boot:
         )
         with _busy_host() if self.busy else contextlib.nullcontext(), cluster:
             if self.peer:
-                cluster[1].start(
-                    ["sh", "-c", 'exec "$0" --serve >"$RESULTS/peer.log" 2>&1', MAIN], settle=0
-                )
+                serve = ["sh", "-c", 'exec "$0" --serve >"$RESULTS/peer.log" 2>&1', MAIN]
+                cluster[1].start(serve, env={"PROVIDER": provider_for(self.peer)}, settle=0)
             yield cluster[0]
 
     def run_groups(self, cases: "Cases", guest: Guest) -> None:

@@ -5,7 +5,7 @@ import gzip
 import random
 from pathlib import Path
 
-from rdma_vm.provision import cache, checkout, root
+from rdma_vm.provision import cache, checkout, provider, root
 from rdma_vm.provision.step import Step
 
 PACKAGES = checkout.words(checkout.TOP / "tests/guest/packages.list")
@@ -25,14 +25,16 @@ def unpack_rdma_core(tree: Path, into: Path) -> None:
 
 def ensure() -> Path:
     """Returns their directory, building them if need be."""
-    tree = root.guest(PACKAGES)
+    tree, ours = root.guest(PACKAGES), provider.ensure()
 
     def build(path: Path) -> None:
         step, output = Step("building the test programs", path / "log"), checkout.in_sandbox(path)
-        step.run(checkout.command(tree, ["make", "-C", _SOURCES, f"O={output}"]))
+        paths = [f"{it}={checkout.in_sandbox(ours.directory)}" for it in ("CPATH", "LIBRARY_PATH")]
+        step.run(checkout.command(tree, ["env", *paths, "make", "-C", _SOURCES, f"O={output}"]))
         (path / "noise").write_bytes(random.Random(0).randbytes(_NOISE_BYTES))
         unpack_rdma_core(tree, path / "rdma-core/tests")
         step.run(checkout.command(tree, ["python3", "-m", "compileall", f"{output}/rdma-core"]))
 
-    version = cache.key(str(tree), cache.fingerprint([checkout.TOP / _SOURCES, Path(__file__)]))
+    sources = cache.fingerprint([checkout.TOP / _SOURCES, Path(__file__)])
+    version = cache.key(str(tree), sources, ours.header.read_text())
     return cache.refresh(checkout.BUILD / "test-programs", build, version)

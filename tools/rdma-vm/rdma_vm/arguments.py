@@ -46,6 +46,7 @@ class Keywords(TypedDict, total=False):
     device: str
     peer: str | None
     driver: str | None
+    provider: str | None
     module: _Path | Iterable[_Path]
     kernel: str | None
     kernel_config: _Path | Iterable[_Path]
@@ -221,6 +222,7 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
     add("--guests", type=_integer(1, _MAX_GUESTS), metavar="N", help="on one link, with SSH")
     add("--device", choices=DEVICES, help="default pvrdma; rxe is Soft-RoCE, for comparison")
     add("--driver", choices=("rust", "c", "none"), help="default rust")
+    add("--provider", choices=("rust", "stock"), help="for libibverbs; default rust where it works")
     add("--module", type=_module, action="append", metavar="DIR", help="build and load your own")
     add("--kernel", choices=KERNELS, help="default debian; debug has KASAN and lockdep")
     add("--kernel-config", type=_fragment, action="append", metavar="FRAGMENT", help="add options")
@@ -251,6 +253,7 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
 
 def _conflict(options: Options) -> str | None:
     appended = len(os.fsencode(" ".join(options.append)))
+    ours = options.provider == "rust"
     conflicts = {
         "--peer-run needs --peer or --guests": (
             options.peer_run is not None and len(options.devices) == 1
@@ -267,6 +270,13 @@ def _conflict(options: Options) -> str | None:
             options.kernel == "debian" and options.needs_built_kernel
         ),
         "rxe has no Rust driver": options.driver == "rust" and not options.emulated,
+        "--provider rust is only for pvrdma, which no guest has": (
+            ours and "pvrdma" not in options.devices
+        ),
+        "--provider rust needs the Rust driver": ours and options.driver == "c",
+        "--provider rust needs the extension user-queues, which --emu takes away": (
+            ours and not options.offers_user_queues
+        ),
         f"at most {_MAX_SHARES} directories can be shared": len(options.shares) > _MAX_SHARES,
         f"--append takes at most {_MAX_APPEND_BYTES} bytes": appended > _MAX_APPEND_BYTES,
     }

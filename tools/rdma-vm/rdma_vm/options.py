@@ -2,6 +2,7 @@
 """What the user asked for, on the command line or of a Cluster."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ KERNELS = ("debian", "release", "debug")
 PEER_WAIT_SECONDS = 10
 
 _MOST_CPUS_BY_DEFAULT = 4
+_NO_USER_QUEUES = re.compile(r"--profile[= ]esxi|--disable[= ](\S*,)?(all|user-queues)\b")
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Options:
     guests: int = 1
     device: str = "pvrdma"
     driver: str = ""
+    provider: str = ""
     module: list[Path] = field(default_factory=list)
     kernel: str = ""
     kernel_config: list[kconfig.Settings] = field(default_factory=list)
@@ -108,3 +111,13 @@ class Options:
     def driver_for(self, device: str) -> str:
         """Returns what drives `device`: rust, c, rxe or none."""
         return "rxe" if device == "rxe" and self.driver != "none" else self.driver or "rust"
+
+    @property
+    def offers_user_queues(self) -> bool:
+        """Whether --emu leaves PVRDMA the extension without which our provider steps aside."""
+        return not _NO_USER_QUEUES.search(" ".join(self.emu))
+
+    def provider_for(self, device: str) -> str:
+        """Returns which provider takes `device`, in a root that ours fits: rust or stock."""
+        usable = device == "pvrdma" and self.driver != "c" and self.offers_user_queues
+        return (self.provider or "rust") if usable else "stock"

@@ -65,9 +65,9 @@ def tested_versions() -> dict[str, str]:
     return dict(zip(words[::2], words[1::2], strict=True))
 
 
-def sources(address: str) -> list[str]:
+def sources(address: str, kind: str = "deb") -> list[str]:
     """Returns the lines of a sources.list for the archive at `address`."""
-    return [f"deb {address} {suite} main" for suite in (SUITE, f"{SUITE}-backports")]
+    return [f"{kind} {address} {suite} main" for suite in (SUITE, f"{SUITE}-backports")]
 
 
 def _pin(source_package: str, versions: str, priority: int) -> str:
@@ -87,7 +87,9 @@ class _Apt:
         (state / "apt.conf").write_text(_CONFIG)
 
     def _command(self, *argv: str) -> list[str]:
-        return sandbox.command(self._tree, argv, write=self._write, env=_ENVIRONMENT, network=True)
+        return sandbox.command(
+            self._tree, argv, write=self._write, env=_ENVIRONMENT, cwd=_STATE, network=True
+        )
 
     def _ask(self, *argv: str) -> str:
         return subprocess.run(
@@ -105,12 +107,12 @@ class _Apt:
             },
         )
 
-    def use(self, *addresses: str, tested_only: bool = True) -> None:
+    def use(self, *addresses: str, tested_only: bool = True, kind: str = "deb") -> None:
         """Reads the indexes of the archives at `addresses`. The first that has a file serves it."""
         pins = [_pin(name, f"source-version {it}", 990) for name, it in self._versions.items()]
         pins += [_pin(name, "version *", -1) for name in self._versions if tested_only]
         (self._state / "preferences").write_text("\n".join([*pins, PREFER_BACKPORTS]))
-        lines = (line for address in addresses for line in sources(address))
+        lines = (line for address in addresses for line in sources(address, kind))
         (self._state / "sources.list").write_text("\n".join(lines) + "\n")
         self._run("update", "--error-on=any", otherwise=MIRROR_REMEDY)
 
@@ -140,12 +142,31 @@ class _Apt:
         with cache.locked(self._write[_DOWNLOADS], quietly=True):
             self._run("install", "--download-only", "--yes", *names, otherwise=remedy)
 
+    def has_source(self, name: str, version: str) -> bool:
+        """Tells whether the archives in use have that source package."""
+        records = self._ask("apt-cache", "showsrc", "--only-source", name)
+        return f"Version: {version}" in records.splitlines()
+
+    def download_source(self, name: str, version: str, remedy: str) -> Path:
+        """Returns the upstream tarball of a source package."""
+        options = ("--download-only", "--only-source", "--tar-only")
+        self._run("source", *options, f"{name}={version}", otherwise=remedy)
+        return next(it for it in self._state.glob("*.orig.tar.*") if it.suffix != ".asc")
+
     def install(self, names: Sequence[str]) -> None:
         """Installs what `download` fetched."""
         argv = ["fakeroot", "apt-get", "install", "--no-download", "--yes", *names]
         self._step.run(
             sandbox.command(self._tree, argv, write=self._write, env=_ENVIRONMENT, writable=True)
         )
+
+
+def _turn_to_snapshot(apt: _Apt, dropped: str) -> str:
+    """Says so, and returns its address for a sources.list."""
+    snapshot = apt.snapshot()
+    say(f"the mirror no longer has {dropped}; turning to the snapshot archive at {snapshot}")
+    # Its indexes are as old as its packages, and long expired.
+    return f"[check-valid-until=no] {snapshot}"
 
 
 def _download(apt: _Apt, names: Sequence[str], remedy: str) -> None:
@@ -157,11 +178,8 @@ def _download(apt: _Apt, names: Sequence[str], remedy: str) -> None:
     except SetupError:
         if not (dropped := " and ".join(apt.dropped())):
             raise
-    snapshot = apt.snapshot()
-    say(f"the mirror no longer has {dropped}; turning to the snapshot archive at {snapshot}")
     try:
-        # Its indexes are as old as its packages, and long expired.
-        apt.use(mirror, f"[check-valid-until=no] {snapshot}")
+        apt.use(mirror, _turn_to_snapshot(apt, dropped))
     except SetupError:
         say("that archive cannot be used; trying the mirror's own versions, which are untested")
         apt.use(mirror, tested_only=False)
@@ -175,6 +193,21 @@ def install(tree: Path, names: Sequence[str], step: Step, remedy: str = "") -> N
         apt = _Apt(tree, state, step)
         _download(apt, names, remedy or _PACKAGE_REMEDY)
         apt.install(names)
+    shutil.rmtree(state)
+
+
+def unpack_source(tree: Path, name: str, version: str, into: Path, step: Step) -> None:
+    """Unpacks the upstream tarball of a source package, with the tools of the root `tree`."""
+    with cache.whole_or_nothing(into.with_name("apt")) as state:
+        apt, wanted = _Apt(tree, state, step), f"the source of {name} {version}"
+        apt.use(network.mirror(), kind="deb-src")
+        if not apt.has_source(name, version):
+            apt.use(_turn_to_snapshot(apt, wanted), kind="deb-src")
+        remedy = f"Set RDMA_VM_SNAPSHOT to a snapshot archive that has {wanted}."
+        read = {"/archive": apt.download_source(name, version, remedy)}
+        untar = ["tar", "-xf", "/archive", "--no-same-owner", "--strip-components=1"]
+        write = {sandbox.OUTPUT: into}
+        step.run(sandbox.command(tree, untar, read=read, write=write, cwd=sandbox.OUTPUT))
     shutil.rmtree(state)
 
 

@@ -10,9 +10,20 @@ from rdma_vm.messages import say
 from rdma_vm.options import Options
 from rdma_vm.process import side_by_side
 
-from . import checkout, debian_kernel, kernels, modules, own_kernel, own_root, programs, root
+from . import (
+    checkout,
+    debian_kernel,
+    kernels,
+    modules,
+    own_kernel,
+    own_root,
+    programs,
+    provider,
+    root,
+)
 from .kernel import Kernel
 from .modules import Modules
+from .provider import Provider
 
 # A bundle has this directory at its top, with the root, the kernel and the modules in it.
 PREBUILT = "prebuilt"
@@ -30,6 +41,8 @@ class Parts:
     modules: Modules
     # The directory of ours.
     programs: Path
+    # Missing only if it cannot be built, and no guest would use it.
+    provider: Provider | None
 
     @property
     def shell(self) -> str:
@@ -70,6 +83,17 @@ def _modules(linux: Kernel, options: Options) -> Modules:
     return modules.stock(linux)
 
 
+def _provider(options: Options) -> Provider | None:
+    """Every guest gets it, so that a program which links it runs in any."""
+    try:
+        return provider.ensure()
+    except SetupError as error:
+        if "rust" in map(options.provider_for, options.devices):
+            raise
+        say(f"going on without libpvrdma, as {str(error).splitlines()[0].rstrip(':')}")
+        return None
+
+
 def _kernel_and_modules(options: Options) -> tuple[Kernel, Modules]:
     if options.linux and _is_built(options):
         linux = own_kernel.adopt(options.linux, options)
@@ -91,7 +115,8 @@ def _bundled(prebuilt: Path, options: Options) -> Parts:
     if options.root and not options.root.is_dir():
         raise SetupError("a bundle unpacks nothing, so --root must name a directory.")
     own = options.root and own_root.ensure(options.root)
-    return Parts(tree, own or tree, Kernel("release", tree, build, build), ours, programs.ensure())
+    linux = Kernel("release", tree, build, build)
+    return Parts(tree, own or tree, linux, ours, programs.ensure(), provider.ensure())
 
 
 def ensure_parts(options: Options) -> Parts:
@@ -102,7 +127,10 @@ def ensure_parts(options: Options) -> Parts:
     # What the user may have got wrong comes before the long steps.
     own = options.root and own_root.ensure(options.root)
     root.check_names(options.package)
-    tree, (linux, loadable), built = side_by_side(
-        lambda: root.guest(options.package), lambda: _kernel_and_modules(options), programs.ensure
+    tree, (linux, loadable), built, library = side_by_side(
+        lambda: root.guest(options.package),
+        lambda: _kernel_and_modules(options),
+        programs.ensure,
+        lambda: _provider(options),
     )
-    return Parts(tree, own or tree, linux, loadable, built)
+    return Parts(tree, own or tree, linux, loadable, built, library)

@@ -139,7 +139,7 @@ class Cluster:
         for machine, agent, verdict in self._running:
             if agent.stopped or (machine.role.name == lost and not (cause or machine.crash())):
                 machine.await_end()
-            for request in verdict.unsupported_requests():
+            for request in verdict.unsupported_requests(self._options):
                 say(request)
             found = [machine.crash(), verdict.kernel_report()]
             found += [verdict.refused_module()] if machine.role.name == lost else []

@@ -44,6 +44,10 @@ def _settings(parts: Parts, options: Options, role: Role) -> str:
         "ssh": "yes" * (options.guests > 1),
         "user": ":".join(map(str, account.ids(options)[:2])),
     }
+    if parts.provider:
+        variables["provider"] = options.provider
+        variables["provider_file"] = f"{JOB}/{parts.provider.plugin.name}"
+        variables["provider_release"] = parts.provider.release
     shares = [["share", str(i), str(path)] for i, path in enumerate(options.served)]
     shares += [["also_at", str(it.path), str(at)] for it in options.shares for at in it.aliases]
     lines = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
@@ -69,6 +73,10 @@ def build(parts: Parts, options: Options, role: Role) -> bytes:
         "job/login": os.fsencode(_login(parts, options)),
         **{f"job/{name}": (_GUEST / name).read_bytes() for name in _SCRIPTS},
     }
+    if ours := parts.provider:
+        library = ours.after_stock if options.provider == "stock" else ours.plugin
+        files[f"job/{ours.plugin.name}"] = library.read_bytes()
+        files[f"job/{ours.header.name}"] = ours.header.read_bytes()
     members = [("job", stat.S_IFDIR | 0o755, b"")]
     members += [(name, stat.S_IFREG | 0o755, data) for name, data in files.items()]
     members += [("TRAILER!!!", 0, b"")]

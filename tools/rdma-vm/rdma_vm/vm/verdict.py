@@ -4,12 +4,14 @@
 import re
 from pathlib import Path
 
+from rdma_vm.options import Options
 from rdma_vm.provision.parts import Parts
 
 from . import decode, loading, report
 from .machine import Machine
 
 _INIT_SAYS = "rdma-vm: "
+_ONLY_IN_OUR_PROVIDER = re.compile("IBV_SEND_INLINE|IBV_WR_(LOCAL_INV|BIND_MW|SEND_WITH_INV)")
 
 
 class Verdict:
@@ -42,10 +44,17 @@ class Verdict:
         found = re.search(r"\] (DMA fault .*)", self._news(log, "fault"))
         return found and f"{self._title}'s device had {found[1]}; the log is {log}"
 
-    def unsupported_requests(self) -> list[str]:
+    def unsupported_requests(self, options: Options) -> list[str]:
         """Describes the requests that failed for want of a feature, which no status can say."""
         news = self._news(self._machine.emulator_log, "request")
-        return [f"{self._title}'s device {it}" for it in re.findall(r"\] (failed a req.*)", news)]
+        # Where ours is at work, such a request is the kernel's.
+        stock = options.root or options.provider_for(self._machine.role.device) == "stock"
+        hint = f"; --provider rust{' with --driver rust' * (options.driver == 'c')} has it"
+        hint *= bool(stock and options.offers_user_queues)
+        return [
+            f"{self._title}'s device {it}{hint if _ONLY_IN_OUR_PROVIDER.search(it) else ''}"
+            for it in re.findall(r"\] (failed a req.*)", news)
+        ]
 
     def _quote(self, trouble: loading.Trouble) -> str:
         lines = "".join(f"\n  {line}" for line in trouble.lines)
