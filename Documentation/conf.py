@@ -12,4 +12,8 @@ html_theme_options = {"page_width": "70em", "description": "RDMA drivers for Lin
 man_pages = [
     ("rdma-vm", "rdma-vm", "run a command in a guest that has an RDMA device", "", 1),
     ("rdma-emu", "rdma-emu", "emulate an RDMA device for QEMU", "", 1),
+    ("man/pvrdmadv", "pvrdmadv", "direct verbs of the PVRDMA provider", "", 7),
+    ("man/pvrdmadv_create_cq", "pvrdmadv_create_cq", "learn who sent each message", "", 3),
+    ("man/pvrdmadv_query_ah", "pvrdmadv_query_ah", "learn where an address handle leads", "", 3),
+    ("man/pvrdmadv_query_device", "pvrdmadv_query_device", "query a PVRDMA device", "", 3),
 ]

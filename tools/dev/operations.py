@@ -25,6 +25,7 @@ _DONE_BY_THE_CRATE = {
     "get_link_layer": "Answers Ethernet for RoCE, and otherwise unspecified",
     "get_port_immutable": "Derives the answer from ``Config`` and ``enable_roce``",
     "query_ah": "Gives the address that the handle was created with",
+    "query_ucontext": "Nothing: having it lets a process import a context",
 }
 
 _TEXT = """\
