@@ -220,12 +220,14 @@ impl Ledger {
     #[cold]
     fn withhold(&self, poster: &mut Poster, error: Error) -> Result {
         if let Some(loans) = &self.loans {
-            loans.recall(Cookie(poster.next));
+            loans.refuse(Cookie(poster.next));
         }
         if matches!(poster.mode, Mode::Open | Mode::Closed) {
             return Err(error);
         }
         poster.mode = Mode::Flushing;
+        // The request may be an invalidation, on which its consumer now relies.
+        self.loans.iter().for_each(|loans| loans.fail());
         Ok(())
     }
 

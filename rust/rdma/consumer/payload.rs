@@ -46,6 +46,8 @@ struct Loan {
     sges: usize,
     /// What the request has yet to do to a key.
     change: Option<(KeyChange, Ticket)>,
+    /// The key that it has registered.
+    registered: Option<u32>,
 }
 
 /// The loans of one queue, each in the slot of its cookie.
@@ -94,6 +96,8 @@ struct State {
     shelves: [Shelf; 2],
     /// Whether the consumer may have learnt that the queue pair has failed.
     failed: bool,
+    /// Of a shared receive queue, how many queue pairs take its requests.
+    takers: Option<usize>,
 }
 
 /// # Invariants
@@ -152,6 +156,7 @@ impl Loans {
                 is_target,
                 sges,
                 change: None,
+                registered: None,
             });
         }
     }
@@ -188,17 +193,31 @@ impl Loans {
         }
     }
 
+    /// Undoes all of a request that is not posted after all, and that the driver may have applied.
+    #[cold]
+    pub(super) fn refuse(&self, cookie: Cookie) {
+        if let Ok((loan, _)) = self.state.lock().shelves[Side::of(cookie) as usize].find(cookie) {
+            loan.change
+                .take_if(|it| matches!(it.0, KeyChange::Register(_)));
+            loan.registered.into_iter().for_each(|key| self.revoke(key));
+        }
+        self.recall(cookie);
+    }
+
     fn apply(&self, cookie: Cookie) -> Result {
         let mut state = self.state.lock();
+        let failed = state.failed;
         let (loan, _) = state.shelves[Side::of(cookie) as usize].find(cookie)?;
         match loan.change.take().ok_or(EPERM)? {
             (KeyChange::Invalidate(key), ticket) => self.regions.revoke(key, ticket),
-            (KeyChange::Register(_), _) if state.failed => Err(EACCES),
-            // SAFETY: The request is a consumer's, by the type invariant. The queue pair and its
-            // completion queues tell us of a failure or an invalidation before the consumer.
-            (KeyChange::Register(grant), ticket) => unsafe {
-                self.regions.grant(grant, ticket, self.owner())
-            },
+            (KeyChange::Register(_), _) if failed => Err(EACCES),
+            (KeyChange::Register(grant), ticket) => {
+                loan.registered = Some(grant.key);
+                // SAFETY: The request is a consumer's, by the type invariant. The queue pair and
+                // its completion queues tell us of a refusal, a failure or an invalidation before
+                // the consumer.
+                unsafe { self.regions.grant(grant, ticket, self.owner()) }
+            }
         }
     }
 
@@ -225,6 +244,9 @@ impl Loans {
 
     fn copy(&self, cookie: Cookie, offset: u32, mut transfer: Transfer<'_>) -> Result {
         let mut state = self.state.lock();
+        if state.takers == Some(0) {
+            return Err(ENOENT);
+        }
         let (loan, sges) = state.shelves[Side::of(cookie) as usize].find(cookie)?;
         let mut skip = u64::from(offset);
         if transfer.writes() != loan.is_target {
@@ -258,6 +280,38 @@ impl Drop for Lender {
     }
 }
 
+impl Lender {
+    /// Makes these the loans of a shared receive queue, which count only while there is a [`Taker`].
+    pub(super) fn share(&self) {
+        self.0.state.lock().takers = Some(0);
+    }
+
+    pub(super) fn taker(&self) -> Taker {
+        self.0
+            .state
+            .lock()
+            .takers
+            .iter_mut()
+            .for_each(|count| *count += 1);
+        Taker(self.0.clone())
+    }
+}
+
+/// A queue pair on a shared receive queue. Once the last is gone no NIC touches the queue's
+/// buffers, so the NVMe target frees them before it destroys the queue.
+pub(super) struct Taker(Arc<Loans>);
+
+impl Drop for Taker {
+    fn drop(&mut self) {
+        self.0
+            .state
+            .lock()
+            .takers
+            .iter_mut()
+            .for_each(|count| *count -= 1);
+    }
+}
+
 /// Copies the bytes of the requests of one kernel queue pair, or shared receive queue, on a
 /// [software device](crate::device::Unregistered::enable_software).
 ///
@@ -269,7 +323,8 @@ impl Drop for Lender {
 ///
 /// # Errors
 ///
-/// - [`ENOENT`] if the request is not outstanding: it was flushed, or its queue was reset.
+/// - [`ENOENT`] if the request is not outstanding: it was flushed, or its queue was reset. So too
+///   for a shared receive queue that has no queue pair.
 /// - [`EPERM`] for reading a request that is to be filled, or the reverse, and for applying one
 ///   that has nothing to apply.
 /// - [`EMSGSIZE`] for bytes beyond the end of the scatter list.
@@ -318,5 +373,122 @@ impl Payloads {
     /// Serves a peer's invalidation of a region that was registered through this queue pair.
     pub fn invalidate_for_peer(&self, key: u32) -> Result {
         self.0.regions.revoke_remote(self.0.owner(), key)
+    }
+}
+
+#[cfg(CONFIG_RUST_RDMA_KUNIT_TEST)]
+#[kunit_tests(rust_rdma_payload)]
+mod tests {
+    use super::{
+        super::{
+            ledger::{
+                Entry,
+                Ledger,
+                Mode,
+                Record, //
+            },
+            pool::Srq,
+            regions::{
+                Grant,
+                Region, //
+            }, //
+        },
+        *, //
+    };
+    use crate::common::access::Access;
+    use kernel::types::Opaque;
+
+    const KEY: u32 = 0x100;
+    const AT: Remote = Remote {
+        address: 0,
+        key: KEY,
+    };
+
+    /// A send queue, and a region for it to register.
+    struct Sender {
+        ledger: Arc<Ledger>,
+        payloads: Payloads,
+        _region: Region,
+        _memory: KBox<Opaque<u64>>,
+    }
+
+    impl Sender {
+        fn new() -> Result<Self> {
+            let (regions, memory) = (Regions::new()?, KBox::new(Opaque::new(0), GFP_KERNEL)?);
+            let (loans, region) = (Loans::new(&regions)?, Region::new(&regions, KEY, 1)?);
+            let address = memory.get().expose_provenance() as u64;
+            // SAFETY: The memory is one page of eight bytes, and outlasts the region.
+            unsafe {
+                region.add_page(address)?;
+                region.set_extent(address, 8, 8);
+            }
+            loans.open(Side::Send, 4, 1)?;
+            let (ledger, _) = Ledger::new(Side::Send.first_cookie(), 4, Some(loans.clone()))?;
+            ledger.enter(Mode::Open);
+            Ok(Self {
+                ledger,
+                payloads: Payloads(loans),
+                _region: region,
+                _memory: memory,
+            })
+        }
+
+        /// Posts `change` to a driver that applies it, and then gives `verdict`.
+        fn post(&self, change: KeyChange, verdict: Result) -> Result {
+            let write = |cookie| {
+                // SAFETY: This is what the request asks for.
+                unsafe { self.payloads.0.announce(cookie, &|| Some(change)) };
+                self.payloads.apply(cookie).and(verdict)
+            };
+            // SAFETY: The request has no list, and no consumer gets its ID.
+            unsafe { self.ledger.post().record(Entry::default(), &[], write) }
+        }
+
+        fn register(&self, verdict: Result) -> Result {
+            let access = Access::LocalWrite | Access::RemoteWrite;
+            self.post(
+                KeyChange::Register(Grant {
+                    key: KEY,
+                    iova: 0,
+                    access,
+                }),
+                verdict,
+            )
+        }
+    }
+
+    #[test]
+    fn a_refused_registration_is_undone() -> Result {
+        let sender = Sender::new()?;
+        assert_eq!(sender.register(Err(ENOMEM)), Err(ENOMEM));
+        assert_eq!(sender.payloads.write_for_peer(AT, b"x"), Err(EACCES));
+        sender.register(Ok(()))?;
+        assert_eq!(sender.payloads.write_for_peer(AT, b"x"), Ok(()));
+        Ok(())
+    }
+
+    #[test]
+    fn an_invalidation_counts_though_it_is_only_flushed() -> Result {
+        let sender = Sender::new()?;
+        sender.register(Ok(()))?;
+        sender.ledger.enter(Mode::Flushing);
+        sender.post(KeyChange::Invalidate(KEY), Ok(()))?;
+        assert_eq!(sender.payloads.write_for_peer(AT, b"x"), Err(EACCES));
+        Ok(())
+    }
+
+    #[test]
+    fn a_shared_queue_lends_only_while_it_has_a_queue_pair() -> Result {
+        let payloads = Payloads(Loans::new(&Regions::new()?)?);
+        let srq = Srq::new(1, 1, Some(payloads.clone()))?;
+        let cookie = srq.post(|pool| super::super::ledger::tests::record(pool, 1, true))?;
+        // The request is a send's by its opcode, and so is there to be read.
+        let read = || payloads.read(cookie, 0, &mut []);
+        assert_eq!(read(), Err(ENOENT));
+        let taker = srq.taker();
+        assert_eq!(read(), Ok(()));
+        drop(taker);
+        assert_eq!(read(), Err(ENOENT));
+        Ok(())
     }
 }

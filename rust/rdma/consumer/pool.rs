@@ -14,7 +14,8 @@ use super::{
     payload::{
         Lender,
         Loans,
-        Payloads, //
+        Payloads,
+        Taker, //
     }, //
 };
 use crate::common::request::{
@@ -43,7 +44,7 @@ pub(super) type SharedPool = Arc<SpinLockIrq<Pool>>;
 
 /// A kernel consumer's shared receive queue. Dropping it may sleep.
 pub(crate) struct Srq {
-    _lender: Option<Lender>,
+    lender: Option<Lender>,
     pub(super) pool: SharedPool,
 }
 
@@ -52,16 +53,19 @@ impl Srq {
     pub(crate) fn new(depth: u32, max_sge: u32, payloads: Option<Payloads>) -> Result<Self> {
         let mut pool = Pool::new(depth)?;
         let lender = payloads.map(|it| Lender(it.0));
-        if let Some(Lender(loans)) = &lender {
+        if let Some(lender @ Lender(loans)) = &lender {
+            lender.share();
             loans.open(Side::Receive, depth, max_sge)?;
             pool.loans = Some(loans.clone());
         }
         let (name, key) = lock_class!(c"rdma::Pool");
         let pool = Arc::pin_init(SpinLockIrq::new(pool, name, key), GFP_KERNEL)?;
-        Ok(Self {
-            _lender: lender,
-            pool,
-        })
+        Ok(Self { lender, pool })
+    }
+
+    /// Returns what each of the queue's queue pairs holds, on a software device.
+    pub(super) fn taker(&self) -> Option<Taker> {
+        self.lender.as_ref().map(Lender::taker)
     }
 
     /// Has `post` record a list of requests.

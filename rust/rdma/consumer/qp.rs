@@ -25,7 +25,8 @@ use super::{
     payload::{
         Lender,
         Loans,
-        Payloads, //
+        Payloads,
+        Taker, //
     },
     pool::Srq,
     regions::KeyChange, //
@@ -69,6 +70,7 @@ pub(crate) struct QpParts<'a> {
 pub(crate) struct Qp {
     qp: *mut bindings::ib_qp,
     lender: Option<Lender>,
+    _taker: Option<Taker>,
     /// By [`Side`]. With a shared receive queue there is only the first.
     ledgers: [Option<Arc<Ledger>>; 2],
     /// The second is there if receives complete to a queue of their own.
@@ -133,6 +135,7 @@ impl Qp {
             ledgers: [Some(send), receive],
             memberships,
             lender,
+            _taker: parts.srq.and_then(Srq::taker),
             wanted: Atomic::new(bindings::IB_QPS_RESET),
             flusher: device.flusher.clone(),
             patience: device.queues.patience,
