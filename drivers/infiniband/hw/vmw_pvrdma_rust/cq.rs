@@ -130,8 +130,10 @@ impl<'bound> Cq<'bound> {
             Handle::create(hardware, caller.sleepable(), Kind::Cq, command, |it| {
                 it.cq_handle
             })?;
-        // The device has the last word on the depth, and the provider takes it from us.
-        let Some(granted) = shape.deepened(created.cqe) else {
+        // The device has the last word on the depth, and the stock provider takes it from us.
+        let granted = shape.deepened(created.cqe);
+        let Some(granted) = granted.filter(|it| !flags.extended() || it.depth == shape.depth)
+        else {
             hardware.complain(fmt!(
                 "a CQ of {} entries was given {}",
                 shape.depth,
@@ -256,9 +258,9 @@ impl<'bound> cq::Operations<Pvrdma<'bound>> for Cq<'bound> {
 
 impl<'bound> cq::Resize<Pvrdma<'bound>> for Cq<'bound> {
     fn resize(&self, udata: Udata<'_>, entries: u32) -> Result {
-        let (hardware, mut place) = (&self.handle.hardware, self.place.lock());
+        let (hardware, stride) = (&self.handle.hardware, self.place.lock().shape.stride);
         let depth = limits::round_up(entries, hardware.limits.max_cqe)?;
-        let shape = Shape::new(depth, place.shape.stride as usize)?;
+        let shape = Shape::new(depth, stride as usize)?;
         let memory = Memory::pin_ring(hardware, udata, udata.request(QUEUE_REQUEST_LEN)?, shape)?;
         let command = abi::MoveCq {
             pdir_dma: memory.directory.dma_address(),
@@ -267,6 +269,8 @@ impl<'bound> cq::Resize<Pvrdma<'bound>> for Cq<'bound> {
             nchunks: memory.directory.page_count(),
             reserved: 0,
         };
+        // Pinning takes as long as the process likes, so it comes before the lock.
+        let mut place = self.place.lock();
         hardware.execute(udata.sleepable(), command)?;
         *place = Place { memory, shape };
         Ok(())

@@ -110,6 +110,20 @@ struct Terms<'bound> {
     pd: Pd<'bound>,
 }
 
+impl<'bound> Terms<'bound> {
+    /// Returns the memory that `change` needs pinned, if any, and the rights after it.
+    fn changed(
+        &self,
+        change: &Reregistration<'_, Pvrdma<'bound>>,
+    ) -> Result<(Option<Range>, AccessFlags)> {
+        let pinned = self.pinned.as_ref().filter(|(it, _)| !it.is_dma_buf);
+        let (old, old_access) = pinned.ok_or(EOPNOTSUPP)?;
+        let access = change.access.unwrap_or(*old_access);
+        let gains_writes = is_writable(access) && !old.is_writable;
+        Ok((change.range.or(gains_writes.then_some(old.range)), access))
+    }
+}
+
 #[pin_data]
 pub(crate) struct Mr<'bound> {
     handle: Handle<'bound>,
@@ -234,17 +248,15 @@ impl<'bound> mr::Reregister<Pvrdma<'bound>> for Mr<'bound> {
         udata: Udata<'_>,
         change: &Reregistration<'_, Pvrdma<'bound>>,
     ) -> Result<Option<impl PinInit<Self, Error>>> {
-        let (hardware, mut terms) = (&provider.hardware, self.terms.lock());
-        let Some((old, old_access)) = terms.pinned.as_mut().filter(|(it, _)| !it.is_dma_buf) else {
-            return Err(EOPNOTSUPP);
-        };
-        let access = change.access.unwrap_or(*old_access);
-        let range = change
-            .range
-            .or((is_writable(access) && !old.is_writable).then_some(old.range));
+        let hardware = &provider.hardware;
+        let (range, access) = self.terms.lock().changed(change)?;
+        // Pinning takes as long as the process likes, so the lock is free meanwhile. The core lets
+        // one change run at a time.
         let new = range
             .map(|it| Pinned::new(hardware, udata, None, it, access))
             .transpose()?;
+        let mut terms = self.terms.lock();
+        let (old, old_access) = terms.pinned.as_mut().ok_or(EINVAL)?;
         let command = abi::ModifyMr {
             base: new.as_ref().unwrap_or(old).command(change.pd, access),
             mr_handle: self.handle.id,

@@ -41,13 +41,12 @@ use rdma::{
         ReceiveQueue,
         ReceiveRequest, //
     },
-    Sleepable,
-    Udata, //
+    Sleepable, //
 };
 
 /// What resizing replaces.
 struct Place<'bound> {
-    _memory: Memory<'bound>,
+    memory: Memory<'bound>,
     layout: Layout,
 }
 
@@ -69,10 +68,13 @@ fn layout(hardware: &Hardware<'_>, wanted: Capacity) -> Result<Layout> {
     )
 }
 
-impl Srq<'_> {
-    fn resize(&self, udata: Udata<'_>, max_wr: u32) -> Result {
-        let (hardware, mut place) = (&self.handle.hardware, self.place.lock());
-        let max_sge = place.layout.max_sge;
+impl<'bound> Srq<'bound> {
+    /// Pins the place that a process wants its queue moved to.
+    fn pin_place(&self, caller: Caller<'_, 'bound>, max_wr: u32) -> Result<Place<'bound>> {
+        let (hardware, max_sge) = (&self.handle.hardware, self.place.lock().layout.max_sge);
+        let (Caller::User(udata, _), true) = (caller, hardware.has(abi::EXT_RESHAPE)) else {
+            return Err(EINVAL);
+        };
         let layout = layout(hardware, Capacity { max_wr, max_sge })?;
         let memory = Memory::pin_ring(
             hardware,
@@ -80,19 +82,7 @@ impl Srq<'_> {
             udata.request(QUEUE_REQUEST_LEN)?,
             layout.shape,
         )?;
-        let command = abi::MoveSrq {
-            pdir_dma: memory.directory.dma_address(),
-            handle: self.handle.id,
-            depth: layout.shape.depth,
-            nchunks: memory.directory.page_count(),
-            reserved: 0,
-        };
-        hardware.execute(udata.sleepable(), command)?;
-        *place = Place {
-            _memory: memory,
-            layout,
-        };
-        Ok(())
+        Ok(Place { memory, layout })
     }
 }
 
@@ -153,7 +143,7 @@ impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
             })?;
             Ok(try_pin_init!(Self {
                 handle,
-                place <- new_mutex!(Place { _memory: memory, layout }, "vmw_pvrdma_rust::Srq"),
+                place <- new_mutex!(Place { memory, layout }, "vmw_pvrdma_rust::Srq"),
                 ring,
                 _pd: request.pd.clone(),
                 _xrc_domain: xrc_domain,
@@ -175,12 +165,22 @@ impl<'bound> srq::Operations<Pvrdma<'bound>> for Srq<'bound> {
 
     fn modify(&self, caller: Caller<'_, 'bound>, change: &srq::Change) -> Result {
         let hardware = &self.handle.hardware;
-        match (change.max_wr, caller) {
-            (None, _) => {}
-            (Some(max_wr), Caller::User(udata, _)) if hardware.has(abi::EXT_RESHAPE) => {
-                self.resize(udata, max_wr)?
-            }
-            (Some(_), _) => return Err(EINVAL),
+        // Pinning takes as long as the process likes, so it comes before the lock.
+        let new = change
+            .max_wr
+            .map(|it| self.pin_place(caller, it))
+            .transpose()?;
+        let mut place = self.place.lock();
+        if let Some(new) = new {
+            let command = abi::MoveSrq {
+                pdir_dma: new.memory.directory.dma_address(),
+                handle: self.handle.id,
+                depth: new.layout.shape.depth,
+                nchunks: new.memory.directory.page_count(),
+                reserved: 0,
+            };
+            hardware.execute(caller.sleepable(), command)?;
+            *place = new;
         }
         let Some(srq_limit) = change.limit else {
             return Ok(());
