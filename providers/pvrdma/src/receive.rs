@@ -20,17 +20,12 @@ pub struct ReceiveQueue {
     pub max_sge: u32,
     /// A shared queue needs none.
     pub doorbell: Option<Doorbell>,
-    /// A queue pair's is closed while that is reset.
-    pub is_open: bool,
 }
 
 impl ReceiveQueue {
     /// Adds a request, which waits for [`Self::publish`].
     pub fn add(&mut self, wr_id: u64, segments: &[Sge]) -> Result {
-        ensure(
-            self.is_open && segments.len() <= self.max_sge as usize,
-            EINVAL,
-        )?;
+        ensure(segments.len() <= self.max_sge as usize, EINVAL)?;
         ensure(self.ring.has_room(), ENOMEM)?;
         let header = ReceiveWqe {
             wr_id,

@@ -62,7 +62,13 @@ unsafe extern "C" fn start(qp: *mut ibv_qp_ex) {
 
 unsafe extern "C" fn complete(qp: *mut ibv_qp_ex) -> c_int {
     // SAFETY: By the verb's contract.
-    unsafe { finish(qp, SendQueue::complete_batch) }
+    let is_open = unsafe { Qp::data(qp) }.open_sends().is_some();
+    let complete = |queue: &mut SendQueue| {
+        queue.in_batch(|_| ensure(is_open, EINVAL));
+        queue.complete_batch()
+    };
+    // SAFETY: As above.
+    unsafe { finish(qp, complete) }
 }
 
 unsafe extern "C" fn abort(qp: *mut ibv_qp_ex) {

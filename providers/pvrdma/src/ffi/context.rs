@@ -172,10 +172,8 @@ unsafe extern "C" fn query_device(
 ) -> c_int {
     status(|| {
         // SAFETY: By the verb's contract.
-        ensure(
-            unsafe { input.as_ref() }.is_none_or(|it| it.comp_mask == 0),
-            EINVAL,
-        )?;
+        let input = unsafe { input.as_ref() };
+        ensure(input.is_none_or(|it| it.comp_mask == 0), EINVAL)?;
         // SAFETY: As above.
         let (attributes, _) = unsafe { query(context) }?;
         // SAFETY: `out` has `size` bytes.

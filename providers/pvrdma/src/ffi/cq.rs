@@ -25,6 +25,9 @@ pub struct Entries {
 
 pub struct Queue {
     pub entries: Lock<Entries>,
+    /// Extended polls then go without the lock. As on mlx5, the program must keep them from a
+    /// resize, and from the reset or the end of a queue pair.
+    pub is_single_threaded: bool,
     arm: Doorbell,
     arm_solicited: Doorbell,
     home: Home,
@@ -66,7 +69,11 @@ pub unsafe fn new<P>(
     let is_known =
         attr.wc_flags & !FIELDS == 0 && flags & !sys::IBV_CREATE_CQ_ATTR_SINGLE_THREADED == 0;
     ensure(is_known, EOPNOTSUPP)?;
-    let parent = has(sys::IBV_CQ_INIT_ATTR_MASK_PD).then_some(attr.parent_domain);
+    let parent = if has(sys::IBV_CQ_INIT_ATTR_MASK_PD) {
+        Some(attr.parent_domain)
+    } else {
+        None
+    };
     ensure(parent.is_none_or(|pd| !pd.is_null()), EINVAL)?;
     // SAFETY: The caller vouches for both.
     let (context, home) = unsafe {
@@ -120,8 +127,9 @@ pub unsafe fn new<P>(
             current: LargeCqe::default(),
         };
         Ok(Queue {
-            // SAFETY: The flag is that promise, which also covers resetting a queue pair on it.
-            entries: unsafe { home.lock(entries, flags != 0) },
+            // SAFETY: Only verbs on the queue and its queue pairs take the lock.
+            entries: unsafe { home.lock(entries) },
+            is_single_threaded: flags != 0,
             arm: doorbell(true),
             arm_solicited: doorbell(false),
             home: home.clone(),

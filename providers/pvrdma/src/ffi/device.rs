@@ -114,8 +114,6 @@ unsafe extern "C" fn free(device: *mut verbs_device) {
 /// `device` must be a live device of any provider.
 pub unsafe fn is_ours(device: *mut sys::ibv_device) -> bool {
     // SAFETY: Each device is the start of a `verbs_device`, whose table never changes.
-    ptr::eq(
-        unsafe { (*device.cast::<verbs_device>()).ops },
-        &OPERATIONS.0,
-    )
+    let operations = unsafe { (*device.cast::<verbs_device>()).ops };
+    ptr::eq(operations, &OPERATIONS.0)
 }

@@ -143,10 +143,12 @@ unsafe extern "C" fn pvrdmadv_cq_from_ibv_cq_ex(cq: *mut ibv_cq_ex) -> *mut pvrd
 unsafe extern "C" fn pvrdmadv_wc_read_sgid(cq: *mut pvrdmadv_cq, out: *mut sys::ibv_gid) -> c_int {
     let read =
         |it: &abi::LargeCqe| (it.base.wc_flags & abi::WC_WITH_SOURCE_GID != 0).then_some(it.sgid);
-    // SAFETY: By the function's manual page, `cq` is one of ours that is being polled.
     status(|| {
-        unsafe { poll::current(cq.cast(), read).map(|raw| out.write(sys::ibv_gid { raw })) }
-            .ok_or(ENOENT)
+        // SAFETY: By the function's manual page, `cq` is one of ours that is being polled.
+        let raw = unsafe { poll::current(cq.cast(), read) }.ok_or(ENOENT)?;
+        // SAFETY: By the function's manual page.
+        unsafe { out.write(sys::ibv_gid { raw }) };
+        Ok(())
     })
 }
 

@@ -48,15 +48,14 @@ impl Home {
         )
     }
 
-    /// Guards a queue of this domain, unless its program has promised one thread at a time.
+    /// Guards a queue of this domain, unless that has a thread domain.
     ///
     /// # Safety
     ///
-    /// Only the verbs on that queue may take the lock, and `is_single_threaded` must be its
-    /// program's promise.
-    pub unsafe fn lock<T>(&self, queue: T, is_single_threaded: bool) -> Lock<T> {
-        // SAFETY: A thread domain is that promise too.
-        unsafe { Lock::new(queue, self.td.is_none() && !is_single_threaded) }
+    /// Only the verbs that use that queue may take the lock.
+    pub unsafe fn lock<T>(&self, queue: T) -> Lock<T> {
+        // SAFETY: A thread domain is the program's promise to call those one at a time.
+        unsafe { Lock::new(queue, self.td.is_none()) }
     }
 }
 
@@ -119,15 +118,17 @@ pub unsafe extern "C" fn create_parent(
         Pd::create(|raw| {
             // SAFETY: `raw` is ours to fill.
             unsafe { raw.write(ibv_pd { context, handle }) };
-            // SAFETY: By the verb's contract. Queues hold the domain's token while they have buffers.
-            let allocator =
-                (attr.comp_mask & ALLOCATORS != 0).then(|| unsafe { Allocator::new(raw, attr) });
+            // SAFETY: By the verb's contract. Queues hold the token while they have buffers.
+            let allocator = || unsafe { Allocator::new(raw, attr) };
+            // SAFETY: By the verb's contract.
+            let td = td.map(|_| unsafe { Td::data(attr.td) }.clone());
             Ok(Home {
                 token: Token::default(),
                 pd: Some(inner.token.clone()),
-                // SAFETY: By the verb's contract.
-                td: td.map(|_| unsafe { Td::data(attr.td) }.clone()),
-                allocator: allocator.transpose()?,
+                td,
+                allocator: (attr.comp_mask & ALLOCATORS != 0)
+                    .then(allocator)
+                    .transpose()?,
             })
         })
     })

@@ -33,8 +33,8 @@ impl<C, T: Sync> Object<C, T> {
     pub fn create<P>(fill: impl FnOnce(*mut C) -> Result<T>) -> Result<*mut P> {
         const { assert!(align_of::<Self>() <= align_of::<libc::max_align_t>()) };
         // SAFETY: This only allocates.
-        let memory =
-            Allocation(NonNull::new(unsafe { libc::calloc(1, size_of::<Self>()) }).ok_or(ENOMEM)?);
+        let memory = unsafe { libc::calloc(1, size_of::<Self>()) };
+        let memory = Allocation(NonNull::new(memory).ok_or(ENOMEM)?);
         let data = fill(memory.0.as_ptr().cast())?;
         let object = ManuallyDrop::new(memory).0.as_ptr();
         // SAFETY: The allocation is for a `Self`, and has no data yet.

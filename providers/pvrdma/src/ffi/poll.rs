@@ -36,7 +36,7 @@ pub unsafe extern "C" fn poll(cq: *mut ibv_cq, room: c_int, out: *mut ibv_wc) ->
 ///
 /// # Safety
 ///
-/// `cq` must be ours, and this thread must hold its lock.
+/// `cq` must be ours, and this thread must have its entries to itself.
 unsafe fn advance(cq: *mut ibv_cq_ex) -> Result {
     let take = |entries: &mut Entries| {
         entries.current = entries.ring.pop()?.ok_or(ENOENT)?;
@@ -45,7 +45,7 @@ unsafe fn advance(cq: *mut ibv_cq_ex) -> Result {
             completion::status(&entries.current.base),
         ))
     };
-    // SAFETY: The caller vouches for the lock, which also guards these two fields.
+    // SAFETY: The caller vouches for the entries, which these two fields go with.
     unsafe { ((*cq).wr_id, (*cq).status) = Cq::data(cq).entries.while_held(take)? };
     Ok(())
 }
@@ -53,15 +53,17 @@ unsafe fn advance(cq: *mut ibv_cq_ex) -> Result {
 unsafe extern "C" fn start(cq: *mut ibv_cq_ex, attr: *mut sys::ibv_poll_cq_attr) -> c_int {
     // SAFETY: By the verb's contract.
     let (queue, attr) = unsafe { (Cq::data(cq), attr.as_ref()) };
-    queue.entries.acquire();
+    if !queue.is_single_threaded {
+        queue.entries.acquire();
+    }
     let outcome = status(|| {
         ensure(attr.is_none_or(|it| it.comp_mask == 0), EINVAL)?;
-        // SAFETY: The lock has just been taken.
+        // SAFETY: The entries are now this thread's.
         unsafe { advance(cq) }
     });
     if outcome != 0 {
-        // SAFETY: As above. No `end` follows a failure.
-        unsafe { queue.entries.release() };
+        // SAFETY: As above. The program calls no `end` after a failure.
+        unsafe { end(cq) };
     }
     outcome
 }
@@ -73,7 +75,11 @@ unsafe extern "C" fn next(cq: *mut ibv_cq_ex) -> c_int {
 
 unsafe extern "C" fn end(cq: *mut ibv_cq_ex) {
     // SAFETY: As in `next`.
-    unsafe { Cq::data(cq).entries.release() }
+    let queue = unsafe { Cq::data(cq) };
+    if !queue.is_single_threaded {
+        // SAFETY: So `start` has taken the lock.
+        unsafe { queue.entries.release() }
+    }
 }
 
 /// Returns what `read` makes of the current entry.
@@ -82,7 +88,7 @@ unsafe extern "C" fn end(cq: *mut ibv_cq_ex) {
 ///
 /// `cq` must be ours, and this thread must be between `ibv_start_poll` and `ibv_end_poll` on it.
 pub unsafe fn current<T>(cq: *mut ibv_cq_ex, read: impl FnOnce(&LargeCqe) -> T) -> T {
-    // SAFETY: So the thread holds the lock.
+    // SAFETY: So the thread has the entries to itself.
     unsafe { Cq::data(cq).entries.while_held(|it| read(&it.current)) }
 }
 

@@ -32,12 +32,11 @@ pub unsafe fn segments<'a>(list: *const ibv_sge, len: impl TryInto<usize>) -> Re
 ///
 /// Unless `len` is zero, as many bytes must be at `start` for all of `'a`.
 pub unsafe fn bytes<'a>(start: *const u8, len: usize) -> &'a [u8] {
-    // SAFETY: The caller vouches for them.
     if len == 0 {
-        &[]
-    } else {
-        unsafe { slice::from_raw_parts(start, len) }
+        return &[];
     }
+    // SAFETY: The caller vouches for them.
+    unsafe { slice::from_raw_parts(start, len) }
 }
 
 /// Returns the request that binds `mw`, which must be of type `kind`, under the tag of `key`.
@@ -148,8 +147,8 @@ unsafe fn add_send(queue: &mut SendQueue, wr: *const ibv_send_wr) -> Result {
                 ah::destination(to.ah, to.remote_qpn, to.remote_qkey)
             }?)?;
         }
-        // SAFETY: A request for such a queue pair has this member.
         Addressing::SharedQueue => {
+            // SAFETY: A request for such a queue pair has this member.
             queue.set_shared_queue(unsafe { (*wr).qp_type.xrc.remote_srqn })?
         }
     }
@@ -189,13 +188,14 @@ pub unsafe extern "C" fn send(
     first: *mut ibv_send_wr,
     bad: *mut *mut ibv_send_wr,
 ) -> c_int {
-    // SAFETY: By the verb's contract, for each request of the list.
-    let add =
-        |queue: &mut _, wr: *mut ibv_send_wr| unsafe { add_send(queue, wr).map(|()| (*wr).next) };
+    let add = |queue: &mut _, wr: *mut ibv_send_wr| {
+        // SAFETY: By the verb's contract, for each request of the list.
+        unsafe { add_send(queue, wr).map(|()| (*wr).next) }
+    };
     // SAFETY: By the verb's contract.
     unsafe {
         post(
-            Qp::data(qp).sends.as_ref(),
+            Qp::data(qp).open_sends(),
             (first, bad),
             add,
             SendQueue::publish,
@@ -225,7 +225,7 @@ pub unsafe extern "C" fn receive(
     bad: *mut *mut ibv_recv_wr,
 ) -> c_int {
     // SAFETY: By the verb's contract.
-    unsafe { post_receives(Qp::data(qp).receives.as_ref(), (first, bad)) }
+    unsafe { post_receives(Qp::data(qp).open_receives(), (first, bad)) }
 }
 
 pub unsafe extern "C" fn shared_receive(
@@ -249,7 +249,7 @@ pub unsafe extern "C" fn bind_window(
     status(|| {
         // SAFETY: As above.
         let operation = unsafe { binding(mw, sys::IBV_MW_TYPE_1, key, &bind.bind_info) }?;
-        queues.sends.as_ref().ok_or(EINVAL)?.with(|queue| {
+        queues.open_sends().ok_or(EINVAL)?.with(|queue| {
             queue.begin(bind.wr_id, bind.send_flags, operation)?;
             queue.finish().map(|()| queue.publish())
         })?;

@@ -4,6 +4,7 @@
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::builder;
 use super::call::{Message, check, command, pointer, status};
@@ -27,8 +28,27 @@ const KNOWN_FIELDS: u32 = sys::IBV_QP_INIT_ATTR_PD
 #[derive(Default)]
 pub struct Queues {
     pub sends: Option<Lock<SendQueue>>,
-    pub receives: Option<Lock<ReceiveQueue>>,
+    receives: Option<Lock<ReceiveQueue>>,
+    /// What the program last asked for. It is outside the locks, as a program may fail a queue pair
+    /// while it posts.
+    state: AtomicU32,
     _home: Option<Home>,
+}
+
+impl Queues {
+    /// Returns the send queue, if the queue pair has been ready to send, or has failed.
+    pub fn open_sends(&self) -> Option<&Lock<SendQueue>> {
+        self.sends
+            .as_ref()
+            .filter(|_| self.state.load(Relaxed) >= sys::IBV_QPS_RTS)
+    }
+
+    /// Returns the receive queue, unless the queue pair is reset.
+    pub fn open_receives(&self) -> Option<&Lock<ReceiveQueue>> {
+        self.receives
+            .as_ref()
+            .filter(|_| self.state.load(Relaxed) != sys::IBV_QPS_RESET)
+    }
 }
 
 pub type Qp = Object<verbs_qp, Queues>;
@@ -126,18 +146,13 @@ unsafe fn with_queues(
             ring,
             max_sge: attr.cap.max_recv_sge,
             doorbell: Some(doorbell(false)),
-            is_open: false,
         });
         // SAFETY: Only verbs on the queue pair take the locks.
-        let (sends, receives) = unsafe {
-            (
-                home.lock(sends, false),
-                receives.map(|it| home.lock(it, false)),
-            )
-        };
+        let (sends, receives) = unsafe { (home.lock(sends), receives.map(|it| home.lock(it))) };
         Ok(Queues {
             sends: Some(sends),
             receives,
+            state: sys::IBV_QPS_RESET.into(),
             _home: Some(home.clone()),
         })
     })
@@ -153,7 +168,11 @@ unsafe fn xrc_target(
     // SAFETY: The caller vouches for it.
     unsafe { Context::of(context) }.require(abi::EXT_XRC)?;
     ensure(!attr.xrcd.is_null(), EINVAL)?;
-    (attr.pd, attr.srq, attr.cap) = (null_mut(), null_mut(), Default::default());
+    // A target has no use for a domain, but librdmacm takes its own from it.
+    if attr.comp_mask & sys::IBV_QP_INIT_ATTR_PD == 0 {
+        attr.pd = null_mut();
+    }
+    (attr.srq, attr.cap) = (null_mut(), Default::default());
     (attr.send_cq, attr.recv_cq) = (null_mut(), null_mut());
     let (mut request, mut response) = (Message::with(()), Message::with(()));
     Qp::create(|raw| {
@@ -272,28 +291,6 @@ unsafe fn purge(qp: *mut ibv_qp) {
     }
 }
 
-impl Queues {
-    fn enter(&self, state: sys::ibv_qp_state) {
-        let is_reset = state == sys::IBV_QPS_RESET;
-        if let Some(sends) = &self.sends {
-            sends.with(|it| {
-                it.is_open = state >= sys::IBV_QPS_RTS;
-                if is_reset {
-                    it.clear();
-                }
-            });
-        }
-        if let Some(receives) = &self.receives {
-            receives.with(|it| {
-                it.is_open = !is_reset;
-                if is_reset {
-                    it.ring.clear();
-                }
-            });
-        }
-    }
-}
-
 pub unsafe extern "C" fn modify(qp: *mut ibv_qp, attr: *mut ibv_qp_attr, mask: c_int) -> c_int {
     let mut request = Message::with(());
     status(|| {
@@ -302,8 +299,13 @@ pub unsafe extern "C" fn modify(qp: *mut ibv_qp, attr: *mut ibv_qp_attr, mask: c
         if mask as u32 & sys::IBV_QP_STATE != 0 {
             // SAFETY: As above.
             let (queues, state) = unsafe { (Qp::data(qp), (*attr).qp_state) };
-            queues.enter(state);
+            queues.state.store(state, Relaxed);
             if state == sys::IBV_QPS_RESET {
+                queues.sends.iter().for_each(|it| it.with(SendQueue::clear));
+                queues
+                    .receives
+                    .iter()
+                    .for_each(|it| it.with(|it| it.ring.clear()));
                 // SAFETY: As above.
                 unsafe { purge(qp) };
             }

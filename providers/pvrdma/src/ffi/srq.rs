@@ -63,11 +63,11 @@ unsafe fn new(
             ring,
             max_sge: wanted.max_sge.max(1),
             doorbell: None,
-            is_open: true,
         };
         // SAFETY: Only verbs on the queue take the lock.
+        let requests = unsafe { home.lock(requests) };
         Ok(Queue {
-            requests: unsafe { home.lock(requests, false) },
+            requests,
             home: home.clone(),
         })
     })
@@ -110,7 +110,9 @@ pub unsafe extern "C" fn modify(srq: *mut ibv_srq, attr: *mut ibv_srq_attr, mask
     // SAFETY: By the verb's contract.
     let (context, queue, attr) =
         unsafe { (Context::of((*srq).context), Srq::data(srq), &mut *attr) };
-    if mask as u32 & sys::IBV_SRQ_MAX_WR == 0 {
+    if mask == 0 {
+        return 0;
+    } else if mask as u32 & sys::IBV_SRQ_MAX_WR == 0 {
         let mut request = Message::with(());
         // SAFETY: As above.
         return status(|| unsafe { command!(ibv_cmd_modify_srq(srq, attr, mask; request)) });

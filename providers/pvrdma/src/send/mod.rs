@@ -52,8 +52,6 @@ pub struct SendQueue {
     addressing: Addressing,
     max_sge: u32,
     max_inline_data: u32,
-    /// Whether the queue pair has been ready to send, or has failed, since its last reset.
-    pub is_open: bool,
     draft: Option<Draft>,
     /// How the steps since `ibv_wr_start` have gone.
     batch: Result,
@@ -77,7 +75,6 @@ impl SendQueue {
             },
             max_sge: granted.cap.max_send_sge,
             max_inline_data: granted.cap.max_inline_data,
-            is_open: false,
             draft: None,
             batch: Ok(()),
         }
@@ -96,7 +93,7 @@ impl SendQueue {
             operands,
         } = operation;
         let is_known = self.opcodes.has(opcode) && flags & !(FLAGS | sys::IBV_SEND_INLINE) == 0;
-        ensure(self.is_open && is_known, EINVAL)?;
+        ensure(is_known, EINVAL)?;
         ensure(self.ring.has_room(), ENOMEM)?;
         self.draft = Some(Draft {
             header: SendWqe {

@@ -53,7 +53,8 @@ impl<T> Lock<T> {
 
     /// # Safety
     ///
-    /// The thread must hold the lock by [`Self::acquire`], and be in no other call of this.
+    /// The thread must hold the lock by [`Self::acquire`], or be the value's only user by other
+    /// means. It must be in no other call of this.
     pub unsafe fn while_held<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: So nothing else has a reference.
         action(unsafe { &mut *self.value.get() })
@@ -61,7 +62,7 @@ impl<T> Lock<T> {
 
     /// # Safety
     ///
-    /// As for [`Self::while_held`].
+    /// The thread must hold the lock by [`Self::acquire`], and be in no call of [`Self::while_held`].
     pub unsafe fn release(&self) {
         if let Some(mutex) = &self.mutex {
             // SAFETY: This thread has locked the mutex.

@@ -276,6 +276,8 @@ impl CompletionRing {
                     .write(index + removed, 0, &entry.as_bytes()[..stride]);
             }
         }
-        self.release(removed);
+        if removed > 0 {
+            self.release(removed);
+        }
     }
 }
