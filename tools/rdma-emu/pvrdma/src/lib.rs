@@ -14,6 +14,7 @@ mod faults;
 pub mod limits;
 mod objects;
 mod options;
+mod queues;
 mod refusal;
 mod ring;
 mod watch;

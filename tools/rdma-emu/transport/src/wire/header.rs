@@ -4,7 +4,7 @@
 
 use rdma_emu_memory::Segment;
 
-use super::Psn;
+use super::{Atomic, Body, Extra, Flush, Position, Psn, Syndrome};
 
 pub(super) const BTH_SIZE: usize = 12;
 
@@ -22,73 +22,6 @@ impl Service {
     pub fn is_reliable(self) -> bool {
         matches!(self, Self::Rc | Self::Xrc)
     }
-}
-
-/// A packet's place in its message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Position {
-    First,
-    Middle,
-    Last,
-    Only,
-}
-
-impl Position {
-    pub(crate) fn new(starts: bool, ends: bool) -> Self {
-        match (starts, ends) {
-            (true, false) => Self::First,
-            (false, false) => Self::Middle,
-            (false, true) => Self::Last,
-            (true, true) => Self::Only,
-        }
-    }
-
-    pub(crate) fn starts(self) -> bool {
-        matches!(self, Self::First | Self::Only)
-    }
-
-    pub(crate) fn ends(self) -> bool {
-        matches!(self, Self::Last | Self::Only)
-    }
-}
-
-/// What the last packet of a message tells the receiver besides its payload.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extra {
-    None,
-    /// Immediate data, which nobody on the way interprets.
-    Immediate([u8; 4]),
-    /// A key to invalidate. Only reliable sends have one.
-    Invalidate(u32),
-}
-
-/// An atomic operation on a 64-bit word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Atomic {
-    CompareSwap { compare: u64, swap: u64 },
-    FetchAdd(u64),
-}
-
-/// What a flush makes sure of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Flush {
-    pub target: Segment,
-    /// Bit 0 is global visibility, and bit 1 persistence. There are four.
-    pub placement: u8,
-    /// Only the target's key counts.
-    pub whole_region: bool,
-}
-
-/// The verdict in an acknowledgement.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Syndrome {
-    Ack,
-    /// With the code of the time to wait.
-    ReceiverNotReady(u8),
-    SequenceError,
-    InvalidRequest,
-    AccessError,
-    OperationalError,
 }
 
 impl Syndrome {
@@ -114,69 +47,6 @@ impl Syndrome {
             0x63 => Self::OperationalError,
             _ => return None,
         })
-    }
-}
-
-/// What a packet is, with the contents of its extended headers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Body {
-    Send {
-        position: Position,
-        extra: Extra,
-    },
-    /// A packet that starts a write names the whole `target`.
-    Write {
-        target: Option<Segment>,
-        ends: bool,
-        extra: Extra,
-    },
-    Read(Segment),
-    Atomic {
-        address: u64,
-        key: u32,
-        operation: Atomic,
-    },
-    /// Like a flush, it is answered by an empty read response.
-    AtomicWrite {
-        target: Segment,
-        data: [u8; 8],
-    },
-    Flush(Flush),
-    ReadResponse {
-        position: Position,
-        msn: u32,
-    },
-    Ack {
-        syndrome: Syndrome,
-        msn: u32,
-    },
-    AtomicAck {
-        msn: u32,
-        original: u64,
-    },
-    Datagram {
-        qkey: u32,
-        source_qp: u32,
-        extra: Extra,
-    },
-}
-
-impl Body {
-    pub(crate) fn is_response(&self) -> bool {
-        matches!(
-            self,
-            Self::ReadResponse { .. } | Self::Ack { .. } | Self::AtomicAck { .. }
-        )
-    }
-
-    fn has_payload(&self) -> bool {
-        matches!(
-            self,
-            Self::Send { .. }
-                | Self::Write { .. }
-                | Self::ReadResponse { .. }
-                | Self::Datagram { .. }
-        )
     }
 }
 

@@ -2,12 +2,14 @@
 
 //! RoCE packets and their bytes.
 
+mod body;
 mod frame;
 mod header;
 mod psn;
 
+pub use body::{Atomic, Body, Extra, Flush, Position, Syndrome};
 pub use frame::{
     FrameError, GRH_SIZE, Mac, Network, Packet, Route, Version, Vlan, roce_destination,
 };
-pub use header::{Atomic, Body, Extra, Flush, Header, Position, Service, Syndrome};
+pub use header::{Header, Service};
 pub use psn::Psn;
