@@ -254,11 +254,6 @@ impl Regions {
         }
     }
 
-    /// Checks that `key` names a region that gives `access`.
-    pub fn check_key(&self, pd: u32, key: u32, access: Access) -> Result<(), AccessError> {
-        self.open(pd, key, access).map(drop)
-    }
-
     /// Checks an access, and returns the mapping that it goes through unless that is the bus.
     fn resolve(
         &self,

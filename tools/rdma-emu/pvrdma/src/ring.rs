@@ -240,13 +240,17 @@ impl WorkRing {
         let waiting = (self.taken, self.waiting(directory.memory)?);
         let ring = self.ring.moved(directory, depth, waiting)?;
         let taken = ring.wrap(self.taken);
-        Ok(Self {
+        let mut new = Self {
             ring,
             taken,
             released: taken,
-            quiet_word: None,
             ..*self
-        })
+        };
+        if let Some(word) = self.quiet_word {
+            new.set_quiet_word((word % PAGE_SIZE) as usize);
+            new.waive_doorbells(directory.memory);
+        }
+        Ok(new)
     }
 
     /// Starts over. The guest zeroes its copies of the indices itself.

@@ -168,7 +168,8 @@ impl SendReader<'_> {
         // Consumers leave `num_sge` unset where it has no meaning.
         let count = match wqe.opcode {
             _ if is_inline => 0,
-            abi::WR_FAST_REG_MR | abi::WR_LOCAL_INV => 0,
+            abi::WR_FAST_REG_MR | abi::WR_LOCAL_INV | abi::WR_BIND_MW => 0,
+            abi::WR_FLUSH | abi::WR_ATOMIC_WRITE => 0,
             _ => wqe.num_sge,
         };
         let segments = segments::<abi::SendWqe>(self.memory, &sends.ring, entry, count)?;
@@ -258,6 +259,8 @@ impl SendReader<'_> {
                     whole_region,
                     ..
                 } = member(wqe);
+                let known = 1..=abi::FLUSH_GLOBAL | abi::FLUSH_PERSISTENT;
+                ensure(known.contains(&placement), "the placement is unknown")?;
                 Operation::Flush(Flush {
                     target: Segment {
                         address,
@@ -276,7 +279,7 @@ impl SendReader<'_> {
                     region_key: bind.region_key,
                     address: bind.address,
                     length: bind.length,
-                    access: Access::from_bits_truncate(bind.access_flags),
+                    access: region_access(bind.access_flags & !abi::ZERO_BASED)?,
                     zero_based: bind.access_flags & abi::ZERO_BASED != 0,
                 })
             }

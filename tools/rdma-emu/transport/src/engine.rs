@@ -357,6 +357,8 @@ impl Transport {
         }
         let is_for_group = route.dgid.to_canonical().is_multicast();
         if is_for_group && self.groups.has_members(route.dgid) {
+            self.shared.counters[Counter::LoopbackPackets] += 1;
+            self.shared.counters[Counter::LoopbackBytes] += packet.payload.size() as u64;
             self.deliver(env, &packet);
         }
         let Shared {

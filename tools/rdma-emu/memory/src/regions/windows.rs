@@ -108,6 +108,42 @@ impl Regions {
         Ok(())
     }
 
+    /// Returns what the window of `key` shows a peer that has come through `qp` for `access`, or
+    /// `None` if the key is no window's.
+    fn open_window(
+        &self,
+        (pd, qp): (u32, u32),
+        key: u32,
+        access: Access,
+    ) -> Result<Option<&Binding>, AccessError> {
+        let Ok(Region::Window { binding, .. }) = self.entry(pd, key).map(|it| &it.region) else {
+            return Ok(None);
+        };
+        let has_region = |bound: &&Binding| {
+            let region = self.entry(pd, bound.region_key);
+            region.is_ok_and(|entry| entry.serial == bound.region_serial)
+        };
+        match binding.as_ref().filter(has_region) {
+            None => Err(AccessError::UnknownKey(key)),
+            Some(bound) if !bound.admits(qp) => Err(AccessError::OtherQp(key)),
+            Some(bound) if !bound.access.contains(access) => Err(AccessError::Denied(key)),
+            bound => Ok(bound),
+        }
+    }
+
+    /// Checks that `key` names a region or a window that gives `access` to the peer of `qp`.
+    pub fn check_remote_key(
+        &self,
+        (pd, qp): (u32, u32),
+        key: u32,
+        access: Access,
+    ) -> Result<(), AccessError> {
+        match self.open_window((pd, qp), key, access)? {
+            Some(_) => Ok(()),
+            None => self.open(pd, key, access).map(drop),
+        }
+    }
+
     /// Looks through the window that `segment` names, for a peer that has come through `qp`.
     ///
     /// Returns the same bytes in the window's region, and the access to ask of that. Without a
@@ -123,23 +159,13 @@ impl Regions {
             length,
             key,
         } = segment;
-        let bound = match self.entry(pd, key).map(|entry| &entry.region) {
-            Ok(Region::Window { binding, .. }) if length > 0 => binding.as_ref(),
-            _ => return Ok((segment, access)),
+        let bound = match length {
+            0 => None,
+            _ => self.open_window((pd, qp), key, access)?,
         };
-        let has_region = |bound: &&Binding| {
-            let region = self.entry(pd, bound.region_key);
-            region.is_ok_and(|entry| entry.serial == bound.region_serial)
+        let Some(bound) = bound else {
+            return Ok((segment, access));
         };
-        let bound = bound
-            .filter(has_region)
-            .ok_or(AccessError::UnknownKey(key))?;
-        if !bound.admits(qp) {
-            return Err(AccessError::OtherQp(key));
-        }
-        if !bound.access.contains(access) {
-            return Err(AccessError::Denied(key));
-        }
         let end = address.checked_add(length.into());
         if address < bound.range.start || end.is_none_or(|end| end > bound.range.end) {
             return Err(AccessError::OutOfBounds(key));

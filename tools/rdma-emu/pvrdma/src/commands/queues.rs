@@ -159,14 +159,13 @@ impl Commands<'_> {
 
     pub(super) fn move_srq(&mut self, command: abi::MoveSrq) -> Outcome {
         self.require(Features::RESHAPE)?;
-        let (srqs, directory) = (
-            &self.objects.srqs,
-            self.directory(command.pdir_dma, command.nchunks),
-        );
-        let moved = srqs
-            .peek(command.handle)?
-            .ring
-            .moved(&directory, command.depth)?;
+        let srq = self.objects.srqs.peek(command.handle)?;
+        ensure(
+            srq.limit <= command.depth,
+            "the limit is above the SRQ's depth",
+        )?;
+        let directory = self.directory(command.pdir_dma, command.nchunks);
+        let moved = srq.ring.moved(&directory, command.depth)?;
         self.objects.srqs.get(command.handle)?.ring = moved;
         Ok(None)
     }

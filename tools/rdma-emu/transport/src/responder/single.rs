@@ -30,16 +30,23 @@ impl Answer {
     }
 }
 
+fn check_word(word: Segment) -> Result<(), Refusal> {
+    match word.address % u64::from(WORD_SIZE) == 0 && word.length == WORD_SIZE {
+        true => Ok(()),
+        false => Err(Refusal::Invalid("the atomic's target is no aligned word")),
+    }
+}
+
 fn on_word(
     context: &Context<'_>,
     config: &Config,
     (word, access): (Segment, Access),
     operation: impl Fn(&AtomicU64) -> u64,
 ) -> Result<u64, Refusal> {
-    if word.address % u64::from(WORD_SIZE) != 0 || word.length != WORD_SIZE {
-        return Err(Refusal::Invalid("the atomic's target is no aligned word"));
-    }
+    check_word(word)?;
     let (word, access) = check_remote(context, config, word, access)?;
+    // A zero-based window can start anywhere in its region.
+    check_word(word)?;
     let regions = &context.shared.regions;
     Ok(regions.atomic(context.memory, (config.pd, access), word, operation)?)
 }
@@ -85,10 +92,11 @@ pub(super) fn flush(context: &Context<'_>, config: &Config, flush: Flush) -> Res
         _ => return Err(Refusal::Invalid("the flush has no known placement")),
     };
     check_qp(config, access)?;
-    let regions = &context.shared.regions;
-    regions.check_key(config.pd, flush.target.key, access)?;
+    let (regions, peer) = (&context.shared.regions, (config.pd, config.qpn));
+    regions.check_remote_key(peer, flush.target.key, access)?;
     if !flush.whole_region {
-        regions.check(config.pd, flush.target, access)?;
+        let (target, access) = regions.through_window(peer, flush.target, access)?;
+        regions.check(config.pd, target, access)?;
     }
     // Each earlier write went to memory as it arrived.
     fence(SeqCst);
