@@ -109,7 +109,7 @@ fn a_client_gets_dma_and_interrupts_and_its_leaving_ends_the_program() {
     }
     interrupt.read_exact(&mut [0; 8]).unwrap();
     let offered = std::mem::offset_of!(SharedRegion, caps.device_cap_flags2) as u64;
-    for (address, expected) in [(0x2010, 0xffff), (offered, 0x5258_03ee)] {
+    for (address, expected) in [(0x2010, 0xffff), (offered, 0x5258_7fee)] {
         memory.read_exact_at(&mut word, address).unwrap();
         assert_eq!(u32::from_le_bytes(word), expected);
     }
@@ -158,7 +158,7 @@ fn a_bad_option_is_named_and_leaves_nothing_behind() {
         (&["--mtu", "1500"], "256, 512"),
         (&["--device-version", "21"], "17..=20"),
         (&["--device-version", "17", "--roce", "v2"], "18 or later"),
-        (&["--disable", "xrc"], "source-gid"),
+        (&["--disable", "odp"], "source-gid"),
         (&["--uplink", "udp:1"], "listen:PATH"),
         (&["--uplink", "tap:sixteen-letters!"], "15 bytes"),
         (

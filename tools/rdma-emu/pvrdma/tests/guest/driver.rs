@@ -33,7 +33,7 @@ pub(crate) const EBUSY: u32 = 16;
 pub(crate) const EINVAL: u32 = 22;
 pub(crate) const EOPNOTSUPP: u32 = 95;
 
-const PAGE: u64 = 4096;
+pub(crate) const PAGE: u64 = 4096;
 const SHARED: u64 = 0;
 const COMMAND: u64 = PAGE;
 const RESPONSE: u64 = 2 * PAGE;
@@ -77,13 +77,13 @@ pub(crate) struct Ring {
     /// Of the producer's index. The consumer's follows.
     pub(crate) indices: u64,
     entries: u64,
-    depth: u32,
-    stride: u64,
+    pub(crate) depth: u32,
+    pub(crate) stride: u64,
 }
 
 impl Ring {
     /// The usual layout: the second pair of indices, and entries from the second page.
-    fn new(pages: Pages, depth: u32, stride: u64) -> Self {
+    pub(crate) fn new(pages: Pages, depth: u32, stride: u64) -> Self {
         Self {
             indices: pages.address + 8,
             entries: pages.address + PAGE,
@@ -217,7 +217,7 @@ impl Driver {
             start: address,
             length: 2 * PAGE,
             pdir_dma: directory,
-            access_flags: 0xf,
+            access_flags: 0xf | ACCESS_MW_BIND | ACCESS_FLUSH_GLOBAL,
             nchunks: 2,
             ..Default::default()
         };
@@ -257,6 +257,15 @@ impl Driver {
             self.device
                 .run(&mut self.bus, &mut self.wire, Instant::now());
         }
+    }
+
+    /// Returns whether the device takes `frame` from the wire.
+    pub(crate) fn receive(&mut self, frame: &[u8]) -> bool {
+        let taken = self
+            .device
+            .receive(&self.bus, &mut self.wire, Instant::now(), (frame, None));
+        self.settle();
+        taken
     }
 
     pub(crate) fn read(&mut self, register: usize) -> u32 {
@@ -369,22 +378,25 @@ impl Driver {
         self.try_create_srq().unwrap()
     }
 
-    pub(crate) fn try_create_srq(&mut self) -> Result<Queue, u32> {
-        let pages = self.pages(2);
+    pub(crate) fn srq_command(&self, pages: Pages) -> CreateSrq {
         let attrs = SrqAttr {
             max_wr: DEPTH,
             max_sge: 1,
             ..Default::default()
         };
-        let command = CreateSrq {
+        CreateSrq {
             pdir_dma: pages.directory,
             pd_handle: self.pd,
             nchunks: 2,
             attrs,
             ..Default::default()
-        };
+        }
+    }
+
+    pub(crate) fn try_create_srq(&mut self) -> Result<Queue, u32> {
+        let pages = self.pages(2);
         Ok(Queue {
-            handle: self.command(CMD_CREATE_SRQ, command)?,
+            handle: self.command(CMD_CREATE_SRQ, self.srq_command(pages))?,
             ring: Ring::new(pages, DEPTH, 32),
         })
     }
@@ -462,6 +474,10 @@ impl Driver {
 
     /// Makes a QP ready to send to itself.
     pub(crate) fn connect(&mut self, qp: Qp) -> Qp {
+        self.connect_to(qp, qp)
+    }
+
+    pub(crate) fn connect_to(&mut self, qp: Qp, peer: Qp) -> Qp {
         let grh = GlobalRoute {
             dgid: gid(0),
             ..Default::default()
@@ -470,8 +486,8 @@ impl Driver {
             qp_state: State::Init as u32,
             path_mtu: Mtu::Bytes1024 as u32,
             qkey: QKEY,
-            dest_qp_num: qp.number,
-            qp_access_flags: 0xf,
+            dest_qp_num: peer.number,
+            qp_access_flags: 0xf | ACCESS_FLUSH_GLOBAL | ACCESS_FLUSH_PERSISTENT,
             max_rd_atomic: 4,
             max_dest_rd_atomic: 4,
             ah_attr: AhAttr {
@@ -504,9 +520,14 @@ impl Driver {
         self.connect(qp)
     }
 
-    pub(crate) fn push(&self, ring: Ring, header: impl Immutable + IntoBytes, sge: Sge) {
+    pub(crate) fn push(
+        &self,
+        ring: Ring,
+        header: impl Immutable + IntoBytes,
+        body: impl Immutable + IntoBytes,
+    ) {
         let index: u32 = self.load(ring.indices);
-        let entry = [header.as_bytes(), sge.as_bytes()].concat();
+        let entry = [header.as_bytes(), body.as_bytes()].concat();
         self.store(
             ring.entries + u64::from(index % ring.depth) * ring.stride,
             &entry[..],

@@ -148,7 +148,7 @@ fn the_kernel_learns_the_vlan_of_a_datagram() {
 fn each_extension_works_only_when_negotiated() {
     for feature in Features::all() {
         let mut driver = Driver::start(OPTIONS, feature);
-        driver.cq = driver.create_cq(8, [128, CQ_SOURCE_GID]).unwrap();
+        let has_large_entries = driver.create_cq(8, [128, CQ_SOURCE_GID]).is_ok();
         let qp = driver.open(QPT_UD);
         driver.post(
             qp,
@@ -158,10 +158,28 @@ fn each_extension_works_only_when_negotiated() {
         );
         driver.write(REG_EXT_LINK_MTU, 1500);
         let port: PortAttr = driver.command(CMD_QUERY_PORT, 1u8).unwrap();
+        let window = CreateMr {
+            flags: MR_FLAG_WINDOW_1,
+            ..Default::default()
+        };
+        let group = AttachGroup {
+            qp_handle: qp.handle,
+            reserved: 0,
+            gid: [0xff; 16],
+        };
+        let place = MoveCq {
+            pdir_dma: driver.pages(2).directory,
+            handle: driver.cq.handle,
+            depth: 8,
+            nchunks: 2,
+            reserved: 0,
+        };
+        let inline = |qp: &mut CreateQp| (qp.reserved[0], qp.max_inline_data) = (QP_EXTENDED, 8);
+        let extended = driver.create_qp(QPT_RC, inline).unwrap();
         let working = [
             driver.command::<()>(CMD_QUERY_COUNTERS, ()).is_ok(),
             driver.create_fast_mr(129).is_ok(),
-            driver.create_cq(8, [24, 0]).is_err(),
+            driver.create_cq(8, [64, CQ_SOURCE_GID]).is_err() && has_large_entries,
             driver.wire.0.is_empty(),
             driver.create_qp(QPT_UC, |_| {}).is_ok(),
             driver.load::<u32>(qp.send.indices + QUIET_SEND_OFFSET as u64) != 0,
@@ -169,6 +187,11 @@ fn each_extension_works_only_when_negotiated() {
             driver.try_create_srq().is_ok(),
             deep_region(&mut driver).is_ok(),
             driver.read(REG_EXT_CQ_VECTORS) != 0,
+            driver.query(extended).cap.max_inline_data != 0,
+            driver.create_mr(window).is_ok(),
+            driver.command::<()>(CMD_ATTACH_GROUP, group).is_ok(),
+            driver.create_qp(QPT_XRC_TGT, |_| {}).is_ok(),
+            driver.command::<()>(CMD_MOVE_CQ, place).is_ok(),
         ];
         assert!(
             working
@@ -267,7 +290,7 @@ fn source_gids_need_entries_of_128_bytes_and_the_pages_for_them() {
     for good in [[0, 0], [64, 0], [128, 0], [128, 1]] {
         assert!(driver.create_cq(8, good).is_ok());
     }
-    for bad in [[0, 1], [64, 1], [96, 1], [256, 1], [32, 0], [128, 2]] {
+    for bad in [[0, 1], [64, 1], [96, 1], [256, 1], [32, 0], [128, 8]] {
         assert_eq!(driver.create_cq(8, bad).err(), Some(EINVAL));
     }
     let short = CreateCq {

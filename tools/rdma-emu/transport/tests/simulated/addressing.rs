@@ -157,7 +157,7 @@ fn a_packet_that_fails_a_check_is_counted_and_changes_nothing() {
         ),
         (|packet| packet.header.pkey = 0x1234, Counter::RxDropPkey),
         (
-            |packet| packet.header.dest_qp = 0xff_ffff,
+            |packet| packet.header.dest_qp = 0xff_fffe,
             Counter::RxDropUnknownQp,
         ),
         (

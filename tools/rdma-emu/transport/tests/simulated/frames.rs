@@ -19,7 +19,7 @@ const RXE_READ: &str = "52540000000152540000000286dd600000000028114020010db80000
     000220010db8000000000000000000000001fdb912b7002800000c00ffff00000008805336e100005604ccf9e260\
     00000a0b00000040da3d79de";
 
-fn bytes(hex: &str) -> Vec<u8> {
+pub(crate) fn bytes(hex: &str) -> Vec<u8> {
     (0..hex.len())
         .step_by(2)
         .map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap())
@@ -158,7 +158,7 @@ fn other_traffic_is_left_to_the_nic() {
 
 /// Replaces all from the BTH on in an IPv6 frame, and gives it the right lengths and ICRC. That is
 /// done by the specification here, not by the code under test.
-fn with_transport_bytes(frame: &[u8], transport: &[u8]) -> Vec<u8> {
+pub(crate) fn with_transport_bytes(frame: &[u8], transport: &[u8]) -> Vec<u8> {
     let mut frame = [&frame[..62], transport].concat();
     let length = (8 + transport.len() as u16 + 4).to_be_bytes();
     frame[18..20].copy_from_slice(&length);
@@ -189,7 +189,7 @@ fn the_migration_bit_is_ignored() {
 fn exactly_the_known_opcodes_decode_and_encode_again() {
     let (_, frame) = pending_send(Version::V2, IPV6);
     let decodes = |&opcode: &u8| {
-        (0..8).any(|words| {
+        (0..9).any(|words| {
             let bth = [opcode, 0x40, 0xff, 0xff, 0, 0, 0, 2, 0x80, 1, 2, 3];
             let frame =
                 with_transport_bytes(&frame, &[&bth[..], &[0x1f, 1, 2, 3].repeat(words)].concat());
@@ -201,10 +201,11 @@ fn exactly_the_known_opcodes_decode_and_encode_again() {
             true
         })
     };
-    let known = (0..=0x14)
-        .chain([0x16, 0x17])
+    let reliable = || (0..=0x14).chain([0x16, 0x17, 0x1c, 0x1d]);
+    let known = reliable()
         .chain(0x20..=0x2b)
-        .chain([0x64, 0x65]);
+        .chain([0x64, 0x65])
+        .chain(reliable().map(|operation| 0xa0 | operation));
     assert_eq!(
         Vec::from_iter((0..=255).filter(decodes)),
         Vec::from_iter(known)
@@ -230,7 +231,7 @@ fn nonsense_with_a_good_icrc_never_loses_a_request_or_escapes_a_region() {
         ][..],
     );
     let packet = (
-        0..0x18u8,
+        0..0x1eu8,
         0..12u8,
         prop::collection::vec(word, 0..8),
         any::<bool>(),

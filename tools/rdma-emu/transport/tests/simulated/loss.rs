@@ -15,22 +15,38 @@ use crate::network::*;
 /// Each request has this much of both nodes' memory to itself.
 const SLOT: u32 = 0x8000;
 
-/// The word that the atomics count in.
+/// The word that the atomics count in, and that an atomic write sets to its slot's address.
 const COUNTER: u64 = MEMORY - 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
     Send,
     Write,
+    InlineWrite,
     WriteWithImmediate,
     Read,
     FetchAdd,
+    AtomicWrite,
+    Flush,
     /// Registers and invalidates by turns.
     Local,
 }
 
+const KINDS: [Kind; 9] = [
+    Kind::Send,
+    Kind::Write,
+    Kind::InlineWrite,
+    Kind::WriteWithImmediate,
+    Kind::Read,
+    Kind::FetchAdd,
+    Kind::AtomicWrite,
+    Kind::Flush,
+    Kind::Local,
+];
+
 #[derive(Debug)]
 struct Scenario {
+    service: Service,
     /// Kind, length and fence.
     requests: Vec<(Kind, u32, bool)>,
     mtu: Mtu,
@@ -43,8 +59,9 @@ struct Scenario {
 
 prop_compose! {
     fn scenario(retry_counts: std::ops::Range<u8>)(
+        service in prop::sample::select(&[Service::Rc, Service::Xrc][..]),
         requests in prop::collection::vec((
-            prop::sample::select(&[Kind::Send, Kind::Write, Kind::WriteWithImmediate, Kind::Read, Kind::FetchAdd, Kind::Local][..]),
+            prop::sample::select(&KINDS[..]),
             prop_oneof![0..3u32, 255..258u32, 0..SLOT],
             prop::bool::weighted(0.1),
         ), 1..40),
@@ -54,7 +71,7 @@ prop_compose! {
         faults in [0..=10u32, 0..=10u32, 0..=10u32],
         seed in any::<[u8; 32]>(),
     ) -> Scenario {
-        Scenario { requests, mtu, first_psn, retry_count, faults, seed }
+        Scenario { service, requests, mtu, first_psn, retry_count, faults, seed }
     }
 }
 
@@ -67,7 +84,7 @@ impl Scenario {
     }
 
     fn run(&self) -> Net {
-        let mut net = Net::with(Service::Rc, |qp| {
+        let mut net = Net::with(self.service, |qp| {
             (qp.mtu, qp.retry_count) = (self.mtu, self.retry_count);
             (qp.send_psn, qp.receive_psn) = (self.first_psn, self.first_psn);
         });
@@ -102,7 +119,7 @@ impl Scenario {
             source.fill(address, length);
             let operation = match kind {
                 Kind::Send => SEND,
-                Kind::Write => net.b.write_to(address),
+                Kind::Write | Kind::InlineWrite => net.b.write_to(address),
                 Kind::WriteWithImmediate => Operation::Write {
                     address,
                     key: net.b.key,
@@ -110,6 +127,8 @@ impl Scenario {
                 },
                 Kind::Read => net.b.read_from(address),
                 Kind::FetchAdd => net.b.atomic_on(COUNTER, Atomic::FetchAdd(1)),
+                Kind::AtomicWrite => atomic_write(net.b.key, COUNTER, address),
+                Kind::Flush => flush(net.b.key, Some((address, length))),
                 Kind::Local => {
                     registered = !registered;
                     match registered {
@@ -121,13 +140,16 @@ impl Scenario {
                     }
                 }
             };
-            net.a
-                .post(
-                    operation,
-                    address,
-                    if kind == Kind::FetchAdd { 8 } else { length },
-                )
-                .fence = fence;
+            let length = if kind == Kind::FetchAdd { 8 } else { length };
+            let request = net.a.post(operation, address, length);
+            request.fence = fence;
+            if kind == Kind::InlineWrite {
+                request.segments.clear();
+                request.inline = Some(Inline {
+                    bus_address: address,
+                    length,
+                });
+            }
         }
         // The receives come late, so that RNR NAKs meet the faults too.
         net.run_for(LATENCY * 200);
@@ -179,28 +201,49 @@ impl Scenario {
         assert!(self.messages().starts_with(&arrivals));
         assert!(arrivals.iter().all(|&(address, _)| intact(address)));
 
-        let mut atomics = 0u64;
-        for (address, kind, length) in self.slots().take(successes) {
+        // The counter before each request, and after the last.
+        let mut counts = vec![0u64];
+        for (address, kind, _) in self.slots() {
+            let count = counts[counts.len() - 1];
+            counts.push(match kind {
+                Kind::FetchAdd => count + 1,
+                Kind::AtomicWrite => address,
+                _ => count,
+            });
+        }
+        for ((address, kind, length), &count) in self.slots().zip(&counts).take(successes) {
             match kind {
                 Kind::Send | Kind::WriteWithImmediate => {
                     assert!(arrivals.contains(&(address, length)))
                 }
-                Kind::Write | Kind::Read => assert!(intact(address)),
-                Kind::FetchAdd => {
-                    assert_eq!(net.a.memory.read_value(address), Ok(atomics));
-                    atomics += 1;
-                }
-                Kind::Local => {}
+                Kind::Write | Kind::InlineWrite | Kind::Read => assert!(intact(address)),
+                Kind::FetchAdd => assert_eq!(net.a.memory.read_value(address), Ok(count)),
+                Kind::AtomicWrite | Kind::Flush | Kind::Local => {}
             }
         }
-        let posted = self
-            .slots()
-            .filter(|&(_, kind, _)| kind == Kind::FetchAdd)
-            .count();
-        assert!((atomics..=posted as u64).contains(&net.b.memory.read_value(COUNTER).unwrap()));
+        assert!(counts[successes..].contains(&net.b.memory.read_value(COUNTER).unwrap()));
+
+        // A flush leaves no other trace than this.
+        let is_remote = |(_, kind, _): &(u64, Kind, u32)| *kind != Kind::Local;
+        let remote = |end| self.slots().take(end).filter(is_remote).count() as u32;
+        assert!((remote(successes)..=remote(usize::MAX)).contains(&highest_msn(net)));
         assert_eq!(net.b.queues.events, []);
         successes
     }
+}
+
+/// Returns how many messages the responder says that it has carried out.
+fn highest_msn(net: &Net) -> u32 {
+    let msns = net
+        .packets()
+        .into_iter()
+        .map(|packet| match packet.header.body {
+            Body::Ack { msn, .. }
+            | Body::AtomicAck { msn, .. }
+            | Body::ReadResponse { msn, .. } => msn,
+            _ => 0,
+        });
+    msns.max().unwrap_or(0)
 }
 
 #[test]

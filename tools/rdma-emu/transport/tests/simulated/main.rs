@@ -4,10 +4,15 @@
 
 mod addressing;
 mod frames;
+mod layouts;
 mod link;
 mod loopback;
 mod loss;
+mod multicast;
 mod network;
+mod placement;
 mod reliable;
 mod scheduling;
 mod unreliable;
+mod windows;
+mod xrc;

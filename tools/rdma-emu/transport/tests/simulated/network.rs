@@ -13,6 +13,9 @@ use rdma_emu_transport::*;
 
 pub(crate) const PD: u32 = 1;
 pub(crate) const QP: u32 = 2;
+/// What an XRC target has in place of a PD, and the SRQ that gives it [`PD`].
+pub(crate) const XRC_DOMAIN: u32 = 7;
+pub(crate) const SRQ: u32 = 0x0a_0b0c;
 pub(crate) const QKEY: u32 = 0x1111;
 pub(crate) const MEMORY: u64 = 2 << 20;
 pub(crate) const IPV4: u8 = 0;
@@ -59,6 +62,42 @@ pub(crate) fn datagram_to(node: usize, index: u8) -> Datagram {
     }
 }
 
+pub(crate) fn datagram_to_group(index: u8) -> Datagram {
+    let (dmac, dgid) = match index {
+        IPV4 => ([1, 0, 0x5e, 0, 0, 7], "::ffff:239.0.0.7"),
+        _ => ([0x33, 0x33, 0, 0, 0, 7], "ff0e::7"),
+    };
+    let path = Path {
+        dmac: Mac(dmac),
+        dgid: dgid.parse().unwrap(),
+        ..path_to(0, index)
+    };
+    Datagram {
+        path,
+        dest_qp: MULTICAST_QPN,
+        ..datagram_to(0, index)
+    }
+}
+
+pub(crate) fn atomic_write(key: u32, address: u64, value: u64) -> Operation {
+    let data = value.to_le_bytes();
+    Operation::AtomicWrite { address, key, data }
+}
+
+/// Returns a flush for global visibility, of an address and a length or else of the whole region.
+pub(crate) fn flush(key: u32, range: Option<(u64, u32)>) -> Operation {
+    let (address, length) = range.unwrap_or((u64::MAX, u32::MAX));
+    Operation::Flush(Flush {
+        target: Segment {
+            address,
+            length,
+            key,
+        },
+        placement: 1,
+        whole_region: range.is_none(),
+    })
+}
+
 /// Maps the first `length` bytes of memory to their own addresses.
 pub(crate) fn mapping(length: u64, access: Access) -> Mapping {
     let count = length.div_ceil(PAGE_SIZE) as usize;
@@ -75,7 +114,13 @@ pub(crate) struct TestQueues {
     pub(crate) receives: VecDeque<ReceiveRequest>,
     pub(crate) sent: Vec<SendCompletion>,
     pub(crate) received: Vec<ReceiveCompletion>,
+    /// The QP of each of those.
+    pub(crate) receivers: Vec<u32>,
     pub(crate) events: Vec<Event>,
+    /// The PD of each XRC SRQ. All share `receives`.
+    pub(crate) xrc_pds: HashMap<u32, u32>,
+    /// The SRQ that each receive was taken for.
+    pub(crate) xrc_takings: Vec<u32>,
 }
 
 impl Queues for TestQueues {
@@ -87,6 +132,17 @@ impl Queues for TestQueues {
         Ok(self.receives.pop_front())
     }
 
+    fn xrc_pd(&mut self, _: u32, srq: u32) -> Option<u32> {
+        self.xrc_pds.get(&srq).copied()
+    }
+
+    fn next_xrc_receive(&mut self, _: u32, srq: u32) -> Result<Option<ReceiveRequest>, QueueFault> {
+        Ok(self
+            .receives
+            .pop_front()
+            .inspect(|_| self.xrc_takings.push(srq)))
+    }
+
     fn complete_send(&mut self, _: u32, completion: SendCompletion) -> Result<(), QueueFault> {
         self.sent.push(completion);
         Ok(())
@@ -94,10 +150,11 @@ impl Queues for TestQueues {
 
     fn complete_receive(
         &mut self,
-        _: u32,
+        qpn: u32,
         completion: ReceiveCompletion,
     ) -> Result<(), QueueFault> {
         self.received.push(completion);
+        self.receivers.push(qpn);
         Ok(())
     }
 
@@ -166,7 +223,10 @@ impl Node {
         Self {
             transport: Transport::new(port, regions),
             memory: GuestMemory::anonymous(MEMORY).unwrap(),
-            queues: TestQueues::default(),
+            queues: TestQueues {
+                xrc_pds: [(SRQ, PD)].into(),
+                ..TestQueues::default()
+            },
             outbox: Outbox::default(),
             key,
             now,
@@ -174,7 +234,8 @@ impl Node {
         }
     }
 
-    /// Makes a QP that is ready to send to the one with the same number on `peer`.
+    /// Makes a QP that is ready to send to the one with the same number on `peer`. For XRC,
+    /// node 0 has the initiator.
     pub(crate) fn open(
         &mut self,
         qpn: u32,
@@ -197,7 +258,9 @@ impl Node {
             ..Attributes::default()
         };
         adjust(&mut attributes);
-        self.transport.create_qp(qpn, service, PD, false);
+        let is_target = service == Service::Xrc && peer == 0;
+        let pd = if is_target { XRC_DOMAIN } else { PD };
+        self.transport.create_qp(qpn, service, pd, is_target);
         for state in [State::Init, State::ReadyToReceive, State::ReadyToSend] {
             self.transport
                 .modify_qp(
@@ -258,6 +321,8 @@ impl Node {
             fence: false,
             operation,
             segments,
+            inline: None,
+            remote_srq: SRQ,
         });
         queue.back_mut().unwrap()
     }
