@@ -11,6 +11,8 @@ mod input;
 mod pvrdma;
 mod wire;
 
+use std::collections::BTreeMap;
+
 use pvrdma::{commands, packets, registers, rings};
 
 /// Bounds the work that one action sets off.
@@ -20,10 +22,12 @@ const RUNS_PER_ACTION: usize = 4;
 const GUARD: [u8; 4096] = [0x5a; 4096];
 
 /// How far an input got, which shows that a target reaches what it is meant to.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Reach {
     pub accepted: u64,
     pub refused: u64,
+    /// How often each thing worked, by its kind and its number, such as `("command", 9)`.
+    pub successes: BTreeMap<(&'static str, u32), u64>,
 }
 
 /// Runs one input.
@@ -39,6 +43,10 @@ pub const TARGETS: [(&str, Target); 5] = [
 ];
 
 impl Reach {
+    fn note(&mut self, kind: &'static str, number: u32) {
+        *self.successes.entry((kind, number)).or_default() += 1;
+    }
+
     fn count(&mut self, accepted: bool) {
         self.accepted += u64::from(accepted);
         self.refused += u64::from(!accepted);

@@ -14,25 +14,40 @@ use rdma_emu_transport::{Mtu, State};
 use zerocopy::IntoBytes;
 
 use super::driver::{
-    self, DEPTH, DOORBELL_BAR, Driver, MAC, OPTIONS, Pages, QKEY, Qp, Queue, REGISTER_BAR, Ring,
+    self, DOORBELL_BAR, Driver, MAC, OPTIONS, Pages, QKEY, Qp, Queue, REGISTER_BAR,
 };
+use super::process::{extend, group};
+use super::requests::{FOR_GROUP, INLINE, THROUGH_WINDOW};
 use crate::input::Input;
 use crate::wire::Wire;
 use crate::{GUARD, RUNS_PER_ACTION, Reach};
 
 const RUNS_TO_FALL_IDLE: usize = 1000;
 
+// Places in `Guest::qps`.
+pub(crate) const UD: usize = 2;
+pub(crate) const INITIATOR: usize = 4;
+pub(crate) const TARGET: usize = 5;
+
+/// The group that the UD QP is in at first.
+pub(crate) const GROUP: u16 = 0;
+
 pub(crate) struct Guest {
     pub(crate) driver: Driver,
     pub(crate) wire: Wire,
     pub(crate) now: Instant,
     pub(crate) reach: Reach,
-    /// RC, UC, UD, and RC with the SRQ. Each is connected to itself.
-    pub(crate) qps: [Qp; 4],
-    pub(crate) srq: Queue,
+    /// RC, UC, UD, and RC with an SRQ, each connected to itself, and then both ends of XRC.
+    pub(crate) qps: [Qp; 6],
+    /// The one of that RC QP, and the one for XRC.
+    pub(crate) srqs: [Queue; 2],
+    /// The XRC domain.
+    pub(crate) domain: u32,
     /// Pages that nothing uses yet.
     pub(crate) spare: Pages,
-    fast_key: u32,
+    pub(crate) fast_key: u32,
+    /// One of each type.
+    pub(crate) window_keys: [u32; 2],
     /// Of the page after the buffer, which no key covers.
     guard: u64,
     command_slot: u64,
@@ -48,22 +63,51 @@ impl Guest {
             roce,
             ..OPTIONS
         };
-        let features = Features::all() - Features::from_bits_truncate(input.any::<u16>().into());
-        let mut driver = Driver::start(options, features | Features::UC | Features::KERNEL_SRQ);
+        let withheld = input.any::<u16>() & input.any::<u16>();
+        let needed = Features::UC | Features::KERNEL_SRQ | Features::XRC;
+        let features = (Features::all() - Features::from_bits_truncate(withheld.into())) | needed;
+        let mut driver = Driver::start(options, features);
         if as_user {
             driver.become_user(1);
         }
         let guard = driver.pages(0).directory;
         driver.store(guard, &GUARD);
 
-        let srq = driver.create_srq();
-        let qps = [(QPT_RC, 0), (QPT_UC, 0), (QPT_UD, 0), (QPT_RC, 1)].map(|(kind, is_srq)| {
+        let is_extended = features.contains(Features::USER_QUEUES) && input.below(4) != 0;
+        if is_extended {
+            driver.cq = driver
+                .create_cq(64, [128, CQ_EXTENDED | CQ_TIMESTAMPS])
+                .unwrap();
+        }
+        let domain = driver.create_domain();
+        let srqs = [driver.create_srq(), driver.create_xrc_srq(domain).unwrap()];
+        let flags = input.pick(&[0, QP_BLOCK_OWN_MULTICAST]);
+        let kinds = [
+            (QPT_RC, 0),
+            (QPT_UC, 0),
+            (QPT_UD, 0),
+            (QPT_RC, 1),
+            (QPT_XRC_INI, 0),
+            (QPT_XRC_TGT, 0),
+        ];
+        let qps = kinds.map(|(kind, is_srq)| {
             let adjust = |qp: &mut CreateQp| {
-                (qp.is_srq, qp.srq_handle, qp.max_send_sge) = (is_srq, srq.handle, 3);
+                (qp.is_srq, qp.srq_handle, qp.max_send_sge) = (is_srq, srqs[0].handle, 3);
+                if is_extended {
+                    extend(qp);
+                }
+                qp.reserved[0] |= flags;
+                if kind == QPT_XRC_TGT {
+                    qp.pd_handle = domain;
+                }
             };
             driver.create_qp(kind, adjust).unwrap()
         });
+        let joined = driver.membership(CMD_ATTACH_GROUP, qps[UD], group(GROUP));
+        assert_eq!(joined.is_ok(), features.contains(Features::MULTICAST));
+        let windows = [MR_FLAG_WINDOW_1, MR_FLAG_WINDOW_2].map(|flags| driver.create_window(flags));
         let mut guest = Self {
+            window_keys: windows.map(|key| key.unwrap_or(0)),
             fast_key: driver.create_fast_mr(4).unwrap_or(0),
             spare: driver.pages(8),
             command_slot: driver.load::<SharedRegion>(0).cmd_slot_dma,
@@ -72,7 +116,8 @@ impl Guest {
             now: Instant::now(),
             reach: Reach::default(),
             qps,
-            srq,
+            srqs,
+            domain,
             guard,
         };
         qps.into_iter().for_each(|qp| guest.reconnect(qp));
@@ -127,22 +172,46 @@ impl Guest {
         let command = [header.as_bytes(), body].concat();
         self.driver.store(self.command_slot, &command[..]);
         self.write(REGISTER_BAR, REG_REQUEST, 0);
-        self.driver.read(REG_ERR) == 0
+        let accepted = self.driver.read(REG_ERR) == 0;
+        if accepted {
+            self.reach.note("command", cmd);
+        }
+        accepted
     }
 
-    /// Returns the command that moves `qp` to `state`, with all that a connection to itself needs.
-    pub(crate) fn modification(qp: Qp, state: u32) -> ModifyQp {
+    /// Moves the CQ or an SRQ, as a process can.
+    pub(crate) fn move_queue(&mut self, input: &mut Input<'_>) {
+        let (srq, depth) = (
+            input.pick(&[None, Some(0), Some(1)]),
+            input.pick(&[2, 8, 64]),
+        );
+        let (cmd, queue) = srq.map_or((CMD_MOVE_CQ, self.driver.cq), |it| {
+            (CMD_MOVE_SRQ, self.srqs[it])
+        });
+        let (command, moved) = self.driver.prepare_move(queue, depth);
+        if self.command(cmd, command.as_bytes()) {
+            *srq.map_or(&mut self.driver.cq, |it| &mut self.srqs[it]) = moved;
+        }
+    }
+
+    /// Returns the command that moves `qp` to `state`, with all that its connection needs.
+    pub(crate) fn modification(&self, qp: Qp, state: u32) -> ModifyQp {
+        let peer = match [INITIATOR, TARGET].map(|end| self.qps[end].number) {
+            [own, peer] | [peer, own] if own == qp.number => peer,
+            _ => qp.number,
+        };
+        let variant = qp.number.min(peer) as usize % 2;
         let grh = GlobalRoute {
-            dgid: driver::gid(2 * (qp.number as usize % 2)),
-            sgid_index: 2 * (qp.number % 2) as u8,
+            dgid: driver::gid(2 * variant),
+            sgid_index: 2 * variant as u8,
             ..Default::default()
         };
         let attrs = QpAttr {
             qp_state: state,
-            path_mtu: [Mtu::Bytes256, Mtu::Bytes1024][qp.number as usize % 2] as u32,
+            path_mtu: [Mtu::Bytes256, Mtu::Bytes1024][variant] as u32,
             qkey: QKEY,
-            dest_qp_num: qp.number,
-            qp_access_flags: 0xf,
+            dest_qp_num: peer,
+            qp_access_flags: 0xf | ACCESS_FLUSH_GLOBAL,
             rq_psn: 0xff_fffc,
             sq_psn: 0xff_fffc,
             max_rd_atomic: 2,
@@ -175,82 +244,8 @@ impl Guest {
             if state == Init {
                 self.driver.store(qp.send.indices, &[0u32; 4]);
             }
-            let command = Self::modification(qp, state as u32);
+            let command = self.modification(qp, state as u32);
             self.command(CMD_MODIFY_QP, command.as_bytes());
-        }
-    }
-
-    /// Adds an entry, which ends with an SGE, unless the ring's index has been damaged.
-    fn push<const WORDS: usize>(&self, ring: Ring, head: [u64; WORDS], last: Sge) {
-        if self.driver.load::<u32>(ring.indices) < 2 * DEPTH {
-            self.driver.push(ring, head, last);
-        }
-    }
-
-    /// Posts a valid send request of the input's choice, after `damage` has had its way with it.
-    pub(crate) fn post_send(
-        &mut self,
-        input: &mut Input<'_>,
-        damage: fn(&mut Input<'_>, &mut [u8]),
-    ) {
-        let (index, buffer) = (input.below(self.qps.len()), self.driver.buffer);
-        let (qp, key) = (self.qps[index], input.pick(&[buffer.lkey, self.fast_key]));
-        let (remote_addr, opcode) = (buffer.addr + PAGE_SIZE, input.below(12) as u32);
-        let mut length = input.pick(&[1, 0, 8, 700, 1024, 1365]);
-        let mut wqe = match opcode {
-            _ if index == 2 => driver::datagram(qp, input.below(4) as u8, |_| {}),
-            WR_ATOMIC_CMP_AND_SWP | WR_ATOMIC_FETCH_AND_ADD => {
-                length = 8;
-                let atomic = AtomicOperands {
-                    remote_addr,
-                    rkey: key,
-                    ..Default::default()
-                };
-                driver::wqe(opcode, atomic)
-            }
-            WR_FAST_REG_MR => {
-                let registration = FastRegOperands {
-                    iova_start: buffer.addr,
-                    pl_pdir_dma: self.spare.directory,
-                    page_shift: PAGE_SIZE.ilog2(),
-                    page_list_len: 2,
-                    length: 2 * PAGE_SIZE as u32,
-                    access_flags: 0xf,
-                    rkey: key,
-                    reserved: 0,
-                };
-                driver::wqe(opcode, registration)
-            }
-            _ => driver::wqe(opcode, [remote_addr, key.into()]),
-        };
-        (wqe.num_sge, wqe.ex) = (input.pick(&[1, 3]), key);
-        wqe.send_flags ^= input.below(8) as u32;
-
-        let sges = [Sge { length, ..buffer }; 3];
-        let mut bytes = [wqe.as_bytes(), sges.as_bytes()].concat();
-        damage(input, &mut bytes);
-        let mut entry = Input(&bytes);
-        self.push::<14>(qp.send, entry.any(), entry.any());
-        self.doorbell(UAR_QP_OFFSET, UAR_QP_SEND | qp.handle);
-    }
-
-    /// Posts a receive request to each queue, after `damage` has had its way with it.
-    pub(crate) fn post_receives(
-        &mut self,
-        input: &mut Input<'_>,
-        damage: fn(&mut Input<'_>, &mut [u8]),
-    ) {
-        let [rc, uc, ud, _] = self.qps.map(|qp| qp.receive);
-        let mut sge = Sge {
-            length: input.pick(&[2 * PAGE_SIZE as u32, 1030]),
-            ..self.driver.buffer
-        };
-        // The ID, and one SGE.
-        let mut header = [2u64, 1];
-        damage(input, header.as_mut_bytes());
-        damage(input, sge.as_mut_bytes());
-        for ring in [rc, uc, ud, self.srq.ring] {
-            self.push(ring, header, sge);
         }
     }
 
@@ -258,9 +253,29 @@ impl Guest {
     pub(crate) fn poll(&mut self) {
         let ring = self.driver.cq.ring;
         let indices: [u32; 2] = self.driver.load(ring.indices);
-        if indices.iter().all(|&index| index < 128) {
+        if indices.iter().all(|&index| index < 2 * ring.depth) {
             for cqe in self.driver.drain::<Cqe>(ring) {
-                self.reach.count(cqe.status == 0);
+                self.reach.count(cqe.status == WC_SUCCESS);
+                if cqe.status == WC_SUCCESS {
+                    self.note_success(&cqe);
+                }
+            }
+        }
+    }
+
+    fn note_success(&mut self, cqe: &Cqe) {
+        let is_xrc = self.qps[INITIATOR..]
+            .iter()
+            .any(|qp| qp.handle == cqe.qp as u32);
+        self.reach
+            .note(if is_xrc { "xrc" } else { "completion" }, cqe.opcode);
+        for (id, kind) in [
+            (INLINE, "inline"),
+            (THROUGH_WINDOW, "window"),
+            (FOR_GROUP, "group"),
+        ] {
+            if cqe.wr_id == id && cqe.byte_len > 0 {
+                self.reach.note(kind, cqe.opcode);
             }
         }
     }
@@ -280,12 +295,4 @@ impl Guest {
         self.poll();
         self.reach
     }
-}
-
-/// Does no damage.
-pub(crate) fn intact(_: &mut Input<'_>, _: &mut [u8]) {}
-
-/// Does the damage that the input asks for.
-pub(crate) fn damaged(input: &mut Input<'_>, bytes: &mut [u8]) {
-    input.damage(bytes);
 }

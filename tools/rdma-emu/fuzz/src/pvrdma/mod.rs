@@ -8,5 +8,9 @@ pub(crate) mod commands;
 mod driver;
 mod guest;
 pub(crate) mod packets;
+#[allow(dead_code, reason = "the device's own tests use the rest")]
+#[path = "../../../pvrdma/tests/guest/process.rs"]
+mod process;
 pub(crate) mod registers;
+mod requests;
 pub(crate) mod rings;

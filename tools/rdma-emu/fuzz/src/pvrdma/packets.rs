@@ -7,15 +7,16 @@ use rdma_emu_transport::Mtu;
 use rdma_emu_transport::wire::Packet;
 
 use super::driver::Driver;
-use super::guest::{Guest, intact};
+use super::guest::Guest;
+use super::requests::intact;
 use crate::Reach;
 use crate::input::Input;
 
 const ICRC_SIZE: usize = 4;
 const PAYLOAD: [u8; Mtu::Bytes4096.bytes() as usize] = [0xee; Mtu::Bytes4096.bytes() as usize];
 
-/// The longest headers: Ethernet, IPv6, UDP, the BTH and an atomic's.
-const HEADERS: usize = 14 + 40 + 8 + 12 + 28;
+/// The longest headers: Ethernet, IPv6, UDP, the BTH, the XRCETH and an atomic's.
+const HEADERS: usize = 14 + 40 + 8 + 12 + 4 + 28;
 
 /// Flips bits in a frame's headers, and the matching ones in its ICRC, which is linear.
 fn forge(input: &mut Input<'_>, frame: &mut [u8]) {
@@ -47,13 +48,24 @@ fn echo(input: &mut Input<'_>, sent: &[u8]) -> Vec<u8> {
 }
 
 fn deliver(guest: &mut Guest, frame: &[u8]) {
-    if let Ok(packet) = Packet::decode(frame) {
+    let decoded = Packet::decode(frame);
+    if let Ok(packet) = decoded {
         let mut again = Vec::new();
         packet.encode(&mut again);
         assert_eq!(Packet::decode(&again), Ok(packet));
     }
     let Driver { device, bus, .. } = &mut guest.driver;
-    device.receive(bus, &mut guest.wire, guest.now, (frame, None));
+    if let (true, Ok(packet)) = (
+        device.receive(bus, &mut guest.wire, guest.now, (frame, None)),
+        decoded,
+    ) {
+        let kind = if packet.route.dmac.is_multicast() {
+            "group packet"
+        } else {
+            "packet"
+        };
+        guest.reach.note(kind, packet.header.opcode().into());
+    }
 }
 
 pub(crate) fn run(bytes: &[u8]) -> Reach {

@@ -8,7 +8,8 @@ use rdma_emu_pvrdma::limits::MAX_UAR;
 use zerocopy::IntoBytes;
 
 use super::driver::{DOORBELL_BAR, REGISTER_BAR};
-use super::guest::{Guest, intact};
+use super::guest::Guest;
+use super::requests::intact;
 use crate::Reach;
 use crate::input::Input;
 
@@ -21,7 +22,13 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
     while !input.is_empty() {
         let register = 4 * input.below(REGISTERS);
         match input.below(10) {
-            0 => drop(guest.driver.device.read(input.below(6), register as u64)),
+            0 => {
+                guest.driver.device.read(input.below(6), register as u64);
+                let offset = input.below(MAX_UAR as usize) * PAGE_SIZE + register;
+                if guest.driver.device.read(DOORBELL_BAR, offset as u64) != 0 {
+                    guest.reach.note("doorbell read", register as u32);
+                }
+            }
             1 | 2 => {
                 let value = input.number() as u32 ^ input.pick(&[0, EXT_MAGIC]);
                 guest.write(REGISTER_BAR, register, value);

@@ -5,7 +5,8 @@
 use rdma_emu_pvrdma::abi::*;
 use zerocopy::IntoBytes;
 
-use super::guest::{Guest, damaged};
+use super::guest::Guest;
+use super::requests::damaged;
 use crate::Reach;
 use crate::input::Input;
 
@@ -15,11 +16,16 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
     let mut guest = Guest::new(input, as_user);
     while !input.is_empty() {
         let (qp, driver) = (input.pick(&guest.qps), &guest.driver);
-        match input.below(17) {
+        match input.below(18) {
             0..=5 => guest.post_send(input, damaged),
             6 | 7 => guest.post_receives(input, damaged),
             8 => {
-                let own = [qp.send, qp.receive, guest.srq.ring, driver.cq.ring];
+                let own = [
+                    qp.send,
+                    qp.receive,
+                    input.pick(&guest.srqs).ring,
+                    driver.cq.ring,
+                ];
                 let ring =
                     input.pick(&[own, [driver.events, driver.notifications, own[0], own[1]]]);
                 let index = input.pick(&ring).indices + input.pick(&[0, 4]);
@@ -31,16 +37,23 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
                 guest.doorbell(UAR_CQ_OFFSET, arm | driver.cq.handle);
             }
             10 => {
-                let command = Guest::modification(qp, input.below(7) as u32);
+                let command = guest.modification(qp, input.below(7) as u32);
                 guest.command(CMD_MODIFY_QP, command.as_bytes());
             }
             11 => {
-                let limit = [guest.srq.handle, SRQ_LIMIT, 0, 0, input.below(4) as u32];
+                let limit = [
+                    input.pick(&guest.srqs).handle,
+                    SRQ_LIMIT,
+                    0,
+                    0,
+                    input.below(4) as u32,
+                ];
                 guest.command(CMD_MODIFY_SRQ, limit.as_bytes());
             }
             12 | 13 => guest.reconnect(qp),
             14 => guest.poll(),
             15 => guest.watch(input.flag()),
+            16 => guest.move_queue(input),
             _ => guest.wait(),
         }
     }
