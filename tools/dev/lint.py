@@ -8,13 +8,28 @@ import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from rdma_vm.provision import cache, checkout, kernels, modules, network, root, sandbox, source
+from rdma_vm.provision import (
+    cache,
+    checkout,
+    kernels,
+    modules,
+    network,
+    provider,
+    root,
+    sandbox,
+    source,
+)
 from rdma_vm.provision.step import Step
 
 from . import operations, rust_rules
 
 _EXTERNAL_MODULES = ("samples/*/Kbuild", "tests/drivers/*/Kbuild")
-_STRICT = ("-s", "CLIPPY=1", "KRUSTFLAGS+=-Dwarnings", "KCFLAGS=-Werror")
+_STRICT = (
+    *("-s", "CLIPPY=1", "KCFLAGS=-Werror"),
+    # Nothing loads these modules, and their debugging information is slow to make.
+    *("KRUSTFLAGS+=-Dwarnings -Cdebuginfo=0", "CONFIG_DEBUG_INFO_BTF_MODULES="),
+)
+_CLIPPY = ("clippy", "--quiet", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings")
 _RUFF = "ruff==0.17.8"
 _WITHOUT_SPDX = re.compile(
     r"(.*/)?(COPYING|README\.md|Cargo\.lock|\.git[^/]*)|.*\.(png|svg|json)"
@@ -59,7 +74,8 @@ def _linux() -> dict[str, Path]:
 
 
 def _kernel_rust() -> list[str]:
-    return [name for name in _written_in((".rs",)) if not name.startswith(checkout.EMULATOR)]
+    of_cargo = (checkout.EMULATOR, provider.CRATE)
+    return [name for name in _written_in((".rs",)) if not name.startswith(of_cargo)]
 
 
 def _rustfmt_kernel(*, fix: bool = False) -> bool:
@@ -68,8 +84,9 @@ def _rustfmt_kernel(*, fix: bool = False) -> bool:
     return _tool("rustfmt", *config, *([] if fix else ["--check"]), *files, read=_linux())
 
 
-def _rustfmt_emulator(*, fix: bool = False) -> bool:
-    return _passes(checkout.cargo(root.tools(), "fmt", "--all", *([] if fix else ["--check"])))
+def _cargo_fmt(workspace: str, *, fix: bool = False) -> bool:
+    argv = ["cargo", "fmt", "--all", *([] if fix else ["--check"])]
+    return _passes(checkout.command(root.tools(), argv, cwd=workspace))
 
 
 def _clippy_on(kernel: str, externals: Iterable[Path]) -> bool:
@@ -96,8 +113,12 @@ def _clippy_kernel() -> bool:
 
 
 def _clippy_emulator() -> bool:
-    options = ("--quiet", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings")
-    return _passes(checkout.cargo(root.tools(), "clippy", *options))
+    return _passes(checkout.cargo(root.tools(), *_CLIPPY))
+
+
+def _clippy_provider() -> bool:
+    tree, argv = root.tools(), [*provider.ENVIRONMENT, "cargo", *_CLIPPY]
+    return _passes(checkout.command(tree, argv, read=provider.mounts(tree), cwd=provider.CRATE))
 
 
 def _checkpatch() -> bool:
@@ -177,9 +198,11 @@ _LINTERS: dict[str, Callable[[], bool]] = {
     "unsafe-blocks": lambda: _none(rust_rules.long_unsafe_blocks(checkout.TOP)),
     "operations": _operations,
     "rustfmt-kernel": _rustfmt_kernel,
-    "rustfmt-emulator": _rustfmt_emulator,
+    "rustfmt-emulator": lambda: _cargo_fmt(checkout.EMULATOR),
+    "rustfmt-provider": lambda: _cargo_fmt(provider.CRATE),
     "clippy-kernel": _clippy_kernel,
     "clippy-emulator": _clippy_emulator,
+    "clippy-provider": _clippy_provider,
     "checkpatch": _checkpatch,
     "shellcheck": _shellcheck,
     "ruff": _ruff,
@@ -187,7 +210,8 @@ _LINTERS: dict[str, Callable[[], bool]] = {
 }
 _FIXERS: dict[str, Callable[[], bool]] = {
     "rustfmt-kernel": lambda: _rustfmt_kernel(fix=True),
-    "rustfmt-emulator": lambda: _rustfmt_emulator(fix=True),
+    "rustfmt-emulator": lambda: _cargo_fmt(checkout.EMULATOR, fix=True),
+    "rustfmt-provider": lambda: _cargo_fmt(provider.CRATE, fix=True),
     "ruff": lambda: _ruff(fix=True),
     "operations": lambda: _operations(fix=True),
 }
