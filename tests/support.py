@@ -16,6 +16,13 @@ RXE = (RDMA_VM, "--device", "rxe", "--cpus=1")
 INTERRUPTIBLE = ("env", "--default-signal=INT")
 # Only a hang takes this long.
 PATIENCE = 900
+# A line for a guest's shell. It builds /tmp/which, which prints the provider that has the device.
+BUILD_WHICH = """printf '%s\\n' '#include <infiniband/pvrdmadv.h>' '#include <stdio.h>' \\
+    'int main(void) { puts(pvrdmadv_is_supported(*ibv_get_device_list(0)) ? "rust" : "stock"); }' |
+    cc -o /tmp/which -xc - -libverbs -lpvrdma"""
+# A program that does not link our provider, and whose status is 0 only if that is at work.
+HAS_EXTENDED_CQ = """python3 -c 'from pyverbs import cq, device
+cq.CQEX(device.Context(name="vmw_pvrdma0"), cq.CqInitAttrEx(wc_flags=0))'"""
 
 
 def call(*argv, env=None, stdin=b"", timeout=PATIENCE, **options):

@@ -7,6 +7,7 @@ import http.server
 import os
 import re
 import shutil
+import tarfile
 import tempfile
 import threading
 from pathlib import Path
@@ -15,12 +16,14 @@ import pytest
 from support import RDMA_VM, call
 
 from rdma_vm.errors import SetupError
-from rdma_vm.provision import archive, root, sandbox, source
+from rdma_vm.provision import archive, provider, root, sandbox, source
 from rdma_vm.provision.checkout import TOP
 
 TESTED = archive.tested_versions()
 NEWER = "7.3.999-1"
 SNAPSHOT = f"snapshot/{TESTED['snapshot']}"
+INDEXES = ("main/binary-amd64/Packages", "main/source/Sources")
+FAR_OFF = "Thu, 01 Jan 2099 00:00:00 UTC"
 
 
 def sqop(*argv, keys, stdin=b""):
@@ -55,20 +58,32 @@ class Archives:
         digest = hashlib.sha256(data := file.read_bytes()).hexdigest()
         return f"{fields}Filename: {file.name}\nSize: {len(data)}\nSHA256: {digest}\n"
 
-    def publish(self, place, kernel, *, key="key", until="Thu, 01 Jan 2099 00:00:00 UTC"):
+    def _source(self, top, version):
+        """Its tarball has one file, which says where it was published."""
+        (top / "origin").write_text(top.name)
+        with tarfile.open(file := top / "rdma-core_1.orig.tar.gz", "w:gz") as tarball:
+            tarball.add(top / "origin", "rdma-core/origin")
+        digest = hashlib.sha256(data := file.read_bytes()).hexdigest()
+        files = f"Directory: .\nChecksums-Sha256:\n {digest} {len(data)} {file.name}\n"
+        return f"Package: rdma-core\nBinary: libibverbs-dev\nVersion: {version}\n{files}"
+
+    def publish(self, place, kernel, *, key="key", until=FAR_OFF, verbs=TESTED["rdma-core"]):
         """Offers the kernel's source in the version `kernel`, and the others as they are tested."""
         top = self.top / place
         others = TESTED.keys() - {"snapshot", "linux"}
         index = [self._package(top, name, name, TESTED[name]) for name in others]
         index += [self._package(top, source.PACKAGE, "linux", kernel)] if kernel else []
-        for suite, text in ((archive.SUITE, ""), (f"{archive.SUITE}-backports", "\n".join(index))):
-            name = "main/binary-amd64/Packages"
-            (top / "dists" / suite / name).parent.mkdir(parents=True)
-            (top / "dists" / suite / name).write_text(text)
-            release = (
-                f"Codename: {suite}\nDate: Sat, 01 Jan 2000 00:00:00 UTC\nValid-Until: {until}\n"
-                f"SHA256:\n {hashlib.sha256(text.encode()).hexdigest()} {len(text)} {name}\n"
-            )
+        suites = {
+            archive.SUITE: ("", self._source(top, verbs)),
+            f"{archive.SUITE}-backports": ("\n".join(index), ""),
+        }
+        for suite, texts in suites.items():
+            release = f"Codename: {suite}\nDate: Sat, 01 Jan 2000 00:00:00 UTC\n"
+            release += f"Valid-Until: {until}\nSHA256:\n"
+            for name, text in zip(INDEXES, texts, strict=True):
+                (top / "dists" / suite / name).parent.mkdir(parents=True)
+                (top / "dists" / suite / name).write_text(text)
+                release += f" {hashlib.sha256(text.encode()).hexdigest()} {len(text)} {name}\n"
             sign = ("inline-sign", "--as=clearsigned", f"/keys/{key}")
             signed = sqop(*sign, keys=self.keys, stdin=release.encode())
             (top / "dists" / suite / "InRelease").write_bytes(signed)
@@ -123,6 +138,22 @@ def test_snapshot_serves_what_the_mirror_no_longer_has(archives, on_mirror, caps
     assert archives.fetched() == [f"/{SNAPSHOT}/{source.PACKAGE}.deb"]
     said = f"no longer has linux {TESTED['linux']}; turning to the snapshot archive at http://127."
     assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("on_mirror", "origin"),
+    [(TESTED["rdma-core"], "mirror"), ("999.0-1", TESTED["snapshot"])],
+    ids=["present", "superseded"],
+)
+def test_source_of_rdma_core_is_that_of_the_roots_libibverbs(
+    archives, monkeypatch, on_mirror, origin
+):
+    archives.publish("mirror", None, verbs=on_mirror)
+    archives.publish_snapshot()
+    rebuilt = {"libibverbs1": f"{TESTED['rdma-core']}+b2"}
+    monkeypatch.setattr(root, "installed", lambda _: rebuilt)
+    (unpacked,) = provider.mounts(root.build()).values()
+    assert (unpacked / "origin").read_text() == origin
 
 
 def test_other_packages_need_no_snapshot(archives):

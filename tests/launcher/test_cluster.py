@@ -4,12 +4,14 @@
 import io
 import itertools
 import random
+import shlex
 import signal
 import subprocess
 import tarfile
 import weakref
 
 import pytest
+from support import BUILD_WHICH, HAS_EXTENDED_CQ
 
 from rdma_vm import Cluster, GuestError
 from rdma_vm.vm import transfer
@@ -49,6 +51,15 @@ def test_guests_have_names_and_ssh(rdma_cluster):
     assert (done.returncode, done.stdout, done.stderr) == (5, expected, "")
     rdma_cluster[0].run("echo copied >file; scp file guest2:", check=True)
     assert rdma_cluster[1].run("cat file").stdout == "copied\n"
+
+
+def test_our_provider_has_its_device_whoever_asks_and_however(guest):
+    bare = f"setpriv --reuid=5 env -i /usr/bin/{HAS_EXTENDED_CQ}"
+    script = f"""{BUILD_WHICH}; /tmp/which
+        scp /tmp/which guest2:; ssh guest2 ./which
+        ssh guest3 {shlex.quote(bare)}"""
+    done = guest.run(["sh", "-ec", script])
+    assert (done.returncode, done.stdout, done.stderr) == (0, "rust\nstock\n", "")
 
 
 @pytest.mark.parametrize("index", [1, 2], ids=["rxe", "pvrdma"])

@@ -13,6 +13,8 @@ import termios
 
 import pytest
 from support import (
+    BUILD_WHICH,
+    HAS_EXTENDED_CQ,
     INTERRUPTIBLE,
     PATIENCE,
     RDMA_VM,
@@ -241,9 +243,10 @@ raise SystemExit(queue.poll()[1][0].status)
 """
 
 
-def test_unsupported_request_fails_and_is_named():
-    done = call(RDMA_VM, "--provider=stock", "--", "python3", "-c", INLINE_SEND)
-    assert done.returncode == 2, done.err  # IBV_WC_LOC_QP_OP_ERR
+def test_stock_provider_wins_when_asked_for_and_what_it_lacks_is_named():
+    script = f'{BUILD_WHICH}; /tmp/which; {HAS_EXTENDED_CQ} || python3 -c "$0"'
+    done = call(RDMA_VM, "--provider=stock", "--", "sh", "-ec", script, INLINE_SEND)
+    assert (done.returncode, done.out) == (2, "stock\n"), done.err  # IBV_WC_LOC_QP_OP_ERR
     assert re.search(r"the guest's device failed a request on QP \d+: inline data", done.err)
     assert "is not supported; --provider rust has it" in done.err
 
@@ -258,7 +261,9 @@ def test_driver_none_leaves_the_device_to_the_command():
 @contextlib.contextmanager
 def running(script="echo up; sleep 10000", driver="c"):
     """Yields rdma-vm once `script` has said "up", and its children."""
-    argv = [*INTERRUPTIBLE, RDMA_VM, "--driver", driver, "--share", TOP, "--", "sh", "-c", script]
+    # Only the stock provider rings a doorbell for each empty poll.
+    options = ("--driver", driver, "--provider=stock", "--cpus=1", "--share", TOP)
+    argv = [*INTERRUPTIBLE, RDMA_VM, *options, "--", "sh", "-c", script]
     with subprocess.Popen(
         argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as vm:

@@ -66,7 +66,8 @@ def test_rust_analyzer_is_told_of_files_and_a_macro_server_on_the_host():
 
 
 def test_version_is_the_same_everywhere():
-    assert f'\nversion = "{VERSION}"\n' in (TOP / "tools/rdma-emu/Cargo.toml").read_text()
+    for workspace in ("tools/rdma-emu", "providers/pvrdma"):
+        assert f'\nversion = "{VERSION}"\n' in (TOP / workspace / "Cargo.toml").read_text()
     assert f'\nPACKAGE_VERSION="{VERSION}"\n' in (TOP / "dkms.conf").read_text()
     assert (TOP / "debian/changelog").read_text().startswith(f"rust-rdma ({VERSION}) ")
 

@@ -50,6 +50,10 @@ from rdma_vm.arguments import parse
         (["--kernel-config", "/dev/zero"], "is larger than 1 MiB"),
         (["--device", "rxe", "--trace"], "need an emulated device"),
         (["--device", "rxe", "--driver", "rust"], "no Rust driver"),
+        (["--provider", "ours"], "invalid choice: 'ours'"),
+        (["--provider", "rust", "--device", "efa"], "only for pvrdma, which no guest has"),
+        (["--provider", "rust", "--driver", "c"], "needs the Rust driver"),
+        (["--provider", "rust", "--emu", "--profile esxi"], "needs the extension user-queues"),
     ],
 )
 def test_refusal_gives_the_reason(argv, message, capsys):
@@ -64,7 +68,7 @@ def test_refusal_gives_the_reason(argv, message, capsys):
     [
         *("--device=efa", "--driver=c", "--kernel=debug", "--linux=/", "--cpus=1", "--memory=1G"),
         *("--disk=1G", "--peer=rxe", "--peer-run=", "--peer-wait=0", "--pcap=/dev/null"),
-        *("--tap=lo", "--node=1", "--timeout=1"),
+        *("--tap=lo", "--node=1", "--timeout=1", "--provider=rust"),
     ],
 )
 def test_second_value_is_refused(option, capsys):
@@ -72,6 +76,24 @@ def test_second_value_is_refused(option, capsys):
         parse([option, option])
     assert refusal.value.code == 2
     assert f"{option.partition('=')[0]}: can be given only once" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("argv", "providers"),
+    [
+        ([], ["rust"]),
+        (["--driver=none", "--emu=--disable xrc,uc"], ["rust"]),
+        (["--provider=rust", "--device=rxe", "--peer=pvrdma"], ["stock", "rust"]),
+        (["--provider=stock", "--peer=efa"], ["stock", "stock"]),
+        (["--driver=c"], ["stock"]),
+        (["--emu=--profile=esxi"], ["stock"]),
+        (["--emu=--disable", "--emu=all"], ["stock"]),
+        (["--emu=--disable uc,user-queues,xrc"], ["stock"]),
+    ],
+)
+def test_our_provider_is_the_default_where_it_works(argv, providers):
+    options = parse(argv)
+    assert [options.provider_for(device) for device in options.devices] == providers
 
 
 def test_values_may_look_like_options():

@@ -3,11 +3,12 @@
 
 import io
 import os
+import re
 import shutil
 import tarfile
 
 import pytest
-from support import RDMA_VM, RXE, call
+from support import HAS_EXTENDED_CQ, RDMA_VM, RXE, call
 
 from rdma_vm.provision import cache, root
 
@@ -54,6 +55,17 @@ def test_root_whose_shell_does_not_run_is_explained(tiny):
     done = call(*RXE, "--root", tiny, "--", "true")
     assert (done.returncode, "/bin/sh of --root does not run" in done.err) == (125, True), done.err
     assert [path.name for path in tiny.rglob("*")] == ["bin", "sh"]
+
+
+def test_root_with_our_release_of_libibverbs_gets_our_provider():
+    done = call(RDMA_VM, "--root", root.guest(), "--cpus=1", "--", "sh", "-c", HAS_EXTENDED_CQ)
+    assert done.returncode == 0, done.err
+
+
+def test_our_provider_is_refused_with_what_the_root_lacks():
+    done = call(RDMA_VM, "--root", root.base(), "--provider=rust", "--cpus=1", "--", "true")
+    assert done.returncode == 125
+    assert re.search(r"needs a root with rdma-core \d+: .*libibverbs.so.1: cannot open", done.err)
 
 
 def archive_of(name, size=0):

@@ -56,7 +56,7 @@ def build_root() -> Path:
 def mounts(tree: Path) -> dict[str, Path]:
     """Maps a place in the sandbox to the source of the libibverbs that the root `tree` has."""
     # A binary package that was only built again has a suffix which its source lacks.
-    version = re.sub(r"\+b\d+$", "", root.installed(tree)["libibverbs-dev"])
+    version = re.sub(r"\+b\d+$", "", root.installed(tree)["libibverbs1"])
 
     def fetch(path: Path) -> None:
         step = Step("fetching the source of rdma-core", path / "log")
