@@ -26,7 +26,7 @@ run:
 check:
 	@$(pytest) --tier=check $(side_by_side)
 
-##   test             Run the linters and all tests; SUITE=rust CASE=rc/send picks some
+##   test             Run the linters and the tests; SUITE=rust CASE=rc/send picks some
 test:
 	@[ -n "$$SUITE" ] || scripts/setup
 	@$(pytest) --tier=test $(side_by_side)
@@ -68,7 +68,7 @@ clean:
 
 ##
 ## Using it elsewhere
-##   install          Install rdma-vm and rdma-emu in PREFIX (/usr/local), under DESTDIR
+##   install          Install the tools and the provider in PREFIX (/usr/local), under DESTDIR
 install:
 	@$(launch) dev.install
 
@@ -88,7 +88,7 @@ wheel:
 bundle:
 	@$(launch) dev.bundle
 
-##   deb              Build Debian packages of the drivers, for DKMS, and of the tools in build/deb
+##   deb              Build Debian packages of the drivers, the provider and the tools in build/deb
 deb:
 	@$(launch) dev.deb
 

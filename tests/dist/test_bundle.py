@@ -14,14 +14,18 @@ from rdma_vm.provision.checkout import TOP
 PROGRAMS = ("bash", "curl", "dirname", "mkdir", "realpath", "sh", "tar", "xz")
 PROJECT = """\
 check:
-\tcc -o /tmp/count count.c -libverbs && /tmp/count
+\tcc -o /tmp/count count.c -libverbs -lpvrdma && /tmp/count
 \tibv_devinfo | grep -o PORT_ACTIVE
 \techo '{"added": "package"}' | jq -r .added
 \tflock checked sh -c '! flock -n checked true'
 """
-COUNT = """#include <infiniband/verbs.h>
+COUNT = """#include <infiniband/pvrdmadv.h>
 #include <stdio.h>
-int main(void) { int n; ibv_get_device_list(&n); printf("%d device\\n", n); }
+int main(void)
+{
+    int n, ours = pvrdmadv_is_supported(*ibv_get_device_list(&n));
+    printf("%d device\\n%s\\n", n, ours ? "ours" : "stock");
+}
 """
 
 
@@ -65,7 +69,7 @@ def test_ci_job_runs_on_a_bare_host(work):
     unpack, test = map(textwrap.dedent, re.findall(r"run: \|\n((?: {10}.*\n)+)", job))
     assert (done := step(unpack)).returncode == 0, done.err
     assert (done := step(test)).returncode == 0, done.err
-    assert {"1 device", "PORT_ACTIVE", "package"} <= set(done.out.splitlines())
+    assert {"1 device", "ours", "PORT_ACTIVE", "package"} <= set(done.out.splitlines())
     assert (project / "checked").exists()
     assert "vmw_pvrdma_rust" in (project / "rdma-vm-logs/guest-console.log").read_text()
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import RDMA_VM, call, make
+from support import BUILD_WHICH, HAS_EXTENDED_CQ, RDMA_VM, call, make
 
 from rdma_vm import VERSION
 from rdma_vm.provision import debian_kernel, root, sandbox
@@ -13,6 +13,31 @@ from rdma_vm.provision.checkout import TOP
 
 # Compiling on an emulated CPU takes about an hour.
 HOURS = 4
+
+# From here on the guest has only the provider that packages give it.
+FORGET_PROVIDER = """
+    rm /usr/lib/x86_64-linux-gnu/libpvrdma.so* /usr/include/infiniband/pvrdmadv.h
+"""
+
+SWAP_PROVIDER = f"""
+    show() {{
+        if {HAS_EXTENDED_CQ} 2>/dev/null; then echo rust; else echo stock; fi
+        ibv_devinfo 2>&1 | grep -Eo 'Warning|PORT_ACTIVE'
+    }}
+    dpkg --install "$1" >&2
+    {BUILD_WHICH}; /tmp/which
+    cd /etc/libibverbs.d
+    # Each file in turn is the only one, as it is then read last.
+    for file in pvrdma.driver vmw_pvrdma.driver; do mv $file /tmp; show; mv /tmp/$file .; done
+    rmmod vmw_pvrdma_rust
+    modprobe vmw_pvrdma
+    show
+    rmmod vmw_pvrdma
+    modprobe vmw_pvrdma_rust
+    dpkg --remove rust-rdma-provider >&2
+    show
+    dpkg --verify ibverbs-providers
+"""
 
 INSTALL = """
     # From here on the guest has only the modules that Debian's packages hold.
@@ -31,7 +56,7 @@ INSTALL = """
     rping -c -a 192.0.2.1 -C 3 -V -v | cut -d: -f2
     udevadm test /sys/class/infiniband/* | grep -o ID_RDMA_ROCE=1
 
-    apt-get purge --yes rust-rdma-dkms rust-rdma-tools >&2
+    apt-get purge --yes rust-rdma-dkms rust-rdma-provider rust-rdma-tools >&2
     find . /usr/lib/udev /usr/src /var/lib/dkms -name '*rust[-_]rdma*' -o -path '*/dkms/*.ko*'
 """
 
@@ -46,6 +71,18 @@ def test_lintian_has_no_complaint(debs):
     tree = root.layer(root.base(), ["lintian"])
     done = call(*sandbox.command(tree, argv, read={"/debs": debs[0].parent}))
     assert (done.returncode, done.out) == (0, ""), done.out + done.err
+
+
+def test_provider_package_wins_steps_aside_and_leaves_no_trace(debs):
+    (deb,) = (it for it in debs if "provider" in it.name)
+    script = FORGET_PROVIDER + SWAP_PROVIDER
+    options = ("--provider=stock", "--cpus=1", f"--share={deb.parent}")
+    done = call(RDMA_VM, *options, "--", "sh", "-ec", script, "sh", deb)
+    assert done.returncode == 0, done.err
+    linked, *shown = done.out.split()
+    assert (linked, shown[::2]) == ("rust", ["rust", "rust", "stock", "stock"])
+    assert shown[1::2] == ["PORT_ACTIVE"] * 4
+    assert "/man7/pvrdmadv.7.gz" in call("dpkg-deb", "--contents", deb).out
 
 
 def test_make_installs_modules_for_the_headers_alone(unpacked):
@@ -77,9 +114,10 @@ def test_apt_builds_and_loads_the_driver(debs):
     depends = ",".join(call("dpkg-deb", "--field", deb, "Depends").out for deb in debs)
     packages = re.findall(r"(?:^|,)\s*([\w+.-]+)", depends)
     packages += [f"linux-{part}-{linux.release}" for part in ("headers", "modules")]
-    options = ["--driver=none", "--cpus=2", "--memory=4G", f"--share={debs[0].parent}"]
-    options += [f"--package={name}" for name in packages]
-    done = call(RDMA_VM, *options, "--", "sh", "-exc", INSTALL, "sh", *debs, timeout=HOURS * 3600)
+    options = ["--driver=none", "--provider=stock", "--cpus=2", "--memory=4G"]
+    options += [f"--share={debs[0].parent}", *(f"--package={name}" for name in packages)]
+    script = FORGET_PROVIDER + INSTALL
+    done = call(RDMA_VM, *options, "--", "sh", "-exc", script, "sh", *debs, timeout=HOURS * 3600)
     assert done.returncode == 0, done.err
     assert done.out.split() == [
         *("rdma-vm", VERSION, "vmw_pvrdma_rust"),

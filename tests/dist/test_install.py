@@ -4,7 +4,7 @@
 import shutil
 
 import pytest
-from support import call, make
+from support import HAS_EXTENDED_CQ, call, make
 
 from rdma_vm import VERSION
 from rdma_vm.provision import checkout, root
@@ -34,7 +34,8 @@ def test_installation_outlives_its_source(form, work, request):
 
     # As for a user who may not write to it.
     read_only = ("bwrap", "--dev-bind", "/", "/", "--ro-bind", prefix, prefix)
-    done = call(*read_only, "rdma-vm", "--", "ibv_devinfo", env=env, cwd="/")
+    script = f"{HAS_EXTENDED_CQ} && ibv_devinfo"
+    done = call(*read_only, "rdma-vm", "--", "sh", "-c", script, env=env, cwd="/")
     assert "PORT_ACTIVE" in done.out, done.err
     sample = ("--driver", "none", "--module", prefix / "lib/rust-rdma/samples/rdma_sample")
     done = call(*read_only, "rdma-vm", *sample, "--", "rdma", "link", env=env, cwd="/")
@@ -48,6 +49,7 @@ def test_staged_installation_can_be_repeated_and_removed(work):
     make("install", *where)
     first = files(work)
     assert {"opt/bin/rdma-vm", "opt/share/doc/rust-rdma/faults.rst"} < first
+    assert {"opt/lib/rust-rdma/provider/libpvrdma.so", "opt/share/man/man7/pvrdmadv.7"} < first
     (work / "opt/lib/rust-rdma/rust/outdated.rs").touch()
     make("install", *where)
     assert files(work) == first

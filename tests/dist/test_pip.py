@@ -3,7 +3,7 @@
 
 import shutil
 
-from support import call, make
+from support import HAS_EXTENDED_CQ, call, make
 
 from rdma_vm import VERSION
 from rdma_vm.provision import checkout, host
@@ -41,7 +41,8 @@ def test_pip_gives_the_command_the_package_and_the_plugin(work):
         assert use("rdma-vm", "--version") == f"rdma-vm {VERSION}\n"
         assert "Success" in use("mypy", "--strict", "tests")
         assert "2 passed" in use("pytest", "--numprocesses=2", "tests")
-        assert "PORT_ACTIVE" in use("rdma-vm", "--", "ibv_devinfo")
+        script = f"{HAS_EXTENDED_CQ} && ibv_devinfo"
+        assert "PORT_ACTIVE" in use("rdma-vm", "--", "sh", "-c", script)
     finally:
         for top in venv.glob("lib/*/site-packages/rdma_vm/checkout"):
             shutil.rmtree(checkout.installed_build(top), True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rdma_vm.errors import SetupError
 from rdma_vm.messages import say
-from rdma_vm.provision import cache, checkout, modules, programs
+from rdma_vm.provision import cache, checkout, modules, programs, provider
 
 from . import docs
 
@@ -18,7 +18,7 @@ from . import docs
 HOME = "lib/rust-rdma"
 
 _MANUAL = "share/doc/rust-rdma"
-_PAGES = "share/man/man1"
+_PAGES = "share/man"
 _PROGRAMS = ("rdma-emu", "rdma-vm")
 _SOURCES = (
     *modules.SOURCES,
@@ -37,6 +37,13 @@ def _copy(file: Path, to: Path) -> None:
     to.chmod(0o755 if file.stat().st_mode & stat.S_IXUSR else 0o644)
 
 
+def _copy_provider(to: Path) -> None:
+    bookkeeping = shutil.ignore_patterns(".*", "log")
+    shutil.copytree(provider.BUILT, to, symlinks=True, ignore=bookkeeping)
+    for path in (to, *to.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+
+
 def _is_installed(prefix: Path) -> bool:
     home = prefix / HOME
     if (home / checkout.EMULATOR_LINK).is_symlink():
@@ -51,7 +58,8 @@ def _remove(prefix: Path) -> None:
     home, link = prefix / HOME, prefix / HOME / checkout.EMULATOR_LINK
     paths = [prefix / _MANUAL, *(path for path in home.iterdir() if path != link)]
     for name in _PROGRAMS:
-        paths += [prefix / "bin" / name, prefix / _PAGES / f"{name}.1"]
+        paths += [prefix / "bin" / name, prefix / _PAGES / f"man1/{name}.1"]
+    paths += (prefix / _PAGES).glob("man[37]/pvrdmadv*")
     for path in (*paths, link, home):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
@@ -65,6 +73,7 @@ def _build() -> None:
     user = next((user for user in pwd.getpwall() if user.pw_uid == owner), None)
     if os.geteuid() != 0 or owner == 0 or not user:
         programs.ensure()
+        provider.ensure()
         docs.man_pages()
         return
     built = subprocess.run(
@@ -82,7 +91,7 @@ def _build() -> None:
 def into(prefix: Path, built: Path | None = None) -> None:
     """Installs in `prefix`, in place of any earlier copy. The result can be moved as a whole.
 
-    A packager has built the man pages, and the programs in the directory `built`.
+    A packager has built the man pages and the provider, and the programs in the directory `built`.
     """
     upgrading = _is_installed(prefix)
     if not built:
@@ -95,10 +104,11 @@ def into(prefix: Path, built: Path | None = None) -> None:
     for name in _SOURCES:
         for file in cache.source_files(checkout.TOP / name):
             _copy(file, prefix / HOME / file.relative_to(checkout.TOP))
-    for file in (*docs.SOURCE.glob("*.rst"), *docs.SOURCE.glob("*.svg")):
-        _copy(file, prefix / _MANUAL / file.name)
-    for name in _PROGRAMS:
-        _copy(docs.MAN_PAGES / f"{name}.1", prefix / _PAGES / f"{name}.1")
+    for file in (*docs.SOURCE.rglob("*.rst"), *docs.SOURCE.glob("*.svg")):
+        _copy(file, prefix / _MANUAL / file.relative_to(docs.SOURCE))
+    for file in docs.MAN_PAGES.glob("*.[137]"):
+        _copy(file, prefix / _PAGES / f"man{file.suffix[1:]}" / file.name)
+    _copy_provider(prefix / HOME / provider.INSTALLED)
     for name in programs.NAMES:
         place = "bin" if name == programs.EMULATOR else HOME
         _copy((built or programs.BUILT) / name, prefix / place / name)
