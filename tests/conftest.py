@@ -11,6 +11,31 @@ QUICK = (
     *("lint/*", "harness/*", "emulator/*", "rust-api/*", "rust/*", "efa-rust/*", "wire-faults/*"),
     *("rdma-vm/test_cluster/*", "rdma-vm/test_options/*", "rdma-vm/test_report/*"),
 )
+# Slow, and seldom broken. `make soak` runs these, and `make test` only if it is given SUITE.
+RARE = (
+    *("canary-leak/*", "canary-sleep-in-atomic/*", "canary-unmapped-dma/*"),
+    *("efa-hardware/*", "efa-version-*/*", "efa-wire-c/*"),
+    *(
+        f"rdma-vm/test_{module}/test_{test}*"
+        for module, tests in {
+            "archive": ("",),
+            "checkout": ("debug_kernel", "edit_is_built"),
+            "contract": ("agent", "crash*share", "full", "runs_at_once_end", "stalled", "timeout"),
+            "kdir": ("make_modules_install",),
+            "kernels": ("module_that_needs_kunit", "options_that_kconfig"),
+            "make": ("rust_analyzer",),
+            "module_failures": ("each_probe", "gccs", "missing", "panic", "refused", "rustcs"),
+            "own_kernel": ("built_kernel",),
+            "own_module": ("gdb",),
+            "own_root": ("our_provider_is_refused", "root_whose", "root_with", "tiny_root"),
+            "plugin": ("sample_suite",),
+            "shares": ("reboot", "sqlite", "three_machines"),
+            "topologies": ("capture", "peer_serves*rxe-pvrdma", "peers_line", "three_guests"),
+            "udev": ("udev",),
+        }.items()
+        for test in tests
+    ),
+)
 # These start before the others, so that the last jobs end together.
 LONGEST = ("lint", "emulator", "debug-smp", "wire-pvrdma", "debug", "leaks", "addressing")
 
@@ -31,9 +56,15 @@ def suite_of(item):
 
 def is_wanted(item, options):
     suite, name = suite_of(item), f"{item.path.stem}/{item.name}"
+
+    def is_among(patterns):
+        return any(fnmatch.fnmatch(f"{suite}/{name}", it) for it in patterns)
+
     tier = prefix if (prefix := suite.partition("-")[0]) in ("soak", "dist") else "test"
-    if options.tier == "check" and any(fnmatch.fnmatch(f"{suite}/{name}", it) for it in QUICK):
+    if options.tier == "check" and is_among(QUICK):
         tier = "check"
+    elif (options.tier == "soak" or not options.suite) and is_among(RARE):
+        tier = "soak"
     # A test that has cases of its own picks among them itself.
     named = options.case in name or "cases" in item.fixturenames
     return tier == options.tier and fnmatch.fnmatch(suite, options.suite or "*") and named

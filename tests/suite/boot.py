@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 MAIN = str(checkout.TOP / "tests/guest/main")
 
+# Each process loads every provider that has a file here, which takes an emulated CPU a while.
+_FORGET_OTHER_VENDORS = """cd /etc/libibverbs.d
+    rm $(ls | grep -Ev '^(efa|rxe|vmw_pvrdma)[.]')"""
+
 
 @contextlib.contextmanager
 def _busy_host() -> Iterator[None]:
@@ -82,6 +86,8 @@ class Boot:
         )
         with _busy_host() if self.busy else contextlib.nullcontext(), cluster:
             if self.peer:
+                for guest in cluster:
+                    guest.run(_FORGET_OTHER_VENDORS, check=True)
                 serve = ["sh", "-c", 'exec "$0" --serve >"$RESULTS/peer.log" 2>&1', MAIN]
                 cluster[1].start(serve, env={"PROVIDER": provider_for(self.peer)}, settle=0)
             yield cluster[0]
