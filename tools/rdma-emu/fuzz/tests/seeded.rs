@@ -95,7 +95,8 @@ fn fuzzed_rings() {
                 ],
             ),
             ("inline", &[WC_SEND, WC_RDMA_WRITE]),
-            ("window", &[WC_RDMA_WRITE]),
+            // On UC a write succeeds whatever its key.
+            ("window", &[WC_RDMA_READ, WC_ATOMIC_WRITE]),
             ("group", &[WC_SEND]),
         ],
     );

@@ -103,6 +103,10 @@ impl Guest {
             UD => driver::datagram(qp, input.below(4) as u8, |_| {}),
             _ => self.request(input),
         };
+        if wqe.wr_id == THROUGH_WINDOW && input.flag() {
+            let bind = driver::wqe(WR_BIND_MW, self.driver.binding(wqe.ex));
+            self.push::<14>(qp.send, Input(bind.as_bytes()).any(), Sge::default());
+        }
         let length = match wqe.opcode {
             WR_ATOMIC_CMP_AND_SWP | WR_ATOMIC_FETCH_AND_ADD => 8,
             _ => input.pick(&[1, 0, 8, 700, 1024, 1365]),
