@@ -26,7 +26,7 @@ _PLACES = {
 }
 _SOURCE = re.compile(r"\w[\w-]*\.(rs|c|h)|Makefile\.rdma|parameters|\.gitignore|\.kunitconfig")
 
-_PAGES = ("abstractions", "efa_rust", "vmw_pvrdma_rust", "pvrdma-extensions")
+_PAGES = ("abstractions", "efa_rust", "vmw_pvrdma_rust", "pvrdma-extensions", "pvrdma-processes")
 _FRONT_PAGE = """\
 .. SPDX-License-Identifier: GPL-2.0
 
