@@ -68,7 +68,9 @@ def boot(side: Side) -> Iterator[Running]:
     emu = ["--disable quiet-doorbells"] * side.without_quiet_doorbells
     # The benchmarks in the kernel are KUnit suites. The drivers' own would run as they load.
     kunit = ("release", side.peer, "kunit.filter_glob=bench")
-    setup = Boot(side.name, "", side.driver, side.device, *kunit, {"cpus": side.cpus, "emu": emu})
+    # The C driver has only the stock provider, and a row's sides differ in as little as they can.
+    options = {"cpus": side.cpus, "emu": emu, "provider": "stock"}
+    setup = Boot(side.name, "", side.driver, side.device, *kunit, options)
     variables = {
         "RDMA_VM_POSTED_WRITES": f"{not side.synchronous:d}",
         "_RDMA_VM_COUNT_INSTRUCTIONS": "1" * side.counting,
