@@ -387,7 +387,7 @@ impl Transport {
             header: outgoing.header,
             payload: payload.copy_out(&mut self.payload),
         };
-        packet.encode(&mut self.frame);
+        packet.encode_in_style(&mut self.frame, outgoing.icrc);
         counters[Counter::TxPackets] += 1;
         counters[Counter::TxBytes] += self.frame.len() as u64;
         let queued = match is_local {

@@ -11,7 +11,7 @@ use crate::engine::Shared;
 use crate::requester::Requester;
 use crate::responder::Responder;
 use crate::schedule::Side;
-use crate::wire::{Body, Header, Psn, Route, Service};
+use crate::wire::{Body, Header, IcrcStyle, Psn, Route, Service};
 use crate::{
     Attributes, Counter, Event, GSI_QPN, ModifyError, Path, PathError, Port, QueueFault, Queues,
     State, pkeys_match,
@@ -45,6 +45,7 @@ pub(crate) struct Outgoing {
     /// their PSNs, are looped back and checked as one.
     pub(crate) packets: u32,
     pub(crate) loopback: bool,
+    pub(crate) icrc: IcrcStyle,
 }
 
 /// Packets with no payload, and the numbers of the queue pairs that they are from.
@@ -117,6 +118,7 @@ impl Config {
             },
             packets: 1,
             loopback: false,
+            icrc: IcrcStyle::Standard,
         })
     }
 

@@ -157,6 +157,7 @@ impl Requester {
 
         if self.next < self.sent {
             context.count(Counter::RetransmittedPackets);
+            outgoing.icrc = work.icrc_for_retry();
         }
         self.next = if work.fetches() {
             work.end()

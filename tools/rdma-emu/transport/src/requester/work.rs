@@ -8,7 +8,7 @@ use log::debug;
 use rdma_emu_memory::{Access, AccessError, Pieces, Segment, Source};
 
 use crate::qp::{Config, Context, Incoming, Outgoing};
-use crate::wire::{Body, Extra, Position, Psn, Service};
+use crate::wire::{Body, Extra, IcrcStyle, Position, Psn, Service};
 use crate::work::total_length;
 use crate::{MAX_MESSAGE_SIZE, Operation, SendRequest, Status};
 
@@ -26,6 +26,8 @@ pub(super) struct Work {
     pub(super) pending: bool,
     /// The request completes with this status once all before it have completed.
     pub(super) failure: Option<Status>,
+    /// That of its latest packet.
+    icrc: IcrcStyle,
 }
 
 /// Logs why a request fails, and returns its status.
@@ -113,6 +115,7 @@ impl Work {
             packets,
             pending: is_local,
             failure: checked.err(),
+            icrc: IcrcStyle::Standard,
         }
     }
 
@@ -129,6 +132,15 @@ impl Work {
                 | Operation::AtomicWrite { .. }
                 | Operation::Flush(_)
         )
+    }
+
+    /// Nothing tells whether the peer is Soft-RoCE, so a flush tries each style in turn.
+    pub(super) fn icrc_for_retry(&mut self) -> IcrcStyle {
+        self.icrc = match (&self.request.operation, self.icrc) {
+            (Operation::Flush(_), IcrcStyle::Standard) => IcrcStyle::SoftRoceFlush,
+            _ => IcrcStyle::Standard,
+        };
+        self.icrc
     }
 
     /// Counts the middle packets from `sequence` on, if that is one.

@@ -11,8 +11,8 @@ use etherparse::{
     SingleVlanHeader, UdpHeader, VlanId, VlanPcp,
 };
 
-use super::Header;
 use super::header::{BTH_SIZE, padding};
+use super::{Body, Header};
 
 /// The room for the network header at the start of a UD receive buffer.
 pub const GRH_SIZE: usize = 40;
@@ -109,6 +109,15 @@ pub struct Route {
     pub source_port: u16,
 }
 
+/// What an ICRC covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IcrcStyle {
+    Standard,
+    /// Soft-RoCE takes a flush's transport headers for its payload too, and so sums them twice.
+    /// It drops a flush that has the standard ICRC.
+    SoftRoceFlush,
+}
+
 /// Why a frame is no RoCE packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
@@ -177,7 +186,7 @@ impl Network {
     }
 
     /// Computes the ICRC of `packet`, which runs from the network header through a BTH at least.
-    fn icrc(self, packet: &[u8]) -> [u8; ICRC_SIZE] {
+    fn icrc(self, packet: &[u8], style: IcrcStyle) -> [u8; ICRC_SIZE] {
         let bth = self.ip_size() + self.udp_size();
         let (headers, rest) = packet.split_at(bth + BTH_SIZE);
 
@@ -198,6 +207,9 @@ impl Network {
         let mut crc = crc32fast::Hasher::new();
         crc.update(&buffer[..8 + headers.len()]);
         crc.update(rest);
+        if style == IcrcStyle::SoftRoceFlush {
+            crc.update(&packet[bth..]);
+        }
         crc.finalize().to_le_bytes()
     }
 }
@@ -318,10 +330,13 @@ impl<'a> Packet<'a> {
             .split_last_chunk()
             .filter(|(packet, _)| packet.len() >= bth + BTH_SIZE)
             .ok_or(FrameError::Malformed)?;
-        if *icrc != route.network.icrc(packet) {
+        let decoded = Header::decode(&packet[bth..]);
+        let is_flush = decoded.is_some_and(|(header, _)| matches!(header.body, Body::Flush(_)));
+        let has = |style| *icrc == route.network.icrc(packet, style);
+        if !(has(IcrcStyle::Standard) || is_flush && has(IcrcStyle::SoftRoceFlush)) {
             return Err(FrameError::Icrc);
         }
-        let (header, payload) = Header::decode(&packet[bth..]).ok_or(FrameError::Malformed)?;
+        let (header, payload) = decoded.ok_or(FrameError::Malformed)?;
         Ok(Self {
             route,
             header,
@@ -331,6 +346,11 @@ impl<'a> Packet<'a> {
 
     /// Replaces the contents of `frame` with the packet's Ethernet frame.
     pub fn encode(&self, frame: &mut Vec<u8>) {
+        self.encode_in_style(frame, IcrcStyle::Standard);
+    }
+
+    /// Does as [`Self::encode`], with another ICRC.
+    pub fn encode_in_style(&self, frame: &mut Vec<u8>, style: IcrcStyle) {
         let (route, network) = (&self.route, self.route.network);
         let ether_type = match network {
             Network::Grh => ROCE_V1,
@@ -377,6 +397,6 @@ impl<'a> Packet<'a> {
             };
             frame[udp..bth].copy_from_slice(&header.to_bytes());
         }
-        frame.extend(network.icrc(&frame[start..]));
+        frame.extend(network.icrc(&frame[start..], style));
     }
 }

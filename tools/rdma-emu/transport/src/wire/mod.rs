@@ -9,7 +9,7 @@ mod psn;
 
 pub use body::{Atomic, Body, Extra, Flush, Position, Syndrome};
 pub use frame::{
-    FrameError, GRH_SIZE, Mac, Network, Packet, Route, Version, Vlan, roce_destination,
+    FrameError, GRH_SIZE, IcrcStyle, Mac, Network, Packet, Route, Version, Vlan, roce_destination,
 };
 pub use header::{Header, Service};
 pub use psn::Psn;
