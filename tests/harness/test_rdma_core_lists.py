@@ -13,7 +13,11 @@ from suite.programs import unpack_rdma_core
 LISTS = Path(__file__).parents[1] / "rdma-core"
 # For each device: the lists of cases that must pass, that of the others, and foreign vendors.
 DEVICES = {
-    "pvrdma": (["passing.list", "rust-only.list"], "excluded.list", ("test_mlx5_", "test_efa")),
+    "pvrdma": (
+        ["passing.list", "rust-driver.list", "rust-provider.list"],
+        "excluded.list",
+        ("test_mlx5_", "test_efa"),
+    ),
     "efa": (["efa/passing.list"], "efa/excluded.list", ("test_mlx5_",)),
 }
 

@@ -3,9 +3,16 @@
 # rdma-core's own tests.
 
 group_rdma_core() {
-	local ours=$GUEST/../rdma-core
+	local ours=$GUEST/../rdma-core options=()
 	local lists=("$ours/passing.list")
-	[[ $DRIVER != rust ]] || lists+=("$ours/rust-only.list")
+	[[ $DRIVER != rust ]] || lists+=("$ours/rust-driver.list")
 	[[ $DEVICE != efa ]] || lists=("$ours/efa/passing.list")
-	subsuite rdma-core python3 -B "$ours/run_listed.py" "$PROGRAMS/rdma-core" "${lists[@]}"
+	if [[ $PROVIDER == rust ]]; then
+		lists+=("$ours/rust-provider.list")
+		options=(--all-draws)
+		# A parent domain's allocator takes its memory from these.
+		echo 4 >/proc/sys/vm/nr_hugepages
+	fi
+	subsuite rdma-core python3 -B "$ours/run_listed.py" "${options[@]}" "$PROGRAMS/rdma-core" \
+		"${lists[@]}"
 }
