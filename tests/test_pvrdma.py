@@ -8,7 +8,8 @@ from suite.boot import Boot
 from suite.cases import each
 
 ON_BOTH_DRIVERS = "verbs tools rdma-core nvme"
-ON_ESXI = "one-provider esxi smoke nvme"
+ON_ESXI = "one-provider provider-aside esxi smoke nvme"
+FEWER = "--disable windows,multicast,xrc,reshape,source-gid,uc,quiet-doorbells"
 TWO_CPUS = {"cpus": 2}
 
 debug = partial(Boot, kernel="debug")
@@ -32,8 +33,8 @@ def and_consumer(boot):
     debug("leaks", "one-provider smoke consumer failing-allocations unload", append="kmemleak=on"),
     debug(
         "debug",
-        "one-provider kunit verbs consumer kernel-loopback kernel-bench-smoke lifecycle isolation "
-        "removal short-nvme",
+        "one-provider kunit verbs provider provider-leftovers consumer kernel-loopback "
+        "kernel-bench-smoke lifecycle isolation removal short-nvme",
     ),
     debug(
         "addressing",
@@ -41,21 +42,32 @@ def and_consumer(boot):
         peer="rxe",
         judge="test_addressing.py",
     ),
-    Boot("wire-rxe", "peer-verbs peer-tools peer-link", peer="rxe", judge="test_framing.py"),
+    Boot(
+        "wire-rxe",
+        "peer-verbs peer-tools peer-ud-server peer-link",
+        peer="rxe",
+        judge="test_framing.py",
+    ),
     Boot("wire-pvrdma", "peer-verbs peer-tools peer-libfabric peer-ucx peer-link", peer="pvrdma"),
     Boot("consumers", "peer-iser peer-srp peer-9p peer-rds", kernel="debian", peer="rxe"),
     Boot("storage", "peer-nvme peer-nfs", peer="rxe"),
-    Boot("rust", f"{ON_BOTH_DRIVERS} loopback demo link port lifecycle"),
-    *and_consumer(Boot("c", f"{ON_BOTH_DRIVERS} drop-in", "c")),
+    Boot("rust", f"{ON_BOTH_DRIVERS} provider ud-server loopback demo link port lifecycle"),
+    Boot(
+        "stock",
+        "one-provider stock-offers verbs rdma-core loopback isolation",
+        options={"provider": "stock"},
+    ),
+    *and_consumer(Boot("c", f"{ON_BOTH_DRIVERS} provider-aside drop-in", "c")),
     *and_consumer(Boot("iommu", "iommu verbs removal churn", options={"iommu": True, **TWO_CPUS})),
-    Boot("wakeups", "one-provider vectors wakeups", options=TWO_CPUS),
+    Boot("wakeups", "one-provider vectors wakeups provider-threads", options=TWO_CPUS),
     Boot("bench", "one-provider bench-smoke"),
-    *and_consumer(Boot("rxe", "verbs", "rxe")),
+    *and_consumer(Boot("rxe", "verbs provider", "rxe")),
     *and_consumer(
         variant("esxi-rust", "--profile esxi", "extensions=0", f"{ON_ESXI} no-vlans lifecycle")
     ),
     *and_consumer(Boot("esxi-c", ON_ESXI, "c", options={"emu": "--profile esxi"})),
     *and_consumer(variant("no-extensions", "--disable all", "extensions=0", "smoke size-limits")),
+    variant("fewer-extensions", FEWER, groups="one-provider smoke fewer-extensions"),
     *and_consumer(variant("version-17", "--device-version 17", "roce_v1=1")),
     variant("version-18", "--device-version 18"),
     variant("version-19", "--device-version 19"),

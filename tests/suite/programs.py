@@ -11,6 +11,8 @@ from rdma_vm.provision.step import Step
 PACKAGES = checkout.words(checkout.TOP / "tests/guest/packages.list")
 
 _SOURCES = "tests/programs"
+# Their Makefile builds this too.
+_SAMPLE = "samples/ud_server"
 _RDMA_CORE_TESTS = "usr/share/doc/rdma-core/tests"
 _NOISE_BYTES = 64 << 20
 
@@ -35,6 +37,6 @@ def ensure() -> Path:
         unpack_rdma_core(tree, path / "rdma-core/tests")
         step.run(checkout.command(tree, ["python3", "-m", "compileall", f"{output}/rdma-core"]))
 
-    sources = cache.fingerprint([checkout.TOP / _SOURCES, Path(__file__)])
+    sources = cache.fingerprint([checkout.TOP / _SOURCES, checkout.TOP / _SAMPLE, Path(__file__)])
     version = cache.key(str(tree), sources, ours.header.read_text())
     return cache.refresh(checkout.BUILD / "test-programs", build, version)

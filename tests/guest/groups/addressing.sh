@@ -18,12 +18,14 @@ gsi_loops_back() {
 	equal "$(counter loopback_by_mac) $(counter tx_packets)" "$by_mac $sent"
 }
 
-# The stock provider sets no loopback bit, so this needs the device to know the new MAC.
+# Our provider's loopback bit needs the driver to know the new MAC. The stock one sets no bit,
+# which needs the device to know it.
 user_datagram_loops_back() {
-	local by_mac
-	by_mac=$(counter loopback_by_mac)
+	local name=loopback_by_mac before
+	[[ $PROVIDER == stock ]] || name=loopback_by_flag
+	before=$(counter $name)
 	verbs-test ud/send/1
-	equal "$(counter loopback_by_mac)" $((by_mac + 1))
+	equal "$(counter $name)" $((before + 1))
 }
 
 # Changes the last bit, so that the old MAC is the one that the consumer expects on the wire.

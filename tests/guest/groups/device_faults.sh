@@ -42,6 +42,9 @@ provoke() {
 		outcome='open fails'
 		! ibv_devinfo &>/dev/null || outcome=works
 		;;
+	provider)
+		outcome=$(limited provider-test --victim)
+		;;
 	cm)
 		outcome='connect fails'
 		rping -c -a "$(address here)" &>/dev/null &
@@ -183,8 +186,8 @@ group_random_lies() {
 # this goes on with the first fault that has not been tried.
 observe() {
 	local rules outcome fired said
-	# The C driver has no kernel SRQs.
-	[[ $1 != srq ]] || return 0
+	# The C driver has no kernel SRQs, and nothing for our provider.
+	[[ $1 != srq && $1 != provider ]] || return 0
 	! grep -qsxF "$1 $2" "$RESULTS/tried" || return 0
 	echo "$1 $2" >>"$RESULTS/tried"
 	read -ra rules <<<"$2"

@@ -54,13 +54,13 @@ group_kunit() {
 	check kunit/driver-works-afterwards works_again
 }
 
-# What users and their scripts see of a device. Counters are an addition of the Rust driver.
+# What users and their scripts see of a device. The Rust driver adds two things.
 describe_device() {
 	local path
 	path=$(device_path)
 	echo "$path"
 	cd "$path" || return
-	find . -name hw_counters -prune -o -printf '%p %y %m\n' | sort
+	find . '(' -name hw_counters -o -name user_queues ')' -prune -o -printf '%p %y %m\n' | sort
 	grep . board_id fw_ver hca_type hw_rev node_desc node_guid node_type sys_image_guid \
 		ports/1/{cap_mask,link_layer,phys_state,rate,state,pkeys/0,gids/[012]} \
 		ports/1/gid_attrs/{types,ndevs}/1 /sys/class/infiniband_verbs/*/{abi_version,ibdev}

@@ -26,6 +26,14 @@ pingpong() {
 	prints '^40 iters in' pair "$1" "$2" "ibv_$3_pingpong" -g 1 -n 40 -r 16 "${@:4}"
 }
 
+# udaddy_over_ipv6 SERVER CLIENT
+udaddy_over_ipv6() {
+	on "$1" limited udaddy -b "$(address "$1" 6)" &
+	on "$1" await listens_rdma 7174
+	prints '^data transfers complete' on "$2" limited udaddy -s "$(address "$1" 6)"
+	wait $!
+}
+
 # bandwidth SERVER CLIENT OPERATION
 bandwidth() {
 	prints '^ *(65536|8) +40 ' pair "$1" "$2" "ib_$3_bw" -x 1 -n 40 -u 18 -F
@@ -59,19 +67,27 @@ check_tools() {
 	for kind in send write read atomic; do
 		check "$name/$kind-bw" bandwidth "$@" $kind
 	done
+	# The stock provider makes address handles for no IPv6 GID but the link-local one.
+	has_modern_verbs || return 0
+	check "$name/ud-pingpong-ipv6" pingpong "$@" ud -g 2
+	check "$name/udaddy-ipv6" udaddy_over_ipv6 "$@"
 }
 
-# The stock provider cannot post one.
-offers_no_invalidation() {
+# The Rust driver and the device have all of these, but the stock provider cannot use them.
+offers_only_old_verbs() {
 	ibv_devinfo -v >/tmp/devinfo
 	grep RC_RNR_NAK_GEN /tmp/devinfo
-	not grep MEM_MGT_EXTENSIONS /tmp/devinfo
+	grep -E 'max_mcast_grp:\s+0$' /tmp/devinfo
+	not grep -E 'MEM_MGT_EXTENSIONS|MEM_WINDOW|XRC$|SRQ_RESIZE|max_mw:\s+[1-9]' /tmp/devinfo
+}
+
+group_stock_offers() {
+	check tools/devinfo-offers-only-old-verbs offers_only_old_verbs
 }
 
 group_tools() {
 	local kind
 	check tools/devinfo prints 'state:.*PORT_ACTIVE' ibv_devinfo
-	[[ $DRIVER != rust ]] || check tools/devinfo-offers-no-invalidation offers_no_invalidation
 	check_tools tools here here
 	check tools/srq-pingpong pingpong here here srq -q 4
 	for kind in rc ud; do

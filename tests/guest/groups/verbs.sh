@@ -2,8 +2,21 @@
 # shellcheck shell=bash
 # The byte-for-byte test in tests/programs/verbs.
 
+# The stock provider for PVRDMA has only the verbs of its time.
+has_modern_verbs() {
+	[[ $PROVIDER == rust || $DRIVER == rxe ]]
+}
+
+# The program finds out for itself which cases a provider can run.
+finds_provider() {
+	local count=0
+	! has_modern_verbs || count=1
+	prints "^1\.\.$count\$" verbs-test inline/send
+}
+
 group_verbs() {
 	local except=()
+	check verbs/finds-provider finds_provider
 	# The C driver ignores a region's iova.
 	[[ $DRIVER != c ]] || except=('!iova/*')
 	subsuite verbs verbs-test "${except[@]}"
@@ -21,10 +34,10 @@ verbs_with_peer() (
 	verbs-test --remote 3 --gid "$@"
 )
 
-# The stock provider makes address handles for no IPv6 GID but the link-local one.
 over_ipv6() {
 	prints '^1\.\.6$' verbs_with_peer 2 "$@" 'rc/*/4097' atomic/add
 	prints '^1\.\.2$' verbs_with_peer 0 "$@" 'ud/*/4096'
+	prints '^1\.\.3$' verbs_with_peer 2 "$@" 'ud/*/4096' uc/long/write
 }
 
 group_peer_verbs() {

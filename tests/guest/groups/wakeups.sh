@@ -13,7 +13,6 @@ user_wakeups() {
 	figure "$1: $(</tmp/wakeups)"
 }
 
-# The kernel's senders alone leave out doorbells.
 group_kernel_wakeups() {
 	echo 3600 >/sys/module/kunit/parameters/timeout
 	kunit wakeups/kernel run_consumer wakeups "round_trips=$LONE_TRIPS" \

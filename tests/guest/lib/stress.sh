@@ -7,7 +7,11 @@ LEFT_AT_RESET='reset with objects left'
 # start_trial TRIAL [ARGUMENT...]: in the background, for one that talks to us.
 start_trial() {
 	coproc TRIAL { exec verbs-stress "$@"; }
-	# Bash takes its own variables away when the process ends.
+	adopt_trial
+}
+
+# For the coprocess TRIAL. Bash takes its own variables away when the process ends.
+adopt_trial() {
 	exec 6<&"${TRIAL[0]}" 7>&"${TRIAL[1]}"
 	trial_pid=$!
 }

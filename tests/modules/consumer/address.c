@@ -35,8 +35,8 @@ static void needs_grh(struct kunit *test)
 
 static void multicast(struct kunit *test)
 {
-	/* Soft-RoCE has multicast, and PVRDMA has not. */
-	int error = fixture(test)->driver == DRIVER_RXE ? 0 : -EINVAL;
+	/* PVRDMA has multicast only as an extension. */
+	int error = fixture(test)->driver == DRIVER_RXE || fixture(test)->extended ? 0 : -EINVAL;
 
 	KUNIT_EXPECT_EQ(test, try_destination(test, GID_IPV6, "ff02::1"), error);
 	KUNIT_EXPECT_EQ(test, try_destination(test, GID_IPV4, "::ffff:224.0.0.1"), error);

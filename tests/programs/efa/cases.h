@@ -3,10 +3,7 @@
 #define CASES_H
 
 #include "end.h"
-
-/* Runs @body in a process of its own, if the command line selects @name. */
-void run_case(const char *name, void (*body)(int variant), int variant);
-void skip_case(const char *name, const char *why);
+#include "runner.h"
 
 void data_cases(void);
 void dma_buf_cases(void);

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Regions of dma-bufs, which udmabuf makes of a process's own pages. */
-#include <fcntl.h>
-#include <linux/udmabuf.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "cases.h"
+#include "udmabuf.h"
 
-#define UDMABUF		"/dev/udmabuf"
 #define SIZE		(32 * PAGE)
 /* The region has too many pages for a command, and starts and ends within one. */
 #define OFFSET		(3 * PAGE + 100)
@@ -20,27 +17,9 @@ static int dma_buf;
 
 static void begin(void)
 {
-	int exporter = open(UDMABUF, O_RDWR), file = memfd_create("pages", MFD_ALLOW_SEALING);
-	struct udmabuf_create request = { .memfd = file, .size = SIZE };
-
-	check(exporter >= 0 && !ftruncate(file, SIZE) && !fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK),
-	      "cannot make the pages: %m");
-	pages = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-	check(pages != MAP_FAILED, "mmap: %m");
+	dma_buf = create_dma_buf(SIZE, &pages);
 	fill(pages, SIZE, 1);
-	dma_buf = ioctl(exporter, UDMABUF_CREATE, &request);
-	check(dma_buf >= 0, "cannot make a dma-buf: %m");
-	close(file);
-	close(exporter);
 	open_pair(&a, &b, QPT_SRD);
-}
-
-static long references(void)
-{
-	char path[40];
-
-	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", dma_buf);
-	return sum_in_file(path, "count:");
 }
 
 /* The region is b's, and a's requests go to it. */
@@ -121,11 +100,11 @@ static void held_until_deregistration(int unused)
 	long before;
 
 	begin();
-	before = references();
+	before = dma_buf_references(dma_buf);
 	mr = register_region();
-	check(references() > before, "the region does not hold the dma-buf");
+	check(dma_buf_references(dma_buf) > before, "the region does not hold the dma-buf");
 	MUST(ibv_dereg_mr(mr));
-	check(references() == before, "the dma-buf is still held");
+	check(dma_buf_references(dma_buf) == before, "the dma-buf is still held");
 }
 
 static void closed_descriptor(int unused)
@@ -167,7 +146,7 @@ static void bad_requests(int unused)
 	long before;
 
 	begin();
-	before = references();
+	before = dma_buf_references(dma_buf);
 	refused("an offset at the end", try_range(SIZE, 1, 0), EINVAL);
 	refused("an offset that wraps", try_range(-PAGE, 2 * PAGE, 0), EINVAL);
 	refused("a length past the end", try_range(PAGE, SIZE - PAGE + 1, 0), EINVAL);
@@ -176,7 +155,7 @@ static void bad_requests(int unused)
 	refused("an address elsewhere in its page", try_range(8, PAGE, 16), EINVAL);
 	refused("atomic access", ibv_reg_dmabuf_mr(b.pd, 0, PAGE, 0, dma_buf, FULL_ACCESS),
 		EOPNOTSUPP);
-	check(references() == before, "the dma-buf is still held");
+	check(dma_buf_references(dma_buf) == before, "the dma-buf is still held");
 	CREATE(try_range(PAGE, SIZE - PAGE, 0));
 }
 
@@ -190,14 +169,6 @@ static void bad_descriptors(int unused)
 	refused("a closed descriptor", try_range(0, PAGE, 0), EBADF);
 	dma_buf = -1;
 	refused("a negative descriptor", try_range(0, PAGE, 0), EBADF);
-}
-
-static void run_with_udmabuf(const char *name, void (*body)(int variant))
-{
-	if (access(UDMABUF, F_OK))
-		skip_case(name, "the kernel lacks CONFIG_UDMABUF, so nothing makes a dma-buf");
-	else
-		run_case(name, body, 0);
 }
 
 void dma_buf_cases(void)

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Checks the bytes, statuses and events of an EFA device, and the commands of its driver. */
-#include <fnmatch.h>
-#include <sys/wait.h>
-
 #include "cases.h"
 
 static const char usage[] =
@@ -12,40 +9,8 @@ static const char usage[] =
 	"       efa-test --victim            print the first verb that fails\n"
 	"       efa-test --removal           stay busy until the device is removed\n";
 
-static const char *wanted, *unwanted = "";
-static int ran, failed;
-
-static bool is_selected(const char *name)
+static void all_cases(void)
 {
-	return !fnmatch(wanted, name, 0) && fnmatch(unwanted, name, FNM_EXTMATCH);
-}
-
-void skip_case(const char *name, const char *why)
-{
-	if (is_selected(name))
-		printf("ok %d %s # SKIP %s\n", ++ran, name, why);
-}
-
-void run_case(const char *name, void (*body)(int variant), int variant)
-{
-	int status;
-	pid_t child;
-
-	if (!is_selected(name))
-		return;
-	child = spawn();
-	if (!child) {
-		body(variant);
-		exit(EXIT_SUCCESS);
-	}
-	waitpid(child, &status, 0);
-	failed += !!status;
-	printf("%sok %d %s\n", status ? "not " : "", ++ran, name);
-}
-
-static int run_cases(void)
-{
-	puts("TAP version 13");
 	data_cases();
 	dma_buf_cases();
 	error_cases();
@@ -53,14 +18,13 @@ static int run_cases(void)
 	command_cases();
 	attribute_cases();
 	refusal_cases();
-	printf("1..%d\n", ran);
-	return failed || !ran;
 }
 
 int main(int argc, char **argv)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	struct ibv_device *device = devices ? devices[0] : NULL;
+	const char *wanted, *unwanted = "";
 	size_t mib = 0;
 
 	setlinebuf(stdout);
@@ -83,6 +47,6 @@ int main(int argc, char **argv)
 	else if (!strcmp(wanted, "--region") || sscanf(wanted, "--region=%zu", &mib) == 1)
 		large_region(mib * MIB);
 	else
-		return run_cases();
+		return run_cases(all_cases, wanted, unwanted);
 	return EXIT_SUCCESS;
 }

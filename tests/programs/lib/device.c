@@ -1,11 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The device, its address, and memory that it can reach. */
+#include <arpa/inet.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
 #include "rdma.h"
 
-#define ROCE_IPV4_GID	1
+static enum provider provider_of(struct ibv_context *context)
+{
+	Dl_info library;
+
+	check(dladdr(context->ops.post_send, &library), "no library has the verbs");
+	if (strstr(library.dli_fname, "/libvmw_pvrdma"))
+		return STOCK_PROVIDER;
+	if (strstr(library.dli_fname, "/libpvrdma"))
+		return RUST_PROVIDER;
+	return strstr(library.dli_fname, "/librxe") ? RXE_PROVIDER : OTHER_PROVIDER;
+}
 
 struct device *open_device(void)
 {
@@ -22,8 +34,9 @@ struct device *open_device(void)
 	MUST(ibv_query_device(device->context, &device->limits));
 	MUST(ibv_query_port(device->context, PORT, &device->port));
 
+	device->provider = provider_of(device->context);
 	device->is_roce = device->port.link_layer == IBV_LINK_LAYER_ETHERNET;
-	gid_index = device->is_roce ? ROCE_IPV4_GID : 0;
+	gid_index = device->is_roce ? IPV4_GID : 0;
 	MUST(ibv_query_gid(device->context, PORT, gid_index, &gid));
 	device->own_address = address_of(gid, gid_index);
 	return device;
@@ -59,6 +72,14 @@ void *next_register_mapping(const void *after)
 	}
 	fclose(maps);
 	return found;
+}
+
+union ibv_gid parse_gid(const char *text)
+{
+	union ibv_gid gid;
+
+	check(inet_pton(AF_INET6, text, &gid) == 1, "%s is no GID", text);
+	return gid;
 }
 
 struct ibv_ah_attr address_of(union ibv_gid gid, int sgid_index)

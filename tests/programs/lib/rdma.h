@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Brings up RC, UD and SRD queue pairs on the first RDMA device. A function named try_*() returns
- * NULL or an errno, for cases that expect a refusal. The others call fail().
+ * Brings up queue pairs on the first RDMA device. A function named try_*() returns NULL or an
+ * errno, for cases that expect a refusal. The others call fail().
  */
 #ifndef RDMA_H
 #define RDMA_H
@@ -12,6 +12,9 @@
 #include "base.h"
 
 #define PORT		1
+/* Where rdma-vm puts a guest's addresses in the GID table. */
+#define IPV4_GID	1
+#define IPV6_GID	2
 #define QKEY		0x11223344
 /* What comes before the data of a UD message. */
 #define GRH_SIZE	40
@@ -28,6 +31,9 @@
 
 /* device.c */
 
+/* The library that drives a device. The stock one is rdma-core's for PVRDMA. */
+enum provider { OTHER_PROVIDER, STOCK_PROVIDER, RUST_PROVIDER, RXE_PROVIDER };
+
 struct device {
 	struct ibv_context *context;
 	struct ibv_device_attr limits;
@@ -35,6 +41,7 @@ struct device {
 	struct ibv_ah_attr own_address;
 	/* RoCE has RC and UD. The other kind is EFA, with SRD and UD. */
 	bool is_roce;
+	enum provider provider;
 	/* What is_lost() has seen. */
 	atomic_long events;
 	atomic_bool lost;
@@ -48,6 +55,7 @@ void run_command(struct device *device);
 /* Returns the first of our mappings of the device's registers after @after, or NULL. */
 void *next_register_mapping(const void *after);
 
+union ibv_gid parse_gid(const char *text);
 struct ibv_ah_attr address_of(union ibv_gid gid, int sgid_index);
 
 /* A region with zeroed pages of its own. */
@@ -57,8 +65,12 @@ struct ibv_sge span(const struct ibv_mr *mr, size_t offset, uint32_t length);
 
 /* qp.c */
 
-/* Sets comp_mask. Without send_ops_flags, an RC or UD QP comes from plain ibv_create_qp(). */
+/* Sets comp_mask. Without flags or an XRC domain, the QP comes from plain ibv_create_qp(). */
 struct ibv_qp *try_create_qp(struct ibv_qp_init_attr_ex attr);
+/* A domain of its own if @fd is -1, or else that of the file. */
+struct ibv_xrcd *try_open_xrcd(struct ibv_context *context, int fd);
+struct ibv_srq *create_xrc_srq(struct ibv_pd *pd, struct ibv_xrcd *xrcd, struct ibv_cq *cq,
+			       struct ibv_srq_attr size);
 /* Attributes with all remote rights and patient retries, for the caller to adjust. */
 struct ibv_qp_attr path_to(struct ibv_ah_attr address, enum ibv_mtu mtu);
 /* Takes a QP from reset to RTS, with the parts of @path that its type has. */
@@ -68,6 +80,7 @@ int try_set_state(struct ibv_qp *qp, enum ibv_qp_state state);
 enum ibv_qp_state state_of(struct ibv_qp *qp);
 
 void submit_send(struct ibv_qp *qp, struct ibv_send_wr *wr);
+void submit_shared_recv(struct ibv_srq *srq, uint64_t id, struct ibv_sge *list, int count);
 /* Posts to the QP's SRQ, if it has one. */
 void submit_recv(struct ibv_qp *qp, uint64_t id, struct ibv_sge *list, int count);
 

@@ -67,18 +67,26 @@ static bool attempt_verb(void *data, long nth, bool *injected)
 	return object;
 }
 
+static void fail_kinds(struct verb *verb, const struct kind *kinds, int count, long stride)
+{
+	long pinned = pinned_kib();
+
+	for (verb->kind = kinds; verb->kind < kinds + count; verb->kind++) {
+		fail_in_turn(verb->kind->name, stride, attempt_verb, verb);
+		check(pinned_kib() == pinned, "a %s left pages pinned", verb->kind->name);
+		exchange(&verb->parents, verb->kind - kinds);
+	}
+}
+
 void fail_verbs(char **args)
 {
 	struct verb verb = { .parents = open_parents(open_device()) };
 	struct kind kinds[MAX_KINDS];
-	int count = list_kinds(verb.parents.device, kinds);
-	long pinned = pinned_kib();
+	struct device *device = verb.parents.device;
 
-	for (verb.kind = kinds; verb.kind < kinds + count; verb.kind++) {
-		fail_in_turn(verb.kind->name, number(args[0]), attempt_verb, &verb);
-		check(pinned_kib() == pinned, "a %s left pages pinned", verb.kind->name);
-		exchange(&verb.parents, verb.kind - kinds);
-	}
+	fail_kinds(&verb, kinds, list_kinds(device, kinds), number(args[0]));
+	if (device->provider == RUST_PROVIDER)
+		fail_kinds(&verb, kinds, list_extended_kinds(kinds), number(args[0]));
 }
 
 struct driver {

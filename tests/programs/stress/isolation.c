@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "provider.h"
+#include "rings.h"
 #include "trials.h"
 
 #define SECRET		0x5ec2e7
@@ -182,22 +182,22 @@ static void try_mappings(struct device *device)
 /* Rings for every handle that there can be. */
 static void ring_all(struct device *device)
 {
-	void *page = *doorbell_pointer(device);
+	uint32_t *page = map_doorbells(device);
 
 	for (int handle = 0; handle < device->limits.max_cq; handle++)
 		ring_doorbell(page, PVRDMA_UAR_CQ_OFFSET, PVRDMA_UAR_CQ_ARM | handle);
 	for (int handle = 0; handle < device->limits.max_qp; handle++)
 		ring_doorbell(page, PVRDMA_UAR_QP_OFFSET, PVRDMA_UAR_QP_SEND | handle);
+	MUST(munmap(page, PAGE));
 }
 
 /* Posts a write, with the provider's doorbell going to plain memory. */
 static void post_silently(void)
 {
-	void **pointer = doorbell_pointer(owner.device), *page = *pointer;
+	uint32_t *muffled = muffle_doorbells();
 
-	*pointer = map_pages(PAGE);
 	post_send(owner.sender, IBV_WR_RDMA_WRITE, span(owner.mr, 0, WORD), span(owner.mr, 0, WORD));
-	*pointer = page;
+	restore_doorbells(owner.device, muffled);
 }
 
 void foreign_doorbells(char **args)

@@ -73,7 +73,7 @@ static int destroy_qp(const struct pair *parents, void *qp)
 	return ibv_destroy_qp(qp);
 }
 
-/* PVRDMA's provider makes its handles without the kernel, so this goes round libibverbs. */
+/* PVRDMA's stock provider makes its handles without the kernel, so this does without it. */
 static void *create_ah(const struct pair *parents)
 {
 	const struct ibv_global_route *route = &parents->device->own_address.grh;
@@ -133,6 +133,84 @@ int list_kinds(const struct device *device, struct kind *kinds)
 
 	memcpy(kinds, all, sizeof(all));
 	return limits->max_srq ? MAX_KINDS : MAX_KINDS - 2;
+}
+
+static void *create_window(const struct pair *parents)
+{
+	return ibv_alloc_mw(parents->pd, IBV_MW_TYPE_2);
+}
+
+static int destroy_window(const struct pair *parents, void *mw)
+{
+	return ibv_dealloc_mw(mw);
+}
+
+static void *create_xrcd(const struct pair *parents)
+{
+	return try_open_xrcd(parents->device->context, -1);
+}
+
+static int destroy_xrcd(const struct pair *parents, void *xrcd)
+{
+	return ibv_close_xrcd(xrcd);
+}
+
+static const union ibv_gid group = { .raw = { 0xff, 0x0e, [15] = 1 } };
+
+static void *create_member(const struct pair *parents)
+{
+	struct ibv_qp *qp = create_qp_on_srq(parents);
+
+	if (!qp || !ibv_attach_mcast(qp, &group, 0))
+		return qp;
+	MUST(ibv_destroy_qp(qp));
+	return NULL;
+}
+
+static int destroy_member(const struct pair *parents, void *qp)
+{
+	return ibv_detach_mcast(qp, &group, 0) ?: ibv_destroy_qp(qp);
+}
+
+static void *move_cq(const struct pair *parents)
+{
+	return ibv_resize_cq(parents->recv_cq, parents->recv_cq->cqe) ? NULL : parents->recv_cq;
+}
+
+static void *move_srq(const struct pair *parents)
+{
+	struct ibv_srq_attr attr = { .max_wr = 16 };
+
+	return ibv_modify_srq(parents->srq, &attr, IBV_SRQ_MAX_WR) ? NULL : parents->srq;
+}
+
+static void *modify_mr(const struct pair *parents)
+{
+	struct ibv_mr *mr = parents->mr;
+
+	if (ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, mr->addr, mr->length, 0))
+		return NULL;
+	return mr;
+}
+
+static int keep(const struct pair *parents, void *parent)
+{
+	return 0;
+}
+
+int list_extended_kinds(struct kind *kinds)
+{
+	static const struct kind all[] = {
+		{ "window", create_window, destroy_window, 0 },
+		{ "xrcd", create_xrcd, destroy_xrcd, 0 },
+		{ "group-member", create_member, destroy_member, 0 },
+		{ "moved-cq", move_cq, keep, 0 },
+		{ "moved-srq", move_srq, keep, 0 },
+		{ "modified-mr", modify_mr, keep, 0 },
+	};
+
+	memcpy(kinds, all, sizeof(all));
+	return ARRAY_SIZE(all);
 }
 
 struct pair open_parents(struct device *device)

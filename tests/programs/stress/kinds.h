@@ -18,6 +18,8 @@ struct kind {
 
 /* Lists the kinds that @device has, and returns how many those are. */
 int list_kinds(const struct device *device, struct kind *kinds);
+/* Lists what our PVRDMA provider adds. Some of those change a parent, and create nothing. */
+int list_extended_kinds(struct kind *kinds);
 struct pair open_parents(struct device *device);
 
 #endif

@@ -3,8 +3,6 @@
  * Address vectors. guest/groups/addressing.sh sets up the GID table and the
  * neighbours. tests/captures/test_addressing.py finds some messages by their length.
  */
-#include <arpa/inet.h>
-
 #include "cases.h"
 
 #define LINK_LOCAL_GID	0
@@ -20,14 +18,6 @@ static const struct marking {
 } markings[] = { { 1, 0x68 }, { 0x12345, 0x69 }, { 0xfffff, 0 } };
 
 enum { MARKED_LENGTH = 200, LINK_LOCAL_LENGTH = 300, IPV4_LENGTH = 304, UNSEEN_LENGTH = 400 };
-
-static union ibv_gid parse_gid(const char *text)
-{
-	union ibv_gid gid;
-
-	inet_pton(AF_INET6, text, &gid);
-	return gid;
-}
 
 static void post_message(uint32_t length)
 {
@@ -175,13 +165,15 @@ static void looped_back(struct variant v)
 /* Messages follow each other faster than the core's cache of the counters expires. */
 static void each_message_counted(struct variant v)
 {
+	bool sets_bit = requester->identity.provider == RUST_PROVIDER;
+	const char *name = sets_bit ? "loopback_by_flag" : "loopback_by_mac";
 	uint64_t before;
 
 	open_pair(IBV_QPT_UD, SMALL_MEMORY);
-	before = counter(requester, "loopback_by_mac");
+	before = counter(requester, name);
 	for (int sent = 1; sent <= 20; sent++) {
 		deliver(IBV_QPT_UD, UNSEEN_LENGTH);
-		check_equal("loopback_by_mac", counter(requester, "loopback_by_mac"), before + sent);
+		check_equal(name, counter(requester, name), before + sent);
 	}
 }
 

@@ -19,12 +19,13 @@ static const struct vector {
 	{ "swap-misses", IBV_WR_ATOMIC_CMP_AND_SWP, BEFORE ^ 1ULL << 63, 7, BEFORE },
 };
 
-static void one_atomic(struct variant v)
+void one_atomic(struct variant v)
 {
 	const struct vector *vector = &vectors[v.kind];
 	struct work work;
 
-	open_pair(IBV_QPT_RC, SMALL_MEMORY);
+	create_pair((struct setup){ .type = v.type ?: IBV_QPT_RC, .builder = v.builder });
+	connect_pair(default_path());
 	store_word(responder, TARGET_AT, BEFORE);
 	work = request_for(vector->opcode, 1, contiguous(RESULT_AT, 8), TARGET_AT);
 	work.compare_add = vector->compare_add;

@@ -11,8 +11,6 @@
 
 #include "bypass.h"
 
-#define NETDEV	"eth0"
-
 static int packet_socket(void)
 {
 	static int fd = -1;
@@ -73,7 +71,7 @@ uint64_t read_counter(struct ibv_context *context, const char *name)
 	return count;
 }
 
-/* The stock provider keeps the vector after the handle, and copies it into each request. */
+/* Both providers keep the vector after the handle, and copy it into each request. */
 void tamper_with_ah(struct ibv_ah *ah, struct tampering tampering)
 {
 	struct pvrdma_av *av = (void *)(ah + 1);

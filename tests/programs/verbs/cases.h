@@ -10,6 +10,8 @@ struct variant {
 	uint32_t length;
 	enum ibv_mtu mtu;
 	int kind;
+	enum ibv_qp_type type;
+	bool builder;
 };
 
 struct named_opcode {
@@ -24,12 +26,23 @@ _Noreturn void skip(const char *reason);
 
 #define PLAIN	((struct variant){})
 
+/* The kind is 0 for a fetch-and-add, and 2 for a compare-and-swap. */
+void one_atomic(struct variant v);
+void one_datagram(struct variant v);
+
 void rc_cases(void);
 void atomic_cases(void);
 void ud_cases(void);
 void srq_cases(void);
 void error_cases(void);
 void notify_cases(void);
+
+/* The stock provider has none of these. */
+void inline_cases(void);
+void service_cases(void);
+void window_cases(void);
+void placement_cases(void);
+void multicast_cases(void);
 
 /* These need a PVRDMA device with the extensions at @near and @sibling, and @far on its link. */
 void injection_cases(struct end *near, struct end *far);

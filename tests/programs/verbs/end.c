@@ -62,13 +62,19 @@ void identify(struct end *end)
 	end->identity = CALL(end, OP_IDENTIFY).identity;
 }
 
-static void create_end(struct end *end, struct setup setup)
+void create_end(struct end *end, struct setup setup)
 {
 	struct reply reply;
 
+	setup.qps = setup.qps ?: 1;
+	setup.sges = setup.sges ?: MAX_SPANS;
+	setup.memory = setup.memory ?: SMALL_MEMORY;
+	setup.inline_size = setup.inline_size ?: INLINE_SIZE;
+	setup.guard_seed = end == responder ? 0xa0000 : 0xb0000;
 	end->qp = 0;
 	reply = CALL(end, OP_SETUP, .setup = setup);
-	memcpy(end->qpn, reply.qpn, sizeof(end->qpn));
+	memcpy(end->qpn, reply.numbers.qp, sizeof(end->qpn));
+	end->srq_number = reply.numbers.srq;
 	end->all = register_region(end, (struct registration){
 		.span.length = setup.memory,
 		.access = FULL_ACCESS,
@@ -77,12 +83,8 @@ static void create_end(struct end *end, struct setup setup)
 
 void create_pair(struct setup setup)
 {
-	setup.qps = setup.qps ?: 1;
-	setup.sges = setup.sges ?: MAX_SPANS;
-	setup.memory = setup.memory ?: SMALL_MEMORY;
-	setup.guard_seed = 0xa0000;
+	setup.srq |= setup.type == IBV_QPT_XRC_SEND;
 	create_end(responder, setup);
-	setup.guard_seed = 0xb0000;
 	setup.srq = false;
 	create_end(requester, setup);
 }
@@ -124,6 +126,12 @@ void open_pair(enum ibv_qp_type type, uint32_t memory)
 {
 	create_pair((struct setup){ .type = type, .memory = memory });
 	connect_pair(default_path());
+}
+
+void use_qp(int index)
+{
+	requester->qp = index;
+	responder->qp = index;
 }
 
 struct region register_region(struct end *end, struct registration registration)
@@ -230,6 +238,7 @@ struct work request_for(enum ibv_wr_opcode opcode, uint64_t id, struct layout la
 		.remote_addr = responder->all.base + remote_offset,
 		.rkey = responder->all.rkey,
 		.qkey = QKEY,
+		.srq_number = responder->srq_number,
 	};
 }
 
@@ -277,6 +286,18 @@ struct ibv_wc expect_status(struct end *end, enum queue queue, uint64_t id,
 	return reply.wc;
 }
 
+void expect_failure(struct work work, enum ibv_wc_status status)
+{
+	/* Errors complete whether they are signalled or not. */
+	work.flags &= ~IBV_SEND_SIGNALED;
+	work.compare_add = 1;
+	post_send(requester, work);
+	expect_status(requester, SEND_QUEUE, work.id, status);
+	post_send(requester, request_for(IBV_WR_RDMA_WRITE, 99, contiguous(0, 8), 0));
+	expect_status(requester, SEND_QUEUE, 99, IBV_WC_WR_FLUSH_ERR);
+	expect_state(requester, IBV_QPS_ERR);
+}
+
 struct ibv_wc expect_sent(const struct work *work)
 {
 	static const enum ibv_wc_opcode opcodes[] = {
@@ -287,6 +308,11 @@ struct ibv_wc expect_sent(const struct work *work)
 		[IBV_WR_RDMA_READ] = IBV_WC_RDMA_READ,
 		[IBV_WR_ATOMIC_CMP_AND_SWP] = IBV_WC_COMP_SWAP,
 		[IBV_WR_ATOMIC_FETCH_AND_ADD] = IBV_WC_FETCH_ADD,
+		[IBV_WR_LOCAL_INV] = IBV_WC_LOCAL_INV,
+		[IBV_WR_BIND_MW] = IBV_WC_BIND_MW,
+		[IBV_WR_SEND_WITH_INV] = IBV_WC_SEND,
+		[IBV_WR_FLUSH] = IBV_WC_FLUSH,
+		[IBV_WR_ATOMIC_WRITE] = IBV_WC_ATOMIC_WRITE,
 	};
 	struct ibv_wc wc = expect_status(requester, SEND_QUEUE, work->id, IBV_WC_SUCCESS);
 
@@ -299,15 +325,19 @@ struct ibv_wc expect_received(uint64_t id, const struct work *sent, uint32_t len
 	struct ibv_wc wc = expect_status(responder, RECV_QUEUE, id, IBV_WC_SUCCESS);
 	bool write = sent->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 	bool imm = write || sent->opcode == IBV_WR_SEND_WITH_IMM;
+	bool invalidates = sent->opcode == IBV_WR_SEND_WITH_INV;
+	unsigned int flags = (imm ? IBV_WC_WITH_IMM : 0) | (invalidates ? IBV_WC_WITH_INV : 0);
 
 	check_equal("the responder's opcode", wc.opcode,
 		    write ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV);
 	check_equal("byte_len", wc.byte_len, length);
-	/* Soft-RoCE lets a flag of the kernel's through, which means another thing here. */
-	if (responder->identity.is_rxe)
+	/* Soft-RoCE lets the kernel's flags through, and the others mean other things here. */
+	if (responder->identity.is_rxe) {
 		wc.wc_flags &= IBV_WC_GRH | IBV_WC_WITH_IMM;
-	check_equal("wc_flags", wc.wc_flags & ~IBV_WC_GRH, imm ? IBV_WC_WITH_IMM : 0);
-	if (imm)
+		flags &= IBV_WC_WITH_IMM;
+	}
+	check_equal("wc_flags", wc.wc_flags & ~IBV_WC_GRH, flags);
+	if (imm || invalidates)
 		check_equal("imm_data", wc.imm_data, sent->imm);
 	return wc;
 }

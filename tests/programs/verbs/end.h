@@ -12,6 +12,7 @@ struct end {
 	int fd;
 	struct identity identity;
 	uint32_t qpn[MAX_QPS];
+	uint32_t srq_number;
 	int qp;			/* the one that calls act on */
 	struct region all;	/* all the memory, with all rights */
 };
@@ -32,6 +33,8 @@ void check_equal(const char *what, uint64_t got, uint64_t wanted);
 
 void identify(struct end *end);
 
+/* Gives one end new objects and memory. */
+void create_end(struct end *end, struct setup setup);
 /* Gives both ends new objects and memory; QP n is meant for the other's QP n. */
 void create_pair(struct setup setup);
 struct ibv_qp_attr default_path(void);
@@ -40,6 +43,8 @@ struct ibv_qp_attr route(struct end *end, struct ibv_qp_attr path);
 void connect_end(struct end *end, struct ibv_qp_attr path);
 void connect_pair(struct ibv_qp_attr path);
 void open_pair(enum ibv_qp_type type, uint32_t memory);
+
+void use_qp(int index);
 
 struct region register_region(struct end *end, struct registration registration);
 void deregister_region(struct end *end, struct region region);
@@ -71,6 +76,8 @@ void exchange(uint64_t id, unsigned int flags);
 
 struct ibv_wc expect_status(struct end *end, enum queue queue, uint64_t id,
 			    enum ibv_wc_status status);
+/* Posts @work, which must fail with @status and take the QP with it. */
+void expect_failure(struct work work, enum ibv_wc_status status);
 struct ibv_wc expect_sent(const struct work *work);
 struct ibv_wc expect_received(uint64_t id, const struct work *sent, uint32_t length);
 void expect_no_completion(struct end *end, enum queue queue);

@@ -18,11 +18,11 @@ static const struct named_opcode remote_operations[] = {
 	{ "atomic", IBV_WR_ATOMIC_FETCH_AND_ADD },
 };
 
+/* Only the stock provider lacks these. */
 static const struct named_opcode unsupported_operations[] = {
 	{ "local-invalidate", IBV_WR_LOCAL_INV },
 	{ "bind-window", IBV_WR_BIND_MW },
 	{ "send-invalidate", IBV_WR_SEND_WITH_INV },
-	{ "tso", IBV_WR_TSO },
 };
 
 static int right_for(enum ibv_wr_opcode opcode)
@@ -54,19 +54,6 @@ static struct region flawed_region(struct end *end, enum flaw flaw, int needed)
 static uint32_t flawed_offset(enum flaw flaw)
 {
 	return flaw == PAST_END ? REGION_AT + REGION_SIZE - LENGTH : REGION_AT;
-}
-
-/* Posts @work, which must fail with @status and take the QP with it. */
-static void expect_failure(struct work work, enum ibv_wc_status status)
-{
-	/* Errors complete whether they are signalled or not. */
-	work.flags &= ~IBV_SEND_SIGNALED;
-	work.compare_add = 1;
-	post_send(requester, work);
-	expect_status(requester, SEND_QUEUE, work.id, status);
-	post_send(requester, request_for(IBV_WR_RDMA_WRITE, 99, contiguous(0, LENGTH), 0));
-	expect_status(requester, SEND_QUEUE, 99, IBV_WC_WR_FLUSH_ERR);
-	expect_state(requester, IBV_QPS_ERR);
 }
 
 static struct work small_request(enum ibv_wr_opcode opcode, uint32_t remote_offset)
@@ -180,7 +167,7 @@ static void beyond_link(struct variant v)
 		       requester->identity.is_rxe ? IBV_WC_WR_FLUSH_ERR : IBV_WC_RETRY_EXC_ERR);
 }
 
-/* The stock provider posts these, and none may pass for another request. */
+/* The stock provider posts these, and none may pass for another request. Ours refuses them. */
 static void unsupported(struct variant v)
 {
 	struct work work;
@@ -191,7 +178,10 @@ static void unsupported(struct variant v)
 	post_recv(responder, 1, contiguous(0, LENGTH));
 	work = small_request(v.opcode, 0);
 	work.flags = v.kind;
-	expect_failure(work, IBV_WC_LOC_QP_OP_ERR);
+	if (requester->identity.provider == STOCK_PROVIDER)
+		expect_failure(work, IBV_WC_LOC_QP_OP_ERR);
+	else
+		expect_refusal(requester, REQUEST(OP_POST_SEND, .work = work), "Invalid argument");
 }
 
 /* The buffer changes before the send finds a receive. Either the old bytes arrive, or nothing. */
@@ -207,7 +197,7 @@ static void inline_send(struct variant v)
 	post_send(requester, work);
 	fill_data(requester, layout, 2);
 	post_recv(responder, 2, layout);
-	if (v.length && !requester->identity.is_rxe) {
+	if (v.length && requester->identity.provider == STOCK_PROVIDER) {
 		expect_status(requester, SEND_QUEUE, 1, IBV_WC_LOC_QP_OP_ERR);
 		return;
 	}
@@ -299,9 +289,15 @@ void error_cases(void)
 			run_case(no_responder_resources, v, "error/invalid-request/%s-no-resources",
 				 name);
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(unsupported_operations); i++)
-		run_case(unsupported, (struct variant){ .opcode = unsupported_operations[i].opcode },
-			 "error/unsupported/opcode/%s", unsupported_operations[i].name);
+	for (size_t i = 0; i < ARRAY_SIZE(unsupported_operations); i++) {
+		struct variant v = { .opcode = unsupported_operations[i].opcode };
+
+		if (requester->identity.provider == STOCK_PROVIDER)
+			run_case(unsupported, v, "error/unsupported/opcode/%s",
+				 unsupported_operations[i].name);
+	}
+	run_case(unsupported, (struct variant){ .opcode = IBV_WR_TSO },
+		 "error/unsupported/opcode/tso");
 	run_case(unsupported, (struct variant){ .opcode = IBV_WR_SEND, .kind = IBV_SEND_IP_CSUM },
 		 "error/unsupported/checksum");
 	run_case(inline_send, PLAIN, "error/inline/0");

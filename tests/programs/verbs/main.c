@@ -111,6 +111,13 @@ static void portable_cases(struct end *from, struct end *to)
 	srq_cases();
 	error_cases();
 	notify_cases();
+	if (from->identity.provider == STOCK_PROVIDER || to->identity.provider == STOCK_PROVIDER)
+		return;
+	inline_cases();
+	service_cases();
+	placement_cases();
+	multicast_cases();
+	window_cases();
 }
 
 static int run_all(int gid_index, int remote, enum mode mode)
@@ -162,7 +169,7 @@ int main(int argc, char **argv)
 	};
 	enum mode mode = FORWARD;
 	bool server = false;
-	int option, gid_index = 1, far = -1;
+	int option, gid_index = IPV4_GID, far = -1;
 
 	while ((option = getopt_long(argc, argv, "", options, NULL)) != -1) {
 		switch (option) {

@@ -10,10 +10,12 @@
 
 #include "rdma.h"
 
+#define NETDEV		"eth0"
 #define MAX_SPANS	4
 #define MAX_QPS		2
 #define QUEUE_DEPTH	16
 #define INLINE_SIZE	16
+#define MAX_WINDOWS	2
 #define PEEK_SIZE	40
 
 /* A scatter list, as offsets into an end's memory. */
@@ -39,9 +41,11 @@ struct identity {
 	uint32_t mtu;
 	uint8_t gid_index;
 	bool roce_v1;
+	enum provider provider;
 	bool is_rxe;
 };
 
+/* For XRC the type is that of the initiator, and the end with the SRQ is the target. */
 struct setup {
 	enum ibv_qp_type type;
 	uint32_t memory;
@@ -49,6 +53,12 @@ struct setup {
 	int qps;
 	int sges;
 	bool srq;
+	/* That SRQ is in another XRC domain than the target. */
+	bool foreign_srq;
+	uint32_t inline_size;
+	uint32_t create_flags;
+	/* Requests go through ibv_wr_*(). */
+	bool builder;
 };
 
 struct registration {
@@ -58,6 +68,11 @@ struct registration {
 	uint64_t iova;		/* 0: the virtual address */
 };
 
+struct window {
+	int index;
+	uint32_t rkey;
+};
+
 struct work {
 	uint64_t id;
 	struct layout layout;
@@ -65,12 +80,19 @@ struct work {
 	/* The rest is for the send queue. */
 	enum ibv_wr_opcode opcode;
 	unsigned int flags;
-	uint32_t imm;
+	uint32_t imm;		/* or the key to invalidate */
 	uint64_t remote_addr;
 	uint32_t rkey;
 	uint64_t compare_add;
-	uint64_t swap;
+	uint64_t swap;		/* or what an atomic write stores */
 	uint32_t qkey;
+	uint32_t srq_number;
+	/* A bind gives this window these rights to the layout's one span, under its key. */
+	struct window window;
+	int access;
+	/* A flush's range is as long as that span. */
+	uint8_t placement;
+	uint8_t selectivity;
 };
 
 struct pattern {
@@ -102,6 +124,12 @@ struct kernel_ah {
 	uint16_t answer_size;
 };
 
+struct group {
+	union ibv_gid gid;
+	uint8_t sgid_index;
+	bool through_cm;
+};
+
 enum queue { SEND_QUEUE, RECV_QUEUE };
 
 enum op {
@@ -109,6 +137,8 @@ enum op {
 	OP_SETUP,
 	OP_REGISTER,
 	OP_DEREGISTER,
+	OP_CREATE_WINDOW,
+	OP_DESTROY_WINDOW,
 	OP_CONNECT,
 	OP_SET_STATE,
 	OP_GET_STATE,
@@ -129,6 +159,12 @@ enum op {
 	OP_COUNTER,
 	OP_TAMPER,
 	OP_KERNEL_AH,
+	OP_JOIN,
+	OP_LEAVE,
+	OP_AIM_AT_GROUP,
+	OP_IP_JOIN,
+	OP_IP_SEND,
+	OP_IP_RECEIVE,
 };
 
 struct request {
@@ -148,6 +184,7 @@ struct request {
 		char counter[32];
 		struct tampering tampering;
 		struct kernel_ah kernel_ah;
+		struct group group;
 	};
 };
 
@@ -158,7 +195,11 @@ struct reply {
 		int value;
 		struct identity identity;
 		uint64_t count;
-		uint32_t qpn[MAX_QPS];
+		struct numbers {
+			uint32_t qp[MAX_QPS];
+			uint32_t srq;
+		} numbers;
+		struct window window;
 		struct region region;
 		struct ibv_wc wc;
 		struct bytes bytes;

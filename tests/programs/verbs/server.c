@@ -1,25 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One end: turns requests into libibverbs calls on the first device. */
 #include "bypass.h"
-#include "memory.h"
-
-#define MAX_MRS		4
+#include "groups.h"
+#include "post.h"
 
 static struct device *device;
 static int sgid_index;
-
-/* What one case owns. */
-static struct objects {
-	struct memory memory;
-	struct ibv_pd *pd[2];
-	struct ibv_comp_channel *channel;
-	struct ibv_cq *cq[2];
-	struct ibv_srq *srq;
-	struct ibv_qp *qp[MAX_QPS];
-	struct ibv_ah *ah[MAX_QPS];
-	uint32_t remote_qpn[MAX_QPS];
-	struct ibv_mr *mr[MAX_MRS];
-} own;
+static struct objects own;
 
 static void identify(struct identity *identity)
 {
@@ -32,7 +19,8 @@ static void identify(struct identity *identity)
 	read_mac(identity->mac);
 	identity->gid_index = sgid_index;
 	identity->mtu = 128 << device->port.active_mtu;
-	identity->is_rxe = !strncmp(ibv_get_device_name(device->context->device), "rxe", 3);
+	identity->provider = device->provider;
+	identity->is_rxe = device->provider == RXE_PROVIDER;
 }
 
 static void teardown(void)
@@ -40,6 +28,10 @@ static void teardown(void)
 	struct objects old = own;
 
 	own = (struct objects){};
+	leave_all_groups();
+	for (int i = 0; i < MAX_WINDOWS; i++)
+		if (old.mw[i])
+			MUST(ibv_dealloc_mw(old.mw[i]));
 	for (int i = 0; i < MAX_QPS; i++) {
 		if (old.qp[i])
 			MUST(ibv_destroy_qp(old.qp[i]));
@@ -52,6 +44,8 @@ static void teardown(void)
 		if (old.mr[i])
 			MUST(ibv_dereg_mr(old.mr[i]));
 	for (int i = 0; i < 2; i++) {
+		if (old.xrcd[i])
+			MUST(ibv_close_xrcd(old.xrcd[i]));
 		if (old.cq[i])
 			MUST(ibv_destroy_cq(old.cq[i]));
 		if (old.pd[i])
@@ -62,9 +56,48 @@ static void teardown(void)
 	memory_destroy(&old.memory);
 }
 
-static void setup(const struct setup *setup, uint32_t *qpn)
+static void create_srq(const struct setup *setup, uint32_t *number)
 {
-	struct ibv_srq_init_attr srq = { .attr = { QUEUE_DEPTH, setup->sges } };
+	struct ibv_srq_init_attr init = { .attr = { QUEUE_DEPTH, setup->sges } };
+
+	if (setup->type != IBV_QPT_XRC_SEND) {
+		own.srq = CREATE(ibv_create_srq(own.pd[0], &init));
+		return;
+	}
+	for (int i = 0; i <= setup->foreign_srq; i++)
+		own.xrcd[i] = CREATE(try_open_xrcd(device->context, -1));
+	own.srq = create_xrc_srq(own.pd[0], own.xrcd[setup->foreign_srq], own.cq[RECV_QUEUE],
+				 init.attr);
+	MUST(ibv_get_srq_num(own.srq, number));
+}
+
+static struct ibv_qp *create_qp(const struct setup *setup)
+{
+	struct ibv_qp_init_attr_ex attr = {
+		.pd = own.pd[0],
+		.qp_type = setup->type,
+		.send_cq = own.cq[SEND_QUEUE],
+		.recv_cq = own.cq[RECV_QUEUE],
+		.srq = own.srq,
+		.cap = {
+			.max_send_wr = QUEUE_DEPTH,
+			.max_recv_wr = QUEUE_DEPTH,
+			.max_send_sge = setup->sges,
+			.max_recv_sge = setup->sges,
+			.max_inline_data = setup->inline_size,
+		},
+		.create_flags = setup->create_flags,
+		.send_ops_flags = setup->builder ? operations_of(setup->type) : 0,
+	};
+
+	if (own.xrcd[0])
+		attr = (struct ibv_qp_init_attr_ex){ .qp_type = IBV_QPT_XRC_RECV,
+						     .xrcd = own.xrcd[0] };
+	return CREATE(try_create_qp(attr));
+}
+
+static void setup(const struct setup *setup, struct numbers *numbers)
+{
 	struct ibv_context *context = device->context;
 
 	teardown();
@@ -76,25 +109,11 @@ static void setup(const struct setup *setup, uint32_t *qpn)
 		own.cq[i] = CREATE(ibv_create_cq(context, MAX_QPS * QUEUE_DEPTH, NULL, own.channel,
 						 i * (context->num_comp_vectors - 1)));
 	if (setup->srq)
-		own.srq = CREATE(ibv_create_srq(own.pd[0], &srq));
+		create_srq(setup, &numbers->srq);
+	own.builder = setup->builder;
 	for (int i = 0; i < setup->qps; i++) {
-		struct ibv_qp_init_attr_ex attr = {
-			.pd = own.pd[0],
-			.qp_type = setup->type,
-			.send_cq = own.cq[SEND_QUEUE],
-			.recv_cq = own.cq[RECV_QUEUE],
-			.srq = own.srq,
-			.cap = {
-				.max_send_wr = QUEUE_DEPTH,
-				.max_recv_wr = QUEUE_DEPTH,
-				.max_send_sge = setup->sges,
-				.max_recv_sge = setup->sges,
-				.max_inline_data = INLINE_SIZE,
-			},
-		};
-
-		own.qp[i] = CREATE(try_create_qp(attr));
-		qpn[i] = own.qp[i]->qp_num;
+		own.qp[i] = create_qp(setup);
+		numbers->qp[i] = own.qp[i]->qp_num;
 	}
 }
 
@@ -120,6 +139,26 @@ static struct region register_region(const struct registration *wanted)
 	};
 }
 
+static struct window create_window(enum ibv_mw_type type)
+{
+	int i = 0;
+
+	while (own.mw[i])
+		check(++i < MAX_WINDOWS, "too many windows");
+	own.mw[i] = CREATE(ibv_alloc_mw(own.pd[0], type));
+	return (struct window){ i, own.mw[i]->rkey };
+}
+
+static void aim_at_group(int index, const struct group *group)
+{
+	struct ibv_ah_attr address = address_of_group(group);
+
+	MUST(ibv_destroy_ah(own.ah[index]));
+	own.ah[index] = NULL;
+	own.ah[index] = CREATE(ibv_create_ah(own.pd[0], &address));
+	own.remote_qpn[index] = MULTICAST_QPN;
+}
+
 static void connect_to(int index, struct ibv_qp_attr path)
 {
 	if (own.qp[index]->qp_type == IBV_QPT_UD) {
@@ -127,53 +166,6 @@ static void connect_to(int index, struct ibv_qp_attr path)
 		own.remote_qpn[index] = path.dest_qp_num;
 	}
 	MUST(try_start_qp(own.qp[index], path));
-}
-
-static int gather(const struct work *work, struct ibv_sge *sge)
-{
-	for (int i = 0; i < work->layout.count; i++)
-		sge[i] = (struct ibv_sge){
-			.addr = work->region.base + work->layout.span[i].offset,
-			.length = work->layout.span[i].length,
-			.lkey = work->region.lkey,
-		};
-	return work->layout.count;
-}
-
-static void post_send(int index, const struct work *work)
-{
-	struct ibv_sge sge[MAX_SPANS];
-	struct ibv_send_wr wr = {
-		.wr_id = work->id,
-		.sg_list = sge,
-		.num_sge = gather(work, sge),
-		.opcode = work->opcode,
-		.send_flags = work->flags,
-		.imm_data = work->imm,
-	};
-
-	if (own.ah[index]) {
-		wr.wr.ud.ah = own.ah[index];
-		wr.wr.ud.remote_qpn = own.remote_qpn[index];
-		wr.wr.ud.remote_qkey = work->qkey;
-	} else if (work->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
-		   work->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
-		wr.wr.atomic.remote_addr = work->remote_addr;
-		wr.wr.atomic.rkey = work->rkey;
-		wr.wr.atomic.compare_add = work->compare_add;
-		wr.wr.atomic.swap = work->swap;
-	} else {
-		wr.wr.rdma.remote_addr = work->remote_addr;
-		wr.wr.rdma.rkey = work->rkey;
-	}
-	submit_send(own.qp[index], &wr);
-}
-
-static void post_recv(int index, const struct work *work)
-{
-	struct ibv_sge sge[MAX_SPANS];
-
-	submit_recv(own.qp[index], work->id, sge, gather(work, sge));
 }
 
 static bool poll_one(struct ibv_cq *cq, int wait_ms, struct ibv_wc *wc)
@@ -254,7 +246,7 @@ static void handle(const struct request *request, struct reply *reply)
 		identify(&reply->identity);
 		break;
 	case OP_SETUP:
-		setup(&request->setup, reply->qpn);
+		setup(&request->setup, &reply->numbers);
 		break;
 	case OP_REGISTER:
 		reply->region = register_region(&request->registration);
@@ -262,6 +254,13 @@ static void handle(const struct request *request, struct reply *reply)
 	case OP_DEREGISTER:
 		MUST(ibv_dereg_mr(own.mr[request->value]));
 		own.mr[request->value] = NULL;
+		break;
+	case OP_CREATE_WINDOW:
+		reply->window = create_window(request->value);
+		break;
+	case OP_DESTROY_WINDOW:
+		MUST(ibv_dealloc_mw(own.mw[request->value]));
+		own.mw[request->value] = NULL;
 		break;
 	case OP_CONNECT:
 		connect_to(request->qp, request->path);
@@ -277,10 +276,10 @@ static void handle(const struct request *request, struct reply *reply)
 				    IBV_SRQ_LIMIT));
 		break;
 	case OP_POST_SEND:
-		post_send(request->qp, &request->work);
+		post_to_send_queue(&own, request->qp, &request->work);
 		break;
 	case OP_POST_RECV:
-		post_recv(request->qp, &request->work);
+		post_to_recv_queue(&own, request->qp, &request->work);
 		break;
 	case OP_POLL:
 		reply->found = poll_one(own.cq[request->queue], request->wait_ms, &reply->wc);
@@ -305,6 +304,24 @@ static void handle(const struct request *request, struct reply *reply)
 		break;
 	case OP_KERNEL_AH:
 		reply->bytes = create_kernel_ah(own.pd[0], &request->kernel_ah);
+		break;
+	case OP_JOIN:
+		join_group(own.qp[request->qp], &request->group);
+		break;
+	case OP_LEAVE:
+		leave_group(own.qp[request->qp]);
+		break;
+	case OP_AIM_AT_GROUP:
+		aim_at_group(request->qp, &request->group);
+		break;
+	case OP_IP_JOIN:
+		join_by_ip(&request->group);
+		break;
+	case OP_IP_SEND:
+		send_by_ip(&request->group);
+		break;
+	case OP_IP_RECEIVE:
+		receive_by_ip(&request->group);
 		break;
 	default:
 		handle_memory(request, reply);

@@ -4,12 +4,6 @@
 
 #define LENGTH	5001
 
-static void use_qp(int index)
-{
-	requester->qp = index;
-	responder->qp = index;
-}
-
 static void open_shared(void)
 {
 	create_pair((struct setup){ .type = IBV_QPT_RC, .qps = MAX_QPS, .srq = true });

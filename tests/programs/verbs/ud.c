@@ -66,6 +66,9 @@ static void send_datagram(struct variant v, uint64_t id, uint32_t qkey)
 {
 	struct work work = request_for(v.opcode, id, scattered(8191, v.length), 0);
 
+	/* Soft-RoCE's provider adds a list up wrongly in ibv_wr_*(). */
+	if (v.builder && requester->identity.is_rxe)
+		work.layout = contiguous(8191, v.length);
 	work.qkey = qkey;
 	fill_data(requester, work.layout, id);
 	post_send(requester, work);
@@ -83,9 +86,10 @@ static void expect_datagram(struct variant v, uint64_t id)
 	expect_data(responder, contiguous(DATA_AT, v.length), id);
 }
 
-static void one_datagram(struct variant v)
+void one_datagram(struct variant v)
 {
-	open_pair(IBV_QPT_UD, SMALL_MEMORY);
+	create_pair((struct setup){ .type = IBV_QPT_UD, .builder = v.builder });
+	connect_pair(default_path());
 	post_datagram_buffer(v.length);
 	send_datagram(v, 1, QKEY);
 	expect_datagram(v, 1);

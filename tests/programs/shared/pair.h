@@ -25,12 +25,19 @@ struct pair_options {
 	int sges;
 	uint8_t rnr_timer;
 	bool srq;
+	uint32_t inline_size;
+	uint64_t send_ops;
+	/* All queues are in a parent domain with these attributes, and the pair's PD. */
+	const struct ibv_parent_domain_init_attr *parent;
+	/* The pair takes this over. */
+	struct ibv_cq *recv_cq;
 };
 
 /* Each queue pair has a CQ of its own. Both are in one PD, with the region. */
 struct pair {
 	struct device *device;
-	struct ibv_pd *pd;
+	/* If the first is a parent domain, the second is the PD within. */
+	struct ibv_pd *pd, *inner_pd;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *send_cq, *recv_cq;
 	struct ibv_srq *srq;

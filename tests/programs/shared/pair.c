@@ -70,7 +70,8 @@ static struct ibv_qp *create_end(struct pair *pair, struct pair_options options,
 		.send_cq = cq,
 		.recv_cq = cq,
 		.srq = srq,
-		.cap = { options.depth, options.depth, options.sges ?: 1, 1, 0 },
+		.cap = { options.depth, options.depth, options.sges ?: 1, 1, options.inline_size },
+		.send_ops_flags = options.send_ops,
 	};
 
 	return CREATE(try_create_qp(attr));
@@ -89,6 +90,21 @@ struct ibv_qp *try_extra_qp(const struct pair *pair, enum ibv_qp_type type, stru
 	});
 }
 
+static struct ibv_cq *create_cq(const struct pair *pair, int entries)
+{
+	struct ibv_context *context = pair->device->context;
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = entries,
+		.channel = pair->channel,
+		.comp_mask = IBV_CQ_INIT_ATTR_MASK_PD,
+		.parent_domain = pair->pd,
+	};
+
+	if (pair->inner_pd)
+		return ibv_cq_ex_to_cq(CREATE(ibv_create_cq_ex(context, &attr)));
+	return CREATE(ibv_create_cq(context, entries, NULL, pair->channel, 0));
+}
+
 struct pair open_pair(struct device *device, struct pair_options options)
 {
 	struct ibv_context *context = device->context;
@@ -99,13 +115,20 @@ struct pair open_pair(struct device *device, struct pair_options options)
 	options.rnr_timer = options.rnr_timer ?: RNR_1_MS;
 
 	pair.pd = CREATE(ibv_alloc_pd(context));
+	if (options.parent) {
+		struct ibv_parent_domain_init_attr attr = *options.parent;
+
+		pair.inner_pd = pair.pd;
+		attr.pd = pair.pd;
+		pair.pd = CREATE(ibv_alloc_parent_domain(context, &attr));
+	}
 	pair.mr = map_region(pair.pd, PAIR_MEMORY,
 			     device->is_roce ? FULL_ACCESS : IBV_ACCESS_LOCAL_WRITE);
 	/* Only connected devices are sure to have completion events. */
 	if (device->is_roce)
 		pair.channel = CREATE(ibv_create_comp_channel(context));
-	pair.send_cq = CREATE(ibv_create_cq(context, 2 * options.depth, NULL, pair.channel, 0));
-	pair.recv_cq = CREATE(ibv_create_cq(context, 2 * options.depth, NULL, pair.channel, 0));
+	pair.send_cq = create_cq(&pair, 2 * options.depth);
+	pair.recv_cq = options.recv_cq ?: create_cq(&pair, 2 * options.depth);
 	if (options.srq) {
 		struct ibv_srq_init_attr srq = { .attr = { options.depth, 1, 0 } };
 
@@ -134,6 +157,8 @@ void close_pair(struct pair *pair)
 		MUST(ibv_destroy_comp_channel(pair->channel));
 	unmap_region(pair->mr);
 	MUST(ibv_dealloc_pd(pair->pd));
+	if (pair->inner_pd)
+		MUST(ibv_dealloc_pd(pair->inner_pd));
 }
 
 static uint32_t message_size(const struct pair *pair, uint64_t seed)

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Posting and polling take no system call, and trap to the device only to wake it. */
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "cases.h"
+#include "rings.h"
+
+#define BULK	(256 << 10)
+
+static void spin_for(struct ibv_cq *cq, uint64_t id)
+{
+	struct ibv_wc wc;
+
+	while (!poll_cq(cq, &wc))
+		;
+	check(!wc.status && wc.wr_id == id, "a request went wrong");
+}
+
+/* From then on the kernel kills us for any call but a read, a write or the exit of a thread. */
+static void no_system_call(int srq)
+{
+	struct pair pair = OPEN_PAIR(.srq = srq, .inline_size = WORD,
+				     .send_ops = IBV_QP_EX_WITH_SEND);
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(pair.sender);
+
+	alarm(PATIENCE_US / 1000000);
+	MUST(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
+	for (int id = 0; id < 2 * DEPTH + 2; id += 2) {
+		receive_numbered(&pair, id);
+		receive_numbered(&pair, id + 1);
+		send_numbered(&pair, id);
+		ibv_wr_start(qp);
+		qp->wr_id = id + 1;
+		qp->wr_flags = IBV_SEND_SIGNALED;
+		ibv_wr_send(qp);
+		ibv_wr_set_inline_data(qp, outbox(&pair, id), WORD);
+		MUST(ibv_wr_complete(qp));
+		MUST(ibv_req_notify_cq(pair.recv_cq, true));
+		for (int i = id; i < id + 2; i++) {
+			spin_for(pair.send_cq, i);
+			spin_for(pair.recv_cq, i);
+			check(holds(inbox(&pair, i), WORD, id), "a message is wrong");
+		}
+	}
+	syscall(SYS_exit, EXIT_SUCCESS);
+}
+
+/* Any access to the doorbell page is fatal, but for those of the sends. */
+static void polls_and_receives(int srq)
+{
+	struct pair pair = OPEN_PAIR(.srq = srq);
+	void *page = CREATE(next_register_mapping(NULL));
+	struct ibv_wc wc;
+
+	MUST(mprotect(page, PAGE, PROT_NONE));
+	for (int id = 0; id < DEPTH; id++) {
+		check(!poll_cq(pair.recv_cq, &wc), "the CQ is not empty");
+		receive_numbered(&pair, id);
+	}
+	MUST(mprotect(page, PAGE, PROT_READ | PROT_WRITE));
+	for (int id = 0; id < DEPTH; id++)
+		send_numbered(&pair, id);
+	MUST(mprotect(page, PAGE, PROT_NONE));
+	for (int id = 0; id < DEPTH; id++) {
+		expect_id(&pair, pair.send_cq, id);
+		expect_numbered(&pair, id);
+	}
+}
+
+/* The provider rings into plain memory, and this passes each doorbell on. */
+int count_doorbells(int posts)
+{
+	struct pair pair = OPEN_PAIR();
+	struct ibv_mr *mr = map_region(pair.pd, 2 * BULK, FULL_ACCESS);
+	uint32_t *muffled = muffle_doorbells(), *real = map_doorbells(pair.device);
+	atomic_uint *rung = (void *)muffled + PVRDMA_UAR_QP_OFFSET;
+	int count = 0;
+
+	fill(mr->addr, BULK, 1);
+	for (int i = 0; i < posts; i++) {
+		post_send(pair.sender, IBV_WR_RDMA_WRITE, span(mr, 0, BULK), span(mr, BULK, BULK));
+		if (*rung) {
+			ring_doorbell(real, PVRDMA_UAR_QP_OFFSET, atomic_exchange(rung, 0));
+			count++;
+		}
+		if (i % DEPTH == DEPTH - 1 || i == posts - 1)
+			for (int left = i % DEPTH; left >= 0; left--)
+				expect_status(pair.device, pair.send_cq, IBV_WC_SUCCESS);
+	}
+	check(holds(mr->addr + BULK, BULK, 1), "the writes are wrong");
+	MUST(munmap(real, PAGE));
+	restore_doorbells(pair.device, muffled);
+	unmap_region(mr);
+	close_pair(&pair);
+	close_device(pair.device);
+	return count;
+}
+
+/* The host decides when the device runs, so this waits for a round that finds it awake. */
+static void awake_device(int unused)
+{
+	int64_t began = now_us();
+	int count;
+
+	while ((count = count_doorbells(4 * DEPTH)) > DEPTH)
+		keep_waiting(began, "a round in which most posts need no doorbell");
+	check(count, "not even the first post rang");
+}
+
+void doorbell_cases(void)
+{
+	if (prctl(PR_GET_SECCOMP) < 0) {
+		skip_case("quiet/no-system-call", "the kernel lacks CONFIG_SECCOMP");
+	} else {
+		run_case("quiet/no-system-call/qp", no_system_call, false);
+		run_case("quiet/no-system-call/srq", no_system_call, true);
+	}
+	run_case("quiet/polls-and-receives/qp", polls_and_receives, false);
+	run_case("quiet/polls-and-receives/srq", polls_and_receives, true);
+	run_case("quiet/sends-to-an-awake-device", awake_device, 0);
+}
