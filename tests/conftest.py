@@ -15,6 +15,8 @@ QUICK = (
 RARE = (
     *("canary-leak/*", "canary-sleep-in-atomic/*", "canary-unmapped-dma/*"),
     *("efa-hardware/*", "efa-version-*/*", "efa-wire-c/*"),
+    *("debug-smp/*", "c-consumer/*", "rxe-consumer/*", "esxi-c/*", "esxi-*-consumer/*"),
+    *("version-17-consumer/*", "version-18/*", "version-19/*"),
     *(
         f"rdma-vm/test_{module}/test_{test}*"
         for module, tests in {
@@ -37,7 +39,7 @@ RARE = (
     ),
 )
 # These start before the others, so that the last jobs end together.
-LONGEST = ("lint", "emulator", "debug-smp", "wire-pvrdma", "debug", "leaks", "addressing")
+LONGEST = ("lint", "emulator", "wire-pvrdma", "debug", "leaks", "addressing")
 
 
 def pytest_addoption(parser):
