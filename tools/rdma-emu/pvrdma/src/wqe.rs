@@ -108,6 +108,19 @@ pub(crate) enum Writer {
     StockProvider,
 }
 
+impl Writer {
+    fn may_post(self, opcode: u32) -> bool {
+        match opcode {
+            ..=abi::WR_ATOMIC_FETCH_AND_ADD => true,
+            abi::WR_SEND_WITH_INV | abi::WR_LOCAL_INV => self != Self::StockProvider,
+            // This names bus addresses.
+            abi::WR_FAST_REG_MR => self == Self::Kernel,
+            abi::WR_BIND_MW | abi::WR_FLUSH | abi::WR_ATOMIC_WRITE => self == Self::Extended,
+            _ => false,
+        }
+    }
+}
+
 /// Refuses what `writer` may not post, or posts though the device cannot carry it out.
 fn check_support(writer: Writer, wqe: &abi::SendWqe, segments: &[Segment]) -> Result<(), Refusal> {
     // The stock provider copies opcodes, which are those of libibverbs only up to the atomics.
@@ -122,14 +135,14 @@ fn check_support(writer: Writer, wqe: &abi::SendWqe, segments: &[Segment]) -> Re
             "inline data (IBV_SEND_INLINE, beyond the granted max_inline_data of 0)"
         }
         _ if has(abi::SEND_IP_CSUM) => "checksum offload (IBV_SEND_IP_CSUM)",
-        (_, ..=abi::WR_ATOMIC_FETCH_AND_ADD)
-        | (Writer::Kernel | Writer::Extended, abi::WR_SEND_WITH_INV | abi::WR_LOCAL_INV)
-        // This names bus addresses.
-        | (Writer::Kernel, abi::WR_FAST_REG_MR)
-        | (Writer::Extended, abi::WR_BIND_MW | abi::WR_FLUSH | abi::WR_ATOMIC_WRITE) => return Ok(()),
-        (Writer::StockProvider, IBV_WR_LOCAL_INV) => "local invalidation by a process (IBV_WR_LOCAL_INV)",
+        _ if writer.may_post(wqe.opcode) => return Ok(()),
+        (Writer::StockProvider, IBV_WR_LOCAL_INV) => {
+            "local invalidation by a process (IBV_WR_LOCAL_INV)"
+        }
         (Writer::StockProvider, IBV_WR_BIND_MW) => "a memory window (IBV_WR_BIND_MW)",
-        (Writer::StockProvider, IBV_WR_SEND_WITH_INV) => "remote invalidation by a process (IBV_WR_SEND_WITH_INV)",
+        (Writer::StockProvider, IBV_WR_SEND_WITH_INV) => {
+            "remote invalidation by a process (IBV_WR_SEND_WITH_INV)"
+        }
         _ => "that opcode",
     }))
 }

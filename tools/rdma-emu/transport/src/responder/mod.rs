@@ -71,7 +71,7 @@ pub(crate) struct Responder {
     inbound: Inbound,
     /// In PSN order.
     responses: VecDeque<Response>,
-    /// The latest atomics and flushes. A duplicate gets the same answer and is not carried out again.
+    /// The latest atomics and flushes. A duplicate gets the same answer, and is not run again.
     atomics: VecDeque<Response>,
     /// Follows the responses. A later one replaces it, which coalesces acknowledgements.
     reply: Option<(Psn, Syndrome)>,
