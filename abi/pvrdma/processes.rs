@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The extensions for processes, which `Documentation/pvrdma-extensions.rst` specifies too.
+//! The extensions for processes, which `Documentation/pvrdma-processes.rst` specifies.
 
 use super::EXT_MAGIC;
 

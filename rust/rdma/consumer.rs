@@ -4,8 +4,8 @@
 //!
 //! Consumers trust their device. They follow the ID in a completion as a pointer, read as many
 //! bytes as it claims, divide by the device's limits, and wait for ever for a drain. So each device
-//! has a [`Device`], and each of a kernel consumer's queues a [`Cq`], [`Qp`] or [`Srq`]. The rest of
-//! the crate passes every request, completion and notification of such a queue through those.
+//! has a [`Device`], and each of a kernel consumer's queues a [`Cq`], [`Qp`] or [`Srq`]. The rest
+//! of the crate passes every request, completion and notification of such a queue through those.
 //!
 //! Locks nest in this order: the list of queues, a gate, a completion queue, a ledger or a pool,
 //! loans, regions.

@@ -220,7 +220,8 @@ impl Device {
         Ok(loans.map(Payloads))
     }
 
-    /// On a software device, records a kernel consumer's new region with the keys that it was given.
+    /// On a software device, records a kernel consumer's new region with the keys that it was
+    /// given.
     ///
     /// `max_pages` is zero for a region of DMA addresses.
     pub(crate) fn new_region(

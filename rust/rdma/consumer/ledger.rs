@@ -262,7 +262,8 @@ pub(crate) struct Posting<'a> {
 }
 
 impl Posting<'_> {
-    /// Takes the memory of the list so far, and all registrations, out of a software device's reach.
+    /// Takes the memory of the list so far, and all registrations, out of a software device's
+    /// reach.
     #[inline]
     pub(crate) fn abandon(&self) {
         self.ledger.abandon(&self.poster);

@@ -281,7 +281,8 @@ impl Drop for Lender {
 }
 
 impl Lender {
-    /// Makes these the loans of a shared receive queue, which count only while there is a [`Taker`].
+    /// Makes these the loans of a shared receive queue, which count only while there is a
+    /// [`Taker`].
     pub(super) fn share(&self) {
         self.0.state.lock().takers = Some(0);
     }

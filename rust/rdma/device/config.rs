@@ -47,7 +47,8 @@ pub struct Config<'a> {
 }
 
 impl<'a> Config<'a> {
-    /// Describes a device with one port, one completion vector, tables of one entry and no timeouts.
+    /// Describes a device with one port, one completion vector, tables of one entry and no
+    /// timeouts.
     pub fn new(name: &'a CStr, node_guid: [u8; 8]) -> Self {
         Self {
             name,

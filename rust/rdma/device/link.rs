@@ -158,8 +158,8 @@ struct Links {
 }
 
 kernel::sync::global_lock! {
-    /// The links of all drivers, as the core tells `newlink` nothing of its driver. A link is dropped
-    /// with this locked, so that a driver that leaves waits for that.
+    /// The links of all drivers, as the core tells `newlink` nothing of its driver. A link is
+    /// dropped with this locked, so that a driver that leaves waits for that.
     // SAFETY: `Reaper::new` calls `init` before any driver can start.
     unsafe(uninit) static LINKS: Mutex<Links> = Links { added: KVec::new(), reaper: None };
 }

@@ -230,8 +230,9 @@ impl<T: Provider> Unregistered<T> {
     /// Makes this a software device: it does no DMA, and its driver copies the data.
     ///
     /// The driver reaches a process's memory through its [`Umem`](crate::umem::Umem), and a kernel
-    /// consumer's through [`Payloads`](crate::wr::Payloads). The keys of a kernel consumer's regions
-    /// must differ in their upper 24 bits, and both keys of one for fast registration be the same.
+    /// consumer's through [`Payloads`](crate::wr::Payloads). The keys of a kernel consumer's
+    /// regions must differ in their upper 24 bits, and both keys of one for fast registration be
+    /// the same.
     pub fn enable_software(&mut self) {
         self.software = true;
     }

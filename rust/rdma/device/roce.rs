@@ -116,7 +116,8 @@ impl<T: Operations> Unregistered<T> {
         self.roce = Some((version, netdev_event::<T>));
     }
 
-    /// Has the driver report when a port comes and goes, where the core would follow the net device.
+    /// Has the driver report when a port comes and goes, where the core would follow the net
+    /// device.
     pub fn enable_port_events(&mut self)
     where
         T: PortEvents,

@@ -36,7 +36,8 @@ use kernel::{
 #[derive(Clone)]
 #[non_exhaustive]
 pub enum Mapping {
-    /// Uncached pages, such as a doorbell page, in a memory BAR of the PCI device that does the DMA.
+    /// Uncached pages, such as a doorbell page, in a memory BAR of the PCI device that does the
+    /// DMA.
     Bar {
         /// The BAR's number.
         index: u32,

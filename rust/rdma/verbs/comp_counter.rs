@@ -108,8 +108,8 @@ pub trait Provider: device::Provider {
 
 /// A completion counter. It outlasts the queue pairs that it counts for.
 pub trait Operations<T: device::Provider>: Send + Sync + Sized {
-    /// The attributes in which a process describes memory for the values. They have distinct numbers
-    /// among the first 31 from [`DRIVER_IDS`](crate::ioctl::DRIVER_IDS).
+    /// The attributes in which a process describes memory for the values. They have distinct
+    /// numbers among the first 31 from [`DRIVER_IDS`](crate::ioctl::DRIVER_IDS).
     const BUFFERS: &'static [u16] = &[];
 
     /// Creates a counter whose values are zero.

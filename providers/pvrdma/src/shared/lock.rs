@@ -62,7 +62,8 @@ impl<T> Lock<T> {
 
     /// # Safety
     ///
-    /// The thread must hold the lock by [`Self::acquire`], and be in no call of [`Self::while_held`].
+    /// The thread must hold the lock by [`Self::acquire`], and be in no call of
+    /// [`Self::while_held`].
     pub unsafe fn release(&self) {
         if let Some(mutex) = &self.mutex {
             // SAFETY: This thread has locked the mutex.

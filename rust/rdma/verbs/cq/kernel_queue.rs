@@ -36,7 +36,8 @@ pub trait KernelOperations<T: Provider>: Operations<T> {
     /// queue is empty.
     fn poll(&self, completions: &mut Completions<'_>);
 
-    /// Asks the device for one [`completion`](crate::event::CqEvents::completion). Returns whether entries are waiting.
+    /// Asks the device for one [`completion`](crate::event::CqEvents::completion). Returns whether
+    /// entries are waiting.
     fn arm(&self, notify: Notify) -> bool;
 
     /// Removes the entries of a queue pair that was reset or destroyed, keeping the others in
@@ -77,7 +78,8 @@ pub(crate) fn install_create<T: Provider<Cq: Operations<T>>>(
     ops.create_cq = Some(create);
 }
 
-/// Runs the body of a create callback for a kernel consumer, with `construct` for the driver's part.
+/// Runs the body of a create callback for a kernel consumer, with `construct` for the driver's
+/// part.
 ///
 /// # Safety
 ///
@@ -107,8 +109,8 @@ pub(crate) unsafe fn create_for_kernel<
 ///
 /// # Safety
 ///
-/// `cq` must be a live queue on a device of `T`. `wcs`, and `gids` unless it is null, must have room
-/// for `count` elements that nothing else uses during the call.
+/// `cq` must be a live queue on a device of `T`. `wcs`, and `gids` unless it is null, must have
+/// room for `count` elements that nothing else uses during the call.
 unsafe fn poll_with_gids<T: Provider<Cq: KernelOperations<T>>>(
     cq: *mut bindings::ib_cq,
     count: c_int,
