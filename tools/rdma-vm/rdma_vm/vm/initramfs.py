@@ -32,6 +32,8 @@ def _settings(parts: Parts, options: Options, role: Role) -> str:
     basics = ["configfs", "vmxnet3", "ib_uverbs", "rdma_ucm"]
     basics += ["ib_umad"] if parts.kernel.has("INFINIBAND_USER_MAD") else []
     basics += ["virtio_blk"] if options.disk else []
+    # Ranks that choose differently cannot start, so this is for all guests or none.
+    suits_ucx = all(it == "rxe" or options.provider_for(it) == "rust" for it in options.devices)
     variables = {
         "device": role.device,
         "driver": options.driver_for(role.device),
@@ -42,6 +44,7 @@ def _settings(parts: Parts, options: Options, role: Role) -> str:
         "own_root": "yes" * bool(options.root),
         "late_cpus": "yes" * qemu.holds_cpus_back(parts.kernel, options),
         "ssh": "yes" * (options.guests > 1),
+        "mpi_over_ucx": "yes" * (suits_ucx and not options.root),
         "user": ":".join(map(str, account.ids(options)[:2])),
     }
     if parts.provider:
