@@ -12,6 +12,7 @@
 
 mod cq;
 mod device;
+mod drain;
 mod ledger;
 mod limits;
 mod members;

@@ -102,6 +102,18 @@ mod verbs {
     }
 
     #[test]
+    fn nothing_completes_before_the_queue_pair_is_ready() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_unconnected_qp(4)?;
+            let [first, second, ..] = post_four_receives(consumer, &qp)?;
+            assert!(report(consumer, success(first)).1.is_none());
+            qp.enter(bindings::IB_QPS_RTR)?;
+            assert_eq!(report(consumer, success(second)).1.as_ref().map(id), Some(2));
+            Ok(())
+        })
+    }
+
+    #[test]
     fn one_poll_has_the_drivers_completions_and_then_the_flushed_ones() -> Result {
         with_consumer(|consumer| {
             let qp = consumer.create_qp(4)?;

@@ -83,6 +83,8 @@ pub(crate) struct Entry {
     pub(crate) opcode: u8,
     /// Whether its success is reported.
     pub(crate) signalled: bool,
+    /// Whether not even its failure is, as its consumer may have freed it.
+    pub(crate) abandoned: bool,
     pub(crate) id: u64,
 }
 
@@ -199,6 +201,10 @@ impl Ledger {
         unsafe { self.slots.get_unchecked(index) }.get()
     }
 
+    pub(super) fn has_places(&self) -> bool {
+        self.room > 0
+    }
+
     #[inline]
     pub(super) fn post(&self) -> Posting<'_> {
         Posting {
@@ -232,9 +238,15 @@ impl Ledger {
     }
 
     #[cold]
-    fn abandon(&self, poster: &Poster) {
+    fn abandon(&self, poster: &mut Poster) {
+        let first = self.posted.load(Relaxed);
+        for cookie in cookies(first, poster.next) {
+            // SAFETY: The slot is not an outstanding one yet, and `poster` shows that we hold the
+            // lock.
+            let entry = unsafe { &mut *self.slot(cookie) };
+            entry.abandoned = !entry.signalled;
+        }
         if let Some(loans) = &self.loans {
-            let first = self.posted.load(Relaxed);
             cookies(first, poster.next).for_each(|it| loans.recall(Cookie(it)));
             loans.fail();
         }
@@ -263,10 +275,10 @@ pub(crate) struct Posting<'a> {
 
 impl Posting<'_> {
     /// Takes the memory of the list so far, and all registrations, out of a software device's
-    /// reach.
+    /// reach. Its unsignalled requests get no completion.
     #[inline]
-    pub(crate) fn abandon(&self) {
-        self.ledger.abandon(&self.poster);
+    pub(crate) fn abandon(&mut self) {
+        self.ledger.abandon(&mut self.poster);
     }
 }
 

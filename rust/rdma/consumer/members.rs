@@ -102,7 +102,7 @@ impl Members {
 /// Where a queue pair is in its life.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
-    /// Its creation may still fail.
+    /// Its creation may still fail, or it has yet to be ready to receive or to fail.
     New,
     /// Completions may name it.
     Live,

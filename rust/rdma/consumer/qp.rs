@@ -11,6 +11,7 @@ use super::{
         Device,
         Patience, //
     },
+    drain::drain,
     ledger::{
         Ledger,
         Mode,
@@ -34,7 +35,10 @@ use super::{
 use crate::{
     bindings,
     common::request::Cookie,
-    support::task::Trigger, //
+    support::{
+        sync::Sleepable,
+        task::Trigger, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -77,6 +81,8 @@ pub(crate) struct Qp {
     memberships: [Option<Membership>; 2],
     /// The state that the consumer last asked for, whatever the driver made of that.
     wanted: Atomic<bindings::ib_qp_state>,
+    /// Whether the consumer has drained the send queue since the last reset.
+    sends_drained: Atomic<bool>,
     flusher: Arc<Trigger>,
     patience: Patience,
 }
@@ -137,6 +143,7 @@ impl Qp {
             lender,
             _taker: parts.srq.and_then(Srq::taker),
             wanted: Atomic::new(bindings::IB_QPS_RESET),
+            sends_drained: Atomic::new(false),
             flusher: device.flusher.clone(),
             patience: device.queues.patience,
         })
@@ -219,13 +226,16 @@ impl Qp {
         is_drain: bool,
         modify: impl FnOnce() -> Result,
     ) -> Result {
-        for membership in self.memberships() {
-            // SAFETY: The queue pair is fully created, and `retire` comes before its end.
-            unsafe { membership.enter(Stage::Live) };
-        }
         let Some(state) = state else {
             return modify();
         };
+        // No device completes a request any sooner, so until then consumers free theirs undrained.
+        if !matches!(state, bindings::IB_QPS_RESET | bindings::IB_QPS_INIT) {
+            for membership in self.memberships() {
+                // SAFETY: The queue pair is fully created, and `retire` comes before its end.
+                unsafe { membership.enter(Stage::Live) };
+            }
+        }
         self.wanted.store(state, Relaxed);
         let result = modify();
         // Any sooner, and a request that is under way would fail for its key.
@@ -252,6 +262,7 @@ impl Qp {
         };
         match state {
             bindings::IB_QPS_RESET => {
+                self.sends_drained.store(false, Relaxed);
                 self.memberships().for_each(Membership::purge);
                 self.loans().into_iter().for_each(Loans::recover);
             }
@@ -267,6 +278,29 @@ impl Qp {
                 }
             }
             _ => enter(&self.ledgers, Mode::Open),
+        }
+    }
+
+    /// Fails the queue pair, and returns once the handlers of all requests on its `side` have run.
+    ///
+    /// # Safety
+    ///
+    /// The consumer must have asked for that drain.
+    pub(crate) unsafe fn drain(&self, sleepable: Sleepable, side: Side) {
+        let wait_for = |side: Side| {
+            let ledger = self.ledgers[side as usize].as_ref();
+            if ledger.is_some_and(|it| it.has_places()) {
+                // SAFETY: The queue pair is live, and the consumer has asked to drain this side,
+                // now or earlier.
+                unsafe { drain(sleepable, self.qp, side) };
+            }
+        };
+        wait_for(side);
+        match side {
+            Side::Send => self.sends_drained.store(true, Relaxed),
+            // The handler of a receive may have posted a send, such as NVMe's invalidation.
+            Side::Receive if self.sends_drained.load(Relaxed) => wait_for(Side::Send),
+            Side::Receive => {}
         }
     }
 

@@ -269,8 +269,9 @@ impl<'a> Completions<'a> {
 
     /// Hands `completion` to the consumer.
     ///
-    /// One for a queue pair that is being destroyed, or that comes after its request was flushed
-    /// without the driver, is dropped.
+    /// It is dropped if its queue pair has yet to be ready to receive or is being destroyed, if its
+    /// request was flushed without the driver, or if that is unsignalled and the rest of its list
+    /// was refused.
     ///
     /// This can wait for a list that is being posted. So hold no lock that posting takes, or that
     /// is ever taken inside such a lock.
@@ -315,6 +316,10 @@ impl<'a> Completions<'a> {
         completion: Completion,
         arrival: impl FnOnce(&mut Completion),
     ) -> Result {
+        // Only a failure can be that of an unsignalled request.
+        if completion.status != Status::Success && request.abandoned {
+            return Ok(());
+        }
         let (Stage::Live, Some(slot)) = (member.stage, self.wcs.get_mut(self.len)) else {
             return Ok(());
         };
@@ -362,7 +367,8 @@ impl<'a> Completions<'a> {
     #[cold]
     fn add_flushed(&mut self) {
         let members = self.members;
-        for (&handle, member) in members.iter().filter(|(_, it)| it.flushing.get()) {
+        let is_due = |it: &Member| it.flushing.get() && it.stage != Stage::New;
+        for (&handle, member) in members.iter().filter(|(_, it)| is_due(it)) {
             let flushed = Completion::new(handle, Cookie::default(), Status::Flushed);
             for ledger in member.ledgers() {
                 while let Some(request) = (!self.is_full()).then(|| ledger.next_flushed()).flatten()
@@ -396,6 +402,7 @@ mod tests {
             len: 100,
             opcode: opcode as u8,
             signalled: true,
+            abandoned: false,
         };
         let result = completion.describe(&mut wc, request, datagram, |_| {});
         assert_eq!(result.is_ok(), wc.status == completion.status.as_raw());

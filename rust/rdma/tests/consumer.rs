@@ -155,8 +155,14 @@ impl Consumer<'_> {
         }
     }
 
-    /// Creates a queue pair for `depth` receives of one element each, and takes it out of reset.
+    /// Creates a queue pair that is ready for `depth` receives of one element each.
     pub(super) fn create_qp(&self, depth: u32) -> Result<Qp<'_>> {
+        let qp = self.create_unconnected_qp(depth)?;
+        qp.enter(bindings::IB_QPS_RTR).map(|()| qp)
+    }
+
+    /// Creates such a queue pair, but only takes it out of reset.
+    pub(super) fn create_unconnected_qp(&self, depth: u32) -> Result<Qp<'_>> {
         let mut init = bindings::ib_qp_init_attr {
             event_handler: Some(count),
             qp_context: ptr::from_ref(self.handler_calls).cast_mut().cast(),

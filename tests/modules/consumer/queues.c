@@ -60,6 +60,70 @@ static void drain(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, receives->flushed, PENDING);
 }
 
+/* Returns an end whose sends find no receiver, and whose handlers run only in a drain. */
+static struct end *create_stalled_end(struct kunit *test)
+{
+	struct end_options options = { .type = IB_QPT_RC, .use_poll = true, .poll = IB_POLL_DIRECT };
+	struct end *end;
+
+	if (fixture(test)->driver == DRIVER_C || fixture(test)->driver == DRIVER_RXE)
+		kunit_skip(test, "only the Rust abstractions promise this");
+	end = create_end(test, options);
+	connect_ends(test, end, create_end(test, options));
+	return end;
+}
+
+static void drain_without_room(struct kunit *test)
+{
+	struct tally *sends = create_tally(test);
+	struct ib_send_wr wr = { .wr_cqe = &sends->cqe, .opcode = IB_WR_SEND };
+	struct end *end = create_stalled_end(test);
+	int posted = 0;
+
+	while (!ib_post_send(end->qp, &wr, NULL))
+		posted++;
+	ib_drain_qp(end->qp);
+	KUNIT_EXPECT_GE(test, posted, QUEUE_DEPTH);
+	KUNIT_EXPECT_EQ(test, sends->flushed, posted);
+}
+
+/* SMB Direct frees all of a list when a part of it is refused. */
+static void refused_list_is_not_flushed(struct kunit *test)
+{
+	struct tally *sends = create_tally(test);
+	struct ib_send_wr bad = { .opcode = IB_WR_SEND, .num_sge = -1 };
+	struct ib_send_wr good = { .next = &bad, .wr_cqe = &sends->cqe, .opcode = IB_WR_SEND };
+	struct end *end = create_stalled_end(test);
+
+	KUNIT_EXPECT_EQ(test, ib_post_send(end->qp, &good, NULL), -EINVAL);
+	ib_drain_qp(end->qp);
+	KUNIT_EXPECT_EQ(test, sends->flushed, 0);
+}
+
+struct answerer {
+	struct ib_cqe cqe;
+	struct tally *answers;
+};
+
+static void answer(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct answerer *answerer = container_of(wc->wr_cqe, struct answerer, cqe);
+	struct ib_send_wr wr = { .wr_cqe = &answerer->answers->cqe, .opcode = IB_WR_SEND };
+
+	ib_post_send(wc->qp, &wr, NULL);
+}
+
+/* NVMe posts an invalidation for a reply, which can come while its receives are drained. */
+static void drain_covers_sends_of_handlers(struct kunit *test)
+{
+	struct answerer answerer = { .cqe.done = answer, .answers = create_tally(test) };
+	struct end *end = create_stalled_end(test);
+
+	post_recv(test, end, (uintptr_t)&answerer.cqe, slice(end->scratch, 0, 1));
+	ib_drain_qp(end->qp);
+	KUNIT_EXPECT_EQ(test, answerer.answers->flushed, 1);
+}
+
 static void full_queue(struct kunit *test)
 {
 	struct ib_recv_wr wr = {};
@@ -162,6 +226,9 @@ static void srq_drain(struct kunit *test)
 
 static struct kunit_case queue_cases[] = {
 	KUNIT_CASE_PARAM(drain, poll_gen_params),
+	KUNIT_CASE(drain_without_room),
+	KUNIT_CASE(refused_list_is_not_flushed),
+	KUNIT_CASE(drain_covers_sends_of_handlers),
 	KUNIT_CASE(full_queue),
 	KUNIT_CASE(srq_traffic),
 	KUNIT_CASE(srq_limit),

@@ -63,6 +63,7 @@ pub(super) unsafe fn receive<'a>(
         len,
         opcode: bindings::IB_WC_RECV as u8,
         signalled: true,
+        abandoned: false,
     };
     Some((entry, sges))
 }
@@ -233,6 +234,7 @@ impl<'a, T: Provider> Send<'a, T> {
             len,
             opcode: opcode as u8,
             signalled: qp.signal_all | request.flags.contains(SendFlag::Signalled),
+            abandoned: false,
         })
     }
 }

@@ -129,6 +129,21 @@ where
 {
     ops.post_send = Some(post_send::<T>);
     ops.post_recv = Some(post_recv::<T>);
+    ops.drain_sq = Some(drain::<T, true>);
+    ops.drain_rq = Some(drain::<T, false>);
+}
+
+/// # Safety
+///
+/// Only the core may call this, on a device of `T`: as `drain_sq` if `SENDS`, or else as `drain_rq`.
+unsafe extern "C" fn drain<T: Provider, const SENDS: bool>(qp: *mut bindings::ib_qp) {
+    // SAFETY: The queue pair lives for the call.
+    let header = unsafe { &qp::Object::<T>::from_raw(qp).header };
+    if let Some(consumer) = &header.consumer {
+        let side = if SENDS { Side::Send } else { Side::Receive };
+        // SAFETY: The consumer has called for this drain.
+        unsafe { consumer.drain(Sleepable::claim(), side) };
+    }
 }
 
 /// # Safety
