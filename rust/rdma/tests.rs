@@ -108,7 +108,10 @@ mod verbs {
             let [first, second, ..] = post_four_receives(consumer, &qp)?;
             assert!(report(consumer, success(first)).1.is_none());
             qp.enter(bindings::IB_QPS_RTR)?;
-            assert_eq!(report(consumer, success(second)).1.as_ref().map(id), Some(2));
+            assert_eq!(
+                report(consumer, success(second)).1.as_ref().map(id),
+                Some(2)
+            );
             Ok(())
         })
     }
