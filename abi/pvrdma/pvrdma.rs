@@ -4,4 +4,4 @@
 //!
 //! Names in C have the prefix `PVRDMA_` or `pvrdma_`, which is left out here.
 
-modules!(commands, device, extensions, processes, queues, user);
+modules!(commands, device, extensions, notes, processes, queues, user);

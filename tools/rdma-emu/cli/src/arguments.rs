@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use rdma_emu_port::{Port, Recording, Uplink};
 use rdma_emu_pvrdma::{Features, Options, Profile, abi};
+use rdma_emu_sanitizer::{Checks, Journal, Oversight};
 use rdma_emu_srd::wire::MAX_PAYLOAD;
 use rdma_emu_transport::Mtu;
 use rdma_emu_transport::wire::{Mac, Version};
@@ -99,6 +100,19 @@ pub(crate) struct Common {
     /// Log commands, WQEs, CQEs, and why anything was refused
     #[arg(long)]
     pub(crate) trace: bool,
+
+    /// Look for misuse of the verbs, and take the freedoms that they leave, as this seed chooses
+    #[arg(long, value_name = "SEED")]
+    sanitize: Option<u64>,
+
+    /// Rules and freedoms to leave out, separated by commas
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        requires = "sanitize"
+    )]
+    sanitize_off: Vec<Checks>,
 
     /// Print the arguments that QEMU needs for these options, and exit
     #[arg(long)]
@@ -215,6 +229,17 @@ fn parse_mtu(text: &str) -> Result<Mtu, &'static str> {
         .into_iter()
         .find(|mtu| text.parse() == Ok(mtu.bytes()));
     mtu.ok_or("expected 256, 512, 1024, 2048 or 4096")
+}
+
+impl Common {
+    pub(crate) fn oversight(&self) -> Oversight {
+        let off = self.sanitize_off.iter().copied().collect();
+        Oversight {
+            journal: Journal::default(),
+            seed: self.sanitize,
+            off,
+        }
+    }
 }
 
 impl PvrdmaArguments {

@@ -19,7 +19,7 @@ use crate::waiting::wait;
 /// Passes frames between the NIC and the uplinks until a signal comes.
 pub(crate) fn run(mut port: Port, control: Option<&Path>, termination: &Termination) -> Result<()> {
     let link = Arc::<LinkState>::default();
-    let listen = |path| Control::listen(path, Faults::default(), link.clone());
+    let listen = |path| Control::listen(path, Faults::default(), Default::default(), link.clone());
     let control = control.map(listen).transpose()?;
     loop {
         let now = Instant::now();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The socket on which faults are changed, and the link is cut, while the device runs.
+//! The socket on which faults are changed, the link is cut and the journal is read.
 
 use std::io::{self, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -13,6 +13,7 @@ use std::thread::Builder;
 use parking_lot::Mutex;
 use rdma_emu_faults::{Faults, control};
 use rdma_emu_port::SocketFile;
+use rdma_emu_sanitizer::Journal;
 
 /// What clients see of the link.
 #[derive(Default)]
@@ -35,6 +36,7 @@ impl LinkState {
 /// What the threads that serve clients share.
 struct Server {
     faults: Faults,
+    journal: Journal,
     link: Arc<LinkState>,
     line: Mutex<UnixStream>,
 }
@@ -43,6 +45,14 @@ impl Server {
     fn obey(&self, words: &[&str]) -> Result<String, String> {
         let reply = match words {
             ["received"] => return Ok(format!("{}\n", self.link.received.load(Relaxed))),
+            ["report"] => {
+                let lines = self
+                    .journal
+                    .take()
+                    .into_iter()
+                    .map(|it| it.to_string() + "\n");
+                return Ok(lines.collect());
+            }
             [word @ ("cut" | "mend")] => {
                 self.link.cut.store(*word == "cut", Relaxed);
                 Ok(String::new())
@@ -73,11 +83,21 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    pub(crate) fn listen(path: &Path, faults: Faults, link: Arc<LinkState>) -> io::Result<Self> {
+    pub(crate) fn listen(
+        path: &Path,
+        faults: Faults,
+        journal: Journal,
+        link: Arc<LinkState>,
+    ) -> io::Result<Self> {
         let (listener, file) = rdma_emu_port::listen(path)?;
         let (ours, theirs) = UnixStream::pair()?;
         let line = Mutex::new(theirs);
-        let server = Arc::new(Server { faults, link, line });
+        let server = Arc::new(Server {
+            faults,
+            journal,
+            link,
+            line,
+        });
         let control = Self {
             line: ours,
             _server: server.clone(),

@@ -16,6 +16,7 @@ use rdma_emu_faults::Faults;
 use rdma_emu_faults::wire::{Impairment, LINK_DOWN};
 use rdma_emu_pci::{Server, Slot};
 use rdma_emu_port::Port;
+use rdma_emu_sanitizer::Journal;
 
 use crate::adapter::{Adapter, Wire};
 use crate::arguments::Common;
@@ -162,12 +163,12 @@ impl<A: Adapter> Machine<A> {
 pub(crate) fn run<A: Adapter>(
     device: A,
     port: Port,
-    faults: Faults,
+    (faults, journal): (Faults, Journal),
     common: &Common,
     termination: &Termination,
 ) -> Result<()> {
     let link = Arc::<LinkState>::default();
-    let listen = |path| Control::listen(path, faults.clone(), link.clone());
+    let listen = |path| Control::listen(path, faults.clone(), journal, link.clone());
     let control = common.link.control.as_deref().map(listen).transpose()?;
     let (listener, _socket_file) = rdma_emu_port::listen(&common.socket)?;
     let mut machine = Machine {

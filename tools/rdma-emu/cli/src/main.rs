@@ -21,6 +21,7 @@ use log::LevelFilter;
 use rdma_emu_efa::Efa;
 use rdma_emu_faults::{Faults, Kind};
 use rdma_emu_pvrdma::Pvrdma;
+use rdma_emu_sanitizer::Oversight;
 
 use adapter::Adapter;
 use arguments::{Arguments, Common, Device};
@@ -53,7 +54,7 @@ fn start_log(trace: bool) {
 fn emulate<A: Adapter>(
     common: &Common,
     kinds: &[&'static Kind],
-    create: impl FnOnce(Faults) -> Result<A>,
+    create: impl FnOnce(Faults, Oversight) -> Result<A>,
 ) -> Result<()> {
     let faults = Faults::new(kinds);
     faults.add(&common.fault).context("bad --fault")?;
@@ -64,7 +65,15 @@ fn emulate<A: Adapter>(
     start_log(common.trace);
     let termination = Termination::catch().context("cannot catch signals")?;
     let port = common.link.open()?;
-    machine::run(create(faults.clone())?, port, faults, common, &termination)?;
+    let oversight = common.oversight();
+    let device = create(faults.clone(), oversight.clone())?;
+    machine::run(
+        device,
+        port,
+        (faults, oversight.journal),
+        common,
+        &termination,
+    )?;
     Ok(termination.finish()?)
 }
 
@@ -72,13 +81,22 @@ fn run(device: Device) -> Result<()> {
     match device {
         Device::Pvrdma(device) => {
             let options = device.options()?;
-            emulate(&device.common, &rdma_emu_pvrdma::FAULT_KINDS, |faults| {
-                Ok(Pvrdma::new(options, faults))
-            })
+            emulate(
+                &device.common,
+                &rdma_emu_pvrdma::FAULT_KINDS,
+                |faults, oversight| Ok(Pvrdma::new(options, faults).under(oversight)),
+            )
         }
-        Device::Efa(device) => emulate(&device.common, &rdma_emu_efa::FAULT_KINDS, |faults| {
-            Efa::new(device.options(), faults).context("cannot create the send queues' memory")
-        }),
+        Device::Efa(device) => emulate(
+            &device.common,
+            &rdma_emu_efa::FAULT_KINDS,
+            |faults, oversight| {
+                let device = Efa::new(device.options(), faults);
+                Ok(device
+                    .context("cannot create the send queues' memory")?
+                    .under(oversight))
+            },
+        ),
         Device::None(link) => {
             start_log(false);
             let termination = Termination::catch().context("cannot catch signals")?;

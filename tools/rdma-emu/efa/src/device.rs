@@ -12,6 +12,7 @@ use rdma_emu_faults::Faults;
 use rdma_emu_memory::{GuestMemory, PAGE_SIZE, Regions};
 use rdma_emu_model::{Refusal, ensure, report_leftovers};
 use rdma_emu_pci::{Bar, Bus, Description, Function};
+use rdma_emu_sanitizer::{Oversight, Sanitizer};
 use rdma_emu_srd::{AddressHandles, Environment, Srd};
 use rdma_emu_transport::Link;
 
@@ -21,6 +22,7 @@ use crate::doorbell::{self, Doorbell};
 use crate::limits::{MAX_AH, MAX_EQ, MAX_MR};
 use crate::objects::{GuestQueues, Objects};
 use crate::options::{DEVICE_ID, DOORBELL_BAR, VENDOR_ID};
+use crate::sanitizing::polled;
 use crate::send_memory::{self, SendMemory};
 use crate::{Options, abi, faults};
 
@@ -54,7 +56,13 @@ struct Life {
 }
 
 impl Life {
-    fn new(options: &Options) -> Self {
+    fn new(options: &Options, oversight: &Oversight) -> Self {
+        let (mut objects, sanitizer) = (
+            Objects::new(oversight),
+            Sanitizer::new(oversight, options.port.mac),
+        );
+        let regions =
+            sanitizer.map_or_else(|| Regions::new(MAX_MR), |it| objects.start_sanitizing(it));
         let deaf = options.profile.deaf_in_reset;
         let mut written = [0; REGISTER_COUNT];
         written[abi::REGS_DEV_CTL_OFF / size_of::<u32>()] = abi::DeviceControl {
@@ -65,12 +73,8 @@ impl Life {
         Self {
             written,
             admin: Admin::default(),
-            objects: Objects::new(),
-            srd: Srd::new(
-                options.port,
-                Regions::new(MAX_MR),
-                AddressHandles::new(MAX_AH),
-            ),
+            objects,
+            srd: Srd::new(options.port, regions, AddressHandles::new(MAX_AH)),
             halted: false,
             deaf,
             opcodes_seen: HashSet::new(),
@@ -98,6 +102,7 @@ impl Life {
 pub struct Efa {
     options: Options,
     faults: Faults,
+    oversight: Oversight,
     send_memory: SendMemory,
     life: Life,
 }
@@ -109,8 +114,18 @@ impl Efa {
             options,
             faults,
             send_memory: SendMemory::new()?,
-            life: Life::new(&options),
+            life: Life::new(&options, &Oversight::default()),
+            oversight: Oversight::default(),
         })
+    }
+
+    /// Returns the device in its power-on state with another journal, and perhaps a sanitizer.
+    pub fn under(self, oversight: Oversight) -> Self {
+        Self {
+            life: Life::new(&self.options, &oversight),
+            oversight,
+            ..self
+        }
     }
 
     /// Does a bounded amount of work. Call it after register writes and received frames, at
@@ -124,6 +139,10 @@ impl Efa {
                 ..
             } = &mut self.life;
             *halted = faults::speak_up(&self.faults, admin, objects.eqs.table.get_mut(0));
+        }
+        if let Some(it) = &mut self.life.objects.sanitizing {
+            it.sanitizer.run(&mut self.life.srd, link, now, &polled);
+            self.queues(&bus.memory, now).0.write_late(false);
         }
         self.with_transport(&bus.memory, link, now, Srd::run);
         for number in 0..MAX_EQ {
@@ -140,20 +159,40 @@ impl Efa {
     /// Takes in a frame from the wire. Returns `false` if it is the NIC's instead.
     pub fn receive(&mut self, bus: &Bus, link: &mut dyn Link, now: Instant, frame: &[u8]) -> bool {
         let taken = self.with_transport(&bus.memory, link, now, |srd, env| srd.receive(env, frame));
-        taken.unwrap_or(false)
+        let Life { objects, srd, .. } = &mut self.life;
+        taken == Some(true)
+            || objects
+                .sanitizing
+                .as_mut()
+                .is_some_and(|it| it.sanitizer.receive(srd, link, frame))
     }
 
     /// Tells whether [`Self::run`] has something to do, timers aside.
     pub fn has_work(&self, link: &dyn Link) -> bool {
-        (!self.life.halted && self.life.srd.has_work(link)) || self.has_fault_due()
+        let is_inquiring = self
+            .life
+            .objects
+            .sanitizing
+            .as_ref()
+            .is_some_and(|it| it.sanitizer.has_work());
+        (!self.life.halted && self.life.srd.has_work(link)) || is_inquiring || self.has_fault_due()
     }
 
     /// Returns when [`Self::run`] must be called for the sake of a timer.
     pub fn deadline(&self) -> Option<Instant> {
         let Life {
-            admin, srd, halted, ..
+            admin,
+            objects,
+            srd,
+            halted,
+            ..
         } = &self.life;
-        let timers = srd.deadline().into_iter().chain(admin.deadline());
+        let sanitizing = objects.sanitizing.as_ref().and_then(|it| it.deadline());
+        let timers = srd
+            .deadline()
+            .into_iter()
+            .chain(admin.deadline())
+            .chain(sanitizing);
         timers.min().filter(|_| !halted)
     }
 
@@ -174,19 +213,30 @@ impl Efa {
         now: Instant,
         action: impl FnOnce(&mut Srd, &mut Environment<'_>) -> R,
     ) -> Option<R> {
-        let queues = &mut GuestQueues {
+        let is_running = !self.life.halted;
+        let (mut queues, srd) = self.queues(memory, now);
+        let mut env = Environment {
+            now,
+            memory,
+            queues: &mut queues,
+            link,
+        };
+        is_running.then(|| action(srd, &mut env))
+    }
+
+    fn queues<'a>(
+        &'a mut self,
+        memory: &'a GuestMemory,
+        now: Instant,
+    ) -> (GuestQueues<'a>, &'a mut Srd) {
+        let queues = GuestQueues {
             objects: &mut self.life.objects,
             memory,
             send_memory: &self.send_memory.contents,
             faults: &self.faults,
-        };
-        let mut env = Environment {
             now,
-            memory,
-            queues,
-            link,
         };
-        (!self.life.halted).then(|| action(&mut self.life.srd, &mut env))
+        (queues, &mut self.life.srd)
     }
 
     fn read_register(&mut self, offset: u16) -> u32 {
@@ -267,6 +317,8 @@ impl Efa {
     }
 
     fn execute_commands(&mut self, memory: &GuestMemory, producer: u16) -> Result<(), Refusal> {
+        // No completion may follow the reset or the end of its QP.
+        self.queues(memory, Instant::now()).0.write_late(true);
         let Life {
             admin,
             objects,
@@ -353,7 +405,12 @@ impl Function for Efa {
             _ => {
                 let (doorbell, uar) = Doorbell::at(offset as u32);
                 bus.reply_first = matches!(doorbell, Doorbell::Send(_));
-                doorbell.ring(&mut self.life.objects, &mut self.life.srd, uar, value)
+                let Life { objects, srd, .. } = &mut self.life;
+                doorbell.ring(objects, srd, uar, value).map(|()| {
+                    if let Doorbell::Send(qpn) | Doorbell::Receive(qpn) = doorbell {
+                        objects.look_ahead(qpn, srd, &bus.memory, &self.send_memory.contents);
+                    }
+                })
             }
         };
         if let Err(refusal) = result {
@@ -378,7 +435,7 @@ impl Function for Efa {
             ("QP", objects.qps.table.count()),
         ]);
         self.options.port.epoch = self.options.port.epoch.wrapping_add(1);
-        self.life = Life::new(&self.options);
+        self.life = Life::new(&self.options, &self.oversight);
     }
 
     fn ignores(bar: usize, offset: u64, value: u32) -> bool {

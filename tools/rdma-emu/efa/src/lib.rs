@@ -18,6 +18,7 @@ mod objects;
 mod options;
 mod profile;
 mod ring;
+mod sanitizing;
 mod send_memory;
 mod wqe;
 

@@ -16,15 +16,31 @@ pub(crate) struct WorkQueue {
     ring: Ring,
     /// What the last doorbell said.
     producer: u16,
+    /// The position up to which the sanitizer has seen the ring.
+    seen: u32,
 }
 
 impl WorkQueue {
     pub(crate) fn new(ring: Ring) -> Self {
-        Self { ring, producer: 0 }
+        Self {
+            ring,
+            producer: 0,
+            seen: 0,
+        }
     }
 
     pub(crate) fn reset(&mut self) {
-        (self.ring.position, self.producer) = (0, 0);
+        (self.ring.position, self.producer, self.seen) = (0, 0, 0);
+    }
+
+    /// Returns a queue of the entries that have been announced since the last call.
+    pub(crate) fn unseen(&mut self) -> Option<Self> {
+        let mut ring = self.ring;
+        ring.position = self.seen;
+        // A doorbell can also take entries back.
+        let count = Some(ring.announced(self.producer)).filter(|&it| it <= ring.depth)?;
+        self.seen = self.seen.wrapping_add(count);
+        Some(Self { ring, ..*self })
     }
 
     pub(crate) fn ring_doorbell(&mut self, producer: u16) -> Result<(), Refusal> {

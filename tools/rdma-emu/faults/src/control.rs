@@ -22,7 +22,9 @@ pub fn obey(faults: &Faults, words: &[&str]) -> Result<String, String> {
         ["add", rules @ ..] if !rules.is_empty() => done(faults.add(rules)),
         ["clear", names @ ..] => done(faults.clear(names)),
         ["show"] => Ok(faults.counts().into_iter().map(line).collect()),
-        _ => Err("expected add RULE..., clear [FAULT...], show, cut, mend or received".into()),
+        _ => Err(
+            "expected add RULE..., clear [FAULT...], show, cut, mend, received or report".into(),
+        ),
     }
 }
 

@@ -136,7 +136,11 @@ impl Guest {
 
 pub(crate) fn run(bytes: &[u8]) -> Reach {
     let input = &mut Input(bytes);
-    let mut driver = Driver::new(input.pick(&[1, 2, 3]));
+    let mut driver = Driver::under(
+        input.pick(&[1, 2, 3]),
+        rdma_emu_efa::Profile::DEFAULT,
+        input.oversight(),
+    );
     let (_, event_queue) = driver.event_queue(4);
     let first = driver.process(Some(event_queue));
     let guard = driver.page();

@@ -2,6 +2,7 @@
 
 //! A fuzzer's bytes, read as choices. Zeroes follow their end.
 
+use rdma_emu_sanitizer::{Checks, Oversight};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub(crate) fn bytes_of(value: impl Immutable + IntoBytes) -> Vec<u8> {
@@ -50,6 +51,16 @@ impl<'a> Input<'a> {
             1 => (1u64 << self.below(64)).wrapping_add_signed(self.pick(&[0, -1, 1])),
             2 => !(self.any::<u8>() as u64),
             _ => self.any(),
+        }
+    }
+
+    /// Chooses whether a device has a sanitizer, and whether that holds requests back.
+    pub(crate) fn oversight(&mut self) -> Oversight {
+        let off = self.pick(&[Checks::DELAYS, Checks::empty()]);
+        Oversight {
+            seed: self.pick(&[None, None, Some(1)]),
+            off,
+            ..Default::default()
         }
     }
 

@@ -44,7 +44,10 @@ fn survives_noise(name: &str, goals: &[(&str, &[u32])]) {
 fn fuzzed_registers() {
     survives_noise(
         "registers",
-        &[("doorbell read", &[UAR_CLOCK_LOW_OFFSET as u32])],
+        &[(
+            "doorbell read",
+            &[UAR_CLOCK_LOW_OFFSET as u32, UAR_SANITIZER_OFFSET as u32],
+        )],
     );
 }
 

@@ -8,11 +8,15 @@
 mod guest;
 mod pages;
 mod regions;
+mod shuffle;
 mod source;
 mod table;
 
 pub use guest::{DmaFault, GuestMemory};
 pub use pages::{PAGE_SIZE, PageBudget, PageList};
-pub use regions::{Access, AccessError, Mapping, Region, Regions, Segment, Window, WindowKind};
+pub use regions::{
+    Access, AccessError, KeyRole, Mapping, Region, Regions, Segment, Window, WindowKind,
+};
+pub use shuffle::Shuffle;
 pub use source::{Pieces, Source};
 pub use table::Table;

@@ -2,12 +2,17 @@
 
 //! Memory regions, and the keys that guard them.
 
+mod error;
+mod twins;
 mod windows;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
 use crate::{DmaFault, GuestMemory, PAGE_SIZE, PageList, Pieces, Source, Table};
+pub use error::AccessError;
+use error::check_bounds;
+pub use twins::KeyRole;
 use windows::Binding;
 pub use windows::{Window, WindowKind};
 
@@ -23,31 +28,6 @@ bitflags::bitflags! {
         const FLUSH_GLOBAL = 1 << 8;
         const FLUSH_PERSISTENT = 1 << 9;
     }
-}
-
-/// Why a key did not give access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum AccessError {
-    #[error("key {0:#x} names no valid region")]
-    UnknownKey(u32),
-    #[error("key {0:#x} belongs to another protection domain")]
-    OtherDomain(u32),
-    #[error("key {0:#x} lacks the access right")]
-    Denied(u32),
-    #[error("the range is outside the region of key {0:#x}")]
-    OutOfBounds(u32),
-    #[error("key {0:#x} is not for fast registration")]
-    NotFast(u32),
-    #[error("key {0:#x} is not a window's")]
-    NotWindow(u32),
-    #[error("the window of key {0:#x} is bound to another QP")]
-    OtherQp(u32),
-    #[error("the type of the window of key {0:#x} does not allow that")]
-    WindowType(u32),
-    #[error("the region of key {0:#x} is still valid")]
-    StillValid(u32),
-    #[error(transparent)]
-    Dma(#[from] DmaFault),
 }
 
 /// Bytes of a region: a scatter/gather entry, or the target of an RDMA operation.
@@ -111,9 +91,10 @@ struct Entry {
     region: Region,
 }
 
-/// A device's memory regions. A region has one key, for both local and remote access.
+/// A device's memory regions. A region's key serves both local and remote access.
 pub struct Regions {
     table: Table<Entry>,
+    twin_keys: bool,
     next_tag: u8,
     next_serial: u64,
 }
@@ -123,6 +104,7 @@ impl Regions {
     pub fn new(capacity: u32) -> Self {
         Self {
             table: Table::new(0..capacity),
+            twin_keys: false,
             next_tag: 0,
             next_serial: 0,
         }
@@ -135,7 +117,12 @@ impl Regions {
 
     /// Adds a region to protection domain `pd` and returns its key, which is never 0.
     pub fn insert(&mut self, pd: u32, region: Region) -> Option<u32> {
-        self.next_tag = self.next_tag % u8::MAX + 1;
+        let last_tag = if self.twin_keys {
+            !twins::REMOTE
+        } else {
+            u8::MAX
+        };
+        self.next_tag = self.next_tag % last_tag + 1;
         self.next_serial += 1;
         let (tag, serial) = (self.next_tag, self.next_serial);
         let handle = self.table.insert(Entry {
@@ -150,6 +137,11 @@ impl Regions {
     /// Counts the regions.
     pub fn count(&self) -> usize {
         self.table.count()
+    }
+
+    /// Returns a region's protection domain.
+    pub fn domain(&self, handle: u32) -> Option<u32> {
+        self.table.get(handle).map(|entry| entry.pd)
     }
 
     /// Removes a region and returns its protection domain.
@@ -171,7 +163,7 @@ impl Regions {
 
     fn entry(&self, pd: u32, key: u32) -> Result<&Entry, AccessError> {
         let entry = self.table.get(Self::handle(key));
-        match entry.filter(|entry| entry.tag == key as u8) {
+        match entry.filter(|entry| entry.tag == key as u8 || self.is_twin(entry, key)) {
             None => Err(AccessError::UnknownKey(key)),
             Some(entry) if entry.pd != pd => Err(AccessError::OtherDomain(key)),
             Some(entry) => Ok(entry),
@@ -197,7 +189,7 @@ impl Regions {
             return Err(AccessError::StillValid(key));
         }
         if new.pages.size() > u64::from(*max_pages) * PAGE_SIZE {
-            return Err(AccessError::OutOfBounds(key));
+            return Err(AccessError::TooManyPages(key));
         }
         *mapping = Some(new);
         entry.tag = key as u8;
@@ -246,11 +238,11 @@ impl Regions {
                 let mapping = mapping.as_ref().ok_or(AccessError::UnknownKey(key))?;
                 (Some(mapping), mapping.access)
             }
-            Region::Window { .. } => return Err(AccessError::Denied(key)),
+            Region::Window { .. } => return Err(AccessError::Denied(key, access)),
         };
         match rights.contains(access) {
             true => Ok(mapping),
-            false => Err(AccessError::Denied(key)),
+            false => Err(AccessError::Denied(key, access - rights)),
         }
     }
 
@@ -267,10 +259,7 @@ impl Regions {
     ) -> Result<Option<&Mapping>, AccessError> {
         let mapping = self.open(pd, key, access)?;
         let range = mapping.map_or(0..u64::MAX, |mapping| mapping.range.clone());
-        match address.checked_add(length.into()) {
-            Some(end) if range.start <= address && end <= range.end => Ok(mapping),
-            _ => Err(AccessError::OutOfBounds(key)),
-        }
+        check_bounds(key, &range, (address, length.into())).map(|_| mapping)
     }
 
     /// Calls `visit` with each contiguous part of `segment`: its bus address, and its place in
@@ -300,6 +289,23 @@ impl Regions {
             self.resolve(pd, segment, access)?;
         }
         Ok(())
+    }
+
+    /// Returns the bus address of the byte at `address` of a region.
+    pub fn bus_address(&self, pd: u32, key: u32, address: u64) -> Option<u64> {
+        let (byte, mut found) = (
+            Segment {
+                address,
+                length: 1,
+                key,
+            },
+            None,
+        );
+        let walked = self.walk(pd, byte, Access::empty(), |address, _| {
+            found = Some(address);
+            Ok(())
+        });
+        walked.ok().and(found)
     }
 
     /// Fills `buffer` from `list`, starting `offset` bytes in. The list must be long enough.
@@ -480,14 +486,14 @@ mod tests {
         assert_eq!(read(1, segment(0, 0, 0)), Ok(()));
         assert_eq!(read(1, segment(100, 1, key + 1)), Err(UnknownKey(key + 1)));
         assert_eq!(read(2, segment(100, 1, key)), Err(OtherDomain(key)));
-        for (address, length) in [(99, 1), (101, 10), (u64::MAX, 102)] {
-            assert_eq!(
-                read(1, segment(address, length, key)),
-                Err(OutOfBounds(key))
-            );
-        }
+        assert_eq!(read(1, segment(97, 5, key)), Err(Before(key, 3)));
+        assert_eq!(read(1, segment(101, 13, key)), Err(Past(key, 4)));
+        assert_eq!(
+            read(1, segment(u64::MAX, 102, key)),
+            Err(Past(key, u64::MAX - 8))
+        );
         let write = regions.check(1, segment(100, 1, key), Access::REMOTE_WRITE);
-        assert_eq!(write, Err(Denied(key)));
+        assert_eq!(write, Err(Denied(key, Access::REMOTE_WRITE)));
         assert_eq!(regions.invalidate(1, key, None), Err(NotFast(key)));
     }
 

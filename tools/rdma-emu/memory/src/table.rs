@@ -5,11 +5,14 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use crate::Shuffle;
+
 /// Hands out the handles of a range, and reuses each as late as it can.
 ///
 /// The delay keeps a late doorbell, event or packet from reaching a new owner.
 pub struct Table<T> {
     handles: Range<u32>,
+    shuffle: Shuffle,
     slots: Vec<Option<Box<T>>>,
     freed: VecDeque<u32>,
 }
@@ -20,20 +23,45 @@ impl<T> Table<T> {
         Self {
             slots: (0..handles.start).map(|_| None).collect(),
             handles,
+            shuffle: Shuffle::NONE,
             freed: VecDeque::new(),
+        }
+    }
+
+    /// Has an empty table hand out other numbers in place of those of its range.
+    pub fn shuffle(&mut self, shuffle: Shuffle) {
+        self.shuffle = shuffle;
+    }
+
+    /// Returns the handle that stands for `slot`.
+    pub fn handle(&self, slot: u32) -> u32 {
+        match self.handles.contains(&slot) {
+            true => self.shuffle.number(slot),
+            false => slot,
+        }
+    }
+
+    /// Returns what `handle` would be without a shuffle.
+    pub fn slot(&self, handle: u32) -> Option<u32> {
+        match handle < self.handles.start {
+            true => Some(handle),
+            false => self
+                .shuffle
+                .index(handle)
+                .filter(|&slot| slot >= self.handles.start),
         }
     }
 
     /// Stores `value` and returns its handle, unless the table is full.
     pub fn insert(&mut self, value: T) -> Option<u32> {
-        let mut handle = self.slots.len() as u32;
-        if handle < self.handles.end {
+        let mut slot = self.slots.len() as u32;
+        if slot < self.handles.end {
             self.slots.push(None);
         } else {
-            handle = self.freed.pop_front()?;
+            slot = self.freed.pop_front()?;
         }
-        self.slots[handle as usize] = Some(Box::new(value));
-        Some(handle)
+        self.slots[slot as usize] = Some(Box::new(value));
+        Some(self.handle(slot))
     }
 
     /// Stores `value` under a handle below the table's range, if that one is free.
@@ -51,25 +79,27 @@ impl<T> Table<T> {
 
     /// Returns the object that `handle` names.
     pub fn get(&self, handle: u32) -> Option<&T> {
-        self.slots.get(handle as usize)?.as_deref()
+        self.slots.get(self.slot(handle)? as usize)?.as_deref()
     }
 
     /// Returns the object that `handle` names, for changing.
     pub fn get_mut(&mut self, handle: u32) -> Option<&mut T> {
-        self.slots.get_mut(handle as usize)?.as_deref_mut()
+        let slot = self.slot(handle)?;
+        self.slots.get_mut(slot as usize)?.as_deref_mut()
     }
 
-    /// Returns all objects and their handles, for changing.
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
-        let slots = (0..).zip(&mut self.slots);
-        slots.filter_map(|(handle, slot)| Some((handle, slot.as_deref_mut()?)))
+    /// Returns all objects and their handles.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        let slots = (0..).zip(&self.slots);
+        slots.filter_map(|(slot, value)| Some((self.handle(slot), value.as_deref()?)))
     }
 
     /// Takes out the object that `handle` names.
     pub fn remove(&mut self, handle: u32) -> Option<T> {
-        let value = self.slots.get_mut(handle as usize)?.take()?;
-        if self.handles.contains(&handle) {
-            self.freed.push_back(handle);
+        let slot = self.slot(handle)?;
+        let value = self.slots.get_mut(slot as usize)?.take()?;
+        if self.handles.contains(&slot) {
+            self.freed.push_back(slot);
         }
         Some(*value)
     }

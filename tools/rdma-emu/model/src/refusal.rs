@@ -5,7 +5,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use rdma_emu_memory::DmaFault;
-use rdma_emu_transport::ModifyError;
+use rdma_emu_transport::{Cause, ModifyError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -26,6 +26,18 @@ pub enum Refusal {
     Dma(#[from] DmaFault),
     #[error(transparent)]
     Modify(#[from] ModifyError),
+}
+
+impl Refusal {
+    /// Returns this as the cause of a request's failure.
+    pub fn cause(&self) -> Cause {
+        match *self {
+            Self::Invalid(reason) => Cause::Invalid(reason),
+            Self::Unsupported(feature) => Cause::Unsupported(feature),
+            Self::Dma(fault) => Cause::Access(fault.into()),
+            _ => Cause::Invalid("the device has no room for it"),
+        }
+    }
 }
 
 /// Refuses for `reason` unless `condition` holds.

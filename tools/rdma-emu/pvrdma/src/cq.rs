@@ -111,6 +111,7 @@ impl Cq {
             completion.id,
             abi::WC_RECV,
             completion.result.err().unwrap_or(Status::Success),
+            completion.vendor_error,
         );
         let Ok(Received {
             length,
@@ -175,11 +176,12 @@ fn describe_datagram(cqe: &mut Cqe, route: &Route, reader: Reader) {
     }
 }
 
-fn entry(wr_id: u64, opcode: u32, status: Status) -> LargeCqe {
+fn entry(wr_id: u64, opcode: u32, status: Status, vendor_error: u8) -> LargeCqe {
     let base = Cqe {
         wr_id,
         opcode,
         status: status as u32,
+        vendor_err: vendor_error.into(),
         port_num: 1,
         ..Default::default()
     };
@@ -191,7 +193,7 @@ fn entry(wr_id: u64, opcode: u32, status: Status) -> LargeCqe {
 
 pub(crate) fn send_entry(completion: &SendCompletion) -> LargeCqe {
     let opcode = match completion.request.operation {
-        Operation::Send(_) | Operation::SendTo(..) | Operation::Refused(_) => abi::WC_SEND,
+        Operation::Send(_) | Operation::SendTo(..) | Operation::Refused(..) => abi::WC_SEND,
         Operation::Write { .. } => abi::WC_RDMA_WRITE,
         Operation::Read { .. } => abi::WC_RDMA_READ,
         Operation::Atomic {
@@ -205,10 +207,31 @@ pub(crate) fn send_entry(completion: &SendCompletion) -> LargeCqe {
         Operation::Register { .. } => abi::WC_FAST_REG_MR,
         Operation::Invalidate(_) => abi::WC_LOCAL_INV,
     };
-    let mut entry = entry(completion.request.id, opcode, completion.status);
+    let mut entry = entry(
+        completion.request.id,
+        opcode,
+        completion.status,
+        completion.vendor_error,
+    );
     entry.base.byte_len = match completion.request.operation {
         Operation::AtomicWrite { data, .. } => data.len() as u32,
         _ => completion.length,
     };
     entry
+}
+
+/// Fills the fields of a failed completion that the verbs leave undefined.
+pub(crate) fn spoil(cqe: &mut Cqe, random: &mut fastrand::Rng) {
+    // A provider would turn an unknown opcode into one of its choice.
+    let opcodes = [
+        abi::WC_SEND,
+        abi::WC_RDMA_WRITE,
+        abi::WC_RDMA_READ,
+        abi::WC_RECV,
+    ];
+    let others = Vec::from_iter(opcodes.into_iter().filter(|&it| it != cqe.opcode));
+    cqe.opcode = others[random.usize(..others.len())];
+    [cqe.byte_len, cqe.imm_data, cqe.src_qp] = [(); 3].map(|()| random.u32(1..));
+    cqe.wc_flags = random.u32(..) & (abi::WC_GRH | abi::WC_WITH_IMM);
+    cqe.pkey_index = random.u16(..);
 }

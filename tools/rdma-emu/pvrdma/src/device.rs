@@ -9,6 +9,7 @@ use rdma_emu_faults::Faults;
 use rdma_emu_memory::{GuestMemory, PAGE_SIZE, PageBudget, Regions};
 use rdma_emu_model::report_leftovers;
 use rdma_emu_pci::{Bar, Bus, Description, Function};
+use rdma_emu_sanitizer::{Oversight, Sanitizer, View};
 use rdma_emu_transport::wire::Mac;
 use rdma_emu_transport::{Environment, Link, Transport};
 use zerocopy::IntoBytes;
@@ -19,6 +20,7 @@ use crate::cq::Arm;
 use crate::events::Events;
 use crate::faults::{BAD_CAPABILITY, register_value};
 use crate::limits::{self, MAX_MR, MAX_UAR};
+use crate::notes::Notes;
 use crate::objects::{KERNEL_CONTEXT, Objects};
 use crate::options::{DEVICE_ID, VENDOR_ID};
 use crate::queues::GuestQueues;
@@ -45,6 +47,7 @@ struct Active {
 pub struct Pvrdma {
     options: Options,
     faults: Faults,
+    oversight: Oversight,
     mac: Mac,
     mac_low: u32,
     shared_low: u32,
@@ -66,6 +69,7 @@ impl Pvrdma {
         Self {
             options,
             faults,
+            oversight: Oversight::default(),
             mac: options.mac,
             mac_low: mac_words(options.mac)[0],
             shared_low: 0,
@@ -80,6 +84,11 @@ impl Pvrdma {
         }
     }
 
+    /// Returns the device with another journal, and perhaps a sanitizer.
+    pub fn under(self, oversight: Oversight) -> Self {
+        Self { oversight, ..self }
+    }
+
     /// Does a bounded amount of work. Call it after register writes and received frames, at
     /// [`Self::deadline`], and for as long as [`Self::has_work`].
     pub fn run(&mut self, bus: &mut Bus, link: &mut dyn Link, now: Instant) {
@@ -87,6 +96,9 @@ impl Pvrdma {
             return;
         };
         if !active.objects.halted {
+            active
+                .objects
+                .run_sanitizer(&mut active.transport, &bus.memory, link, now);
             active.with_transport(&bus.memory, link, now, Transport::run);
         }
         active.objects.run_faults();
@@ -108,15 +120,23 @@ impl Pvrdma {
         running.is_some_and(|active| {
             active.with_transport(&bus.memory, link, now, |transport, env| {
                 transport.receive(env, frame, local_sender)
-            })
+            }) || (active.objects.sanitizing.as_mut())
+                .is_some_and(|it| it.sanitizer.receive(&mut active.transport, link, frame))
         })
     }
 
     /// Tells whether [`Self::run`] has something to do, timers aside.
     pub fn has_work(&self, link: &dyn Link) -> bool {
         self.active.as_ref().is_some_and(|active| {
-            active.objects.has_fault_due()
-                || (!active.objects.halted && active.transport.has_work(link))
+            let Active {
+                objects, transport, ..
+            } = active;
+            let is_inquiring = objects
+                .sanitizing
+                .as_ref()
+                .is_some_and(|it| it.sanitizer.has_work());
+            objects.has_fault_due()
+                || (!objects.halted && (transport.has_work(link) || is_inquiring))
         })
     }
 
@@ -136,11 +156,14 @@ impl Pvrdma {
     /// Returns when [`Self::run`] must be called for the sake of a timer.
     pub fn deadline(&self) -> Option<Instant> {
         let active = self.active.as_ref()?;
-        active
-            .transport
-            .deadline()
+        let sanitizing = active
+            .objects
+            .sanitizing
+            .as_ref()
+            .and_then(|it| it.deadline());
+        let timers = active.transport.deadline().into_iter().chain(sanitizing);
+        timers
             .filter(|_| !active.objects.halted)
-            .into_iter()
             .chain(active.event_retry)
             .min()
     }
@@ -159,6 +182,9 @@ impl Pvrdma {
         match offset {
             abi::UAR_CLOCK_LOW_OFFSET => clock as u32,
             abi::UAR_CLOCK_HIGH_OFFSET => (clock >> 32) as u32,
+            abi::UAR_SANITIZER_OFFSET => active
+                .is_some_and(|it| it.objects.sanitizing.is_some())
+                .into(),
             _ => 0,
         }
     }
@@ -292,12 +318,19 @@ impl Pvrdma {
             rings.extend(listed.into_iter().take_while(|ring| ring.num_pages != 0));
         }
         let events = Events::new(memory, &budget, (&shared, &rings), &self.faults)?;
-        let (profile, faults) = (self.options.profile, self.faults.clone());
+        let (profile, logs) = (
+            self.options.profile,
+            (self.faults.clone(), self.oversight.journal.clone()),
+        );
+        let mut objects = Objects::new((version, features), profile, budget, events, logs);
+        let sanitizer = Sanitizer::new(&self.oversight, self.options.mac);
+        let regions =
+            sanitizer.map_or_else(|| Regions::new(MAX_MR), |it| objects.start_sanitizing(it));
         debug!("active at version {version} with {features:?}");
         self.active = Some(Active {
             shared,
-            objects: Objects::new((version, features), profile, budget, events, faults),
-            transport: Transport::new(self.options.port(self.mac), Regions::new(MAX_MR)),
+            objects,
+            transport: Transport::new(self.options.port(self.mac), regions),
             event_retry: None,
         });
         Ok(())
@@ -342,6 +375,7 @@ impl Active {
         let queues = &mut GuestQueues {
             objects: &mut self.objects,
             memory,
+            now,
         };
         action(
             &mut self.transport,
@@ -363,6 +397,15 @@ impl Active {
         }
     }
 
+    fn notes<'a>(&'a mut self, memory: &'a GuestMemory, context: u32) -> Notes<'a> {
+        Notes {
+            context,
+            objects: &mut self.objects,
+            transport: &self.transport,
+            memory,
+        }
+    }
+
     fn ring_doorbell(
         &mut self,
         memory: &GuestMemory,
@@ -378,6 +421,13 @@ impl Active {
                 let abi::QpDoorbell { handle, send, .. } = abi::QpDoorbell::from_raw(value);
                 let qpn = self.objects.qp_number(handle);
                 check_owner(self.objects.qps.get(qpn)?.context)?;
+                self.objects.look_at_qp(
+                    qpn,
+                    View {
+                        memory,
+                        regions: self.transport.regions(),
+                    },
+                );
                 self.transport.wake(qpn);
                 if send {
                     self.watcher(memory).start(qpn);
@@ -389,10 +439,14 @@ impl Active {
                 check_owner(cq.context)?;
                 let arm = if arm { Arm::Any } else { Arm::Solicited };
                 debug!("cq {handle}: armed for {arm:?}");
-                if cq.arm(memory, arm) {
+                let notifies = cq.arm(memory, arm);
+                if notifies {
                     self.objects.events.notify(cq.flags.vector, handle);
                 }
+                self.objects.note_arming(memory, handle, arm, notifies);
             }
+            abi::UAR_NOTE_WORD_OFFSET => self.notes(memory, page).add_word(value)?,
+            abi::UAR_NOTE_END_OFFSET => self.notes(memory, page).end(value)?,
             _ => return Err(Refusal::Unsupported("that doorbell")),
         }
         Ok(())
@@ -470,7 +524,7 @@ impl Function for Pvrdma {
     fn reset(&mut self) {
         debug!("reset");
         self.deactivate();
-        *self = Self::new(self.options, self.faults.clone());
+        *self = Self::new(self.options, self.faults.clone()).under(self.oversight.clone());
     }
 
     /// Completions are never held back for a poll, and an SRQ is read when a message needs it.

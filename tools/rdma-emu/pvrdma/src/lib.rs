@@ -12,11 +12,13 @@ mod device;
 mod events;
 mod faults;
 pub mod limits;
+mod notes;
 mod objects;
 mod options;
 mod queues;
 mod refusal;
 mod ring;
+mod sanitizing;
 mod watch;
 mod wqe;
 

@@ -7,6 +7,7 @@ use std::time::Instant;
 use rdma_emu_faults::Faults;
 use rdma_emu_memory::PageBudget;
 use rdma_emu_model::Handles;
+use rdma_emu_sanitizer::{Journal, Owner, Sanitizer};
 use rdma_emu_transport::GSI_QPN;
 use rdma_emu_transport::wire::Service;
 
@@ -15,6 +16,7 @@ use crate::events::Events;
 use crate::limits::*;
 use crate::refusal::Refusal;
 use crate::ring::WorkRing;
+use crate::sanitizing::Sanitizing;
 use crate::watch::Watched;
 use crate::wqe::Writer;
 use crate::{Features, Profile, abi};
@@ -109,6 +111,8 @@ pub(crate) struct Objects {
     /// By number, which is not always the handle.
     pub(crate) qps: Handles<Qp>,
     pub(crate) watched: Watched,
+    pub(crate) journal: Journal,
+    pub(crate) sanitizing: Option<Box<Sanitizing>>,
     started: Instant,
 }
 
@@ -118,7 +122,7 @@ impl Objects {
         profile: Profile,
         budget: PageBudget,
         events: Events,
-        faults: Faults,
+        (faults, journal): (Faults, Journal),
     ) -> Self {
         let mut contexts = vec![None; MAX_UAR as usize];
         contexts[KERNEL_CONTEXT as usize] = Some(0);
@@ -140,6 +144,8 @@ impl Objects {
                 GSI_QPN + 1..profile.max_qp() + Self::qpn_offset(version),
             ),
             watched: Watched::default(),
+            journal,
+            sanitizing: None,
             started: Instant::now(),
         }
     }
@@ -156,11 +162,27 @@ impl Objects {
     }
 
     pub(crate) fn qp_number(&self, handle: u32) -> u32 {
-        handle.saturating_add(Self::qpn_offset(self.version))
+        // A handle that no QP can have must not pass for a number.
+        let slot = handle.min(abi::CQE_QP_MASK) + Self::qpn_offset(self.version);
+        self.qps.table.handle(slot)
     }
 
     pub(crate) fn qp_handle(&self, qpn: u32) -> u32 {
-        qpn - Self::qpn_offset(self.version)
+        self.qps.table.slot(qpn).unwrap_or(qpn) - Self::qpn_offset(self.version)
+    }
+
+    /// Has `tell` tell the sanitizer something, if there is one.
+    pub(crate) fn sanitize(&mut self, tell: impl FnOnce(&mut Sanitizer)) {
+        if let Some(sanitizing) = &mut self.sanitizing {
+            tell(&mut sanitizing.sanitizer);
+        }
+    }
+
+    pub(crate) fn owner(&self, context: u32) -> Owner {
+        match context == KERNEL_CONTEXT && !self.passes_for_kernel(FIRST_USER_PAGE) {
+            true => Owner::Kernel,
+            false => Owner::Context(context),
+        }
     }
 
     /// Tells whether whoever posts to a context's rings leaves out the doorbells that are waived.

@@ -2,25 +2,38 @@
 
 //! The transport's view of the guest's queues.
 
+use std::time::Instant;
+
 use log::debug;
-use rdma_emu_memory::GuestMemory;
+use rdma_emu_memory::{GuestMemory, Regions};
+use rdma_emu_sanitizer::{Owner, QueueId, Ticket, Turn, View};
 use rdma_emu_transport::wire::Service;
 use rdma_emu_transport::{
-    Event, QueueFault, Queues, ReceiveCompletion, ReceiveRequest, SendCompletion, SendRequest,
-    Status,
+    Cause, Event, Mishap, Outcome, QueueFault, Queues, ReceiveCompletion, ReceiveRequest,
+    SendCompletion, SendRequest, Status, Subject,
 };
 
 use crate::Features;
 use crate::abi::{self, LargeCqe};
 use crate::cq::{Cq, Reader, send_entry};
-use crate::objects::{FIRST_USER_PAGE, KERNEL_CONTEXT, Objects, Receives};
+use crate::objects::{Objects, Qp, Receives, Sends};
 use crate::refusal::Refusal;
 use crate::wqe::{SendReader, take_receive};
+
+/// A completion of the QP `qpn`, on its way into `cq`.
+pub(crate) struct Finished {
+    pub(crate) qpn: u32,
+    pub(crate) cq: u32,
+    pub(crate) entry: LargeCqe,
+    pub(crate) solicited: bool,
+    pub(crate) ticket: Option<Ticket>,
+}
 
 /// The queues of [`Objects`], with the memory that they are in.
 pub(crate) struct GuestQueues<'a> {
     pub(crate) objects: &'a mut Objects,
     pub(crate) memory: &'a GuestMemory,
+    pub(crate) now: Instant,
 }
 
 impl GuestQueues<'_> {
@@ -35,18 +48,64 @@ impl GuestQueues<'_> {
             QueueFault
         })
     }
+
+    /// Like [`Self::guard`], for taking a request from a ring.
+    fn take<T>(
+        &mut self,
+        qpn: u32,
+        action: impl FnOnce(&mut Objects, &GuestMemory) -> Result<T, Refusal>,
+    ) -> Result<T, QueueFault> {
+        self.guard(qpn, action)
+            .inspect_err(|_| self.objects.explain_stop(qpn, Cause::BrokenQueue))
+    }
 }
 
 impl Objects {
     /// Returns who reads the completions of `cq`.
     fn reader(&self, cq: &Cq) -> Reader {
-        let is_kernel = cq.context == KERNEL_CONTEXT && !self.passes_for_kernel(FIRST_USER_PAGE);
-        match is_kernel || cq.flags.extended {
+        match self.owner(cq.context) == Owner::Kernel || cq.flags.extended {
             true => Reader::Informed {
                 knows_vlans: self.features.contains(Features::LINK),
             },
             false => Reader::StockProvider,
         }
+    }
+
+    #[cold]
+    fn explain_stop(&self, qpn: u32, cause: Cause) {
+        let (subject, outcome) = (Subject::UNKNOWN, Outcome::Stopped);
+        self.journal.explain(&Mishap {
+            qpn,
+            subject,
+            peer: None,
+            outcome,
+            cause,
+        });
+    }
+
+    /// Has the QP `qpn` take a request from its own ring, or from a shared one.
+    fn take_receive(
+        &mut self,
+        view: View<'_>,
+        queue: QueueId,
+        qpn: u32,
+    ) -> Result<Option<ReceiveRequest>, Refusal> {
+        self.look_ahead(queue, view);
+        let request = match queue {
+            QueueId::Shared(srq) => self.take_shared_receive(view.memory, srq)?,
+            _ => match self.qps.get(qpn)? {
+                Qp {
+                    receives: Receives::Own { ring, .. },
+                    pd,
+                    ..
+                } => take_receive(view.memory, ring, *pd)?,
+                _ => None,
+            },
+        };
+        Ok(request.inspect(|request| {
+            debug!("qp {qpn}: WQE {request:x?}");
+            self.sanitize(|it| it.start_receive(queue, qpn));
+        }))
     }
 
     fn take_shared_receive(
@@ -68,13 +127,39 @@ impl Objects {
         Ok(request)
     }
 
+    /// Writes a completion, unless the sanitizer holds it back.
     fn complete(
         &mut self,
         memory: &GuestMemory,
-        (qpn, handle): (u32, u32),
-        mut entry: LargeCqe,
-        solicited: bool,
+        now: Instant,
+        is_send: bool,
+        finished: Finished,
     ) -> Result<(), Refusal> {
+        match &mut self.sanitizing {
+            None => self.write(memory, finished),
+            Some(it) => it
+                .admit(now, is_send, finished)
+                .map_or(Ok(()), |it| self.write(memory, it)),
+        }
+    }
+
+    pub(crate) fn write(
+        &mut self,
+        memory: &GuestMemory,
+        finished: Finished,
+    ) -> Result<(), Refusal> {
+        let Finished {
+            qpn,
+            cq: handle,
+            mut entry,
+            solicited,
+            ticket,
+        } = finished;
+        if let Some(ticket) = &ticket {
+            let ring = &self.cqs.peek(handle)?.ring;
+            let state = (ring.produced(), ring.unread(memory).unwrap_or(0));
+            self.sanitize(|it| it.written(ticket, handle, state));
+        }
         entry.base.qp = self.qp_handle(qpn).into();
         let flags = self.cqs.get(handle)?.flags;
         if flags.extended {
@@ -87,40 +172,68 @@ impl Objects {
         let cq = self.cqs.get(handle)?;
         let push = |notify, _| Ok(notify | cq.push(memory, &entry, solicited)?);
         let pushed = copies.and_then(|copies| (0..copies).try_fold(false, push));
-        let notify = pushed.inspect_err(|_| {
-            if !std::mem::replace(&mut cq.failed, true) {
-                self.events.report(abi::EVENT_CQ_ERR, handle);
+        match pushed {
+            Ok(true) => self.events.notify(flags.vector, handle),
+            Ok(false) => {}
+            Err(_) => {
+                let depth = cq.ring.depth();
+                let is_full = cq.ring.unread(memory).is_ok_and(|unread| unread == depth);
+                if !std::mem::replace(&mut cq.failed, true) {
+                    self.events.report(abi::EVENT_CQ_ERR, handle);
+                }
+                self.explain_stop(
+                    qpn,
+                    if is_full {
+                        Cause::Overrun(depth)
+                    } else {
+                        Cause::BrokenQueue
+                    },
+                );
             }
-        })?;
-        if notify {
-            self.events.notify(flags.vector, handle);
         }
-        Ok(())
+        pushed.map(drop)
     }
 }
 
 impl Queues for GuestQueues<'_> {
-    fn next_send(&mut self, qpn: u32) -> Result<Option<SendRequest>, QueueFault> {
-        self.guard(qpn, |objects, memory| {
+    fn next_send(
+        &mut self,
+        qpn: u32,
+        regions: &Regions,
+    ) -> Result<Option<SendRequest>, QueueFault> {
+        let now = self.now;
+        self.take(qpn, |objects, memory| {
+            objects.look_ahead(QueueId::Send(qpn), View { memory, regions });
+            let turn = objects
+                .sanitizing
+                .as_mut()
+                .map(|it| it.sanitizer.start_send(qpn, now));
+            let qp = objects.qps.get(qpn)?;
             let reader = SendReader {
                 memory,
                 budget: &objects.budget,
                 features: objects.features,
             };
-            let request = reader.take(qpn, objects.qps.get(qpn)?)?;
+            let request = match (turn, qp.send_ring()) {
+                (Some(Turn::Later), _) => None,
+                (Some(Turn::None), Some(ring)) => ring.run_dry(memory).map(|()| None)?,
+                _ => reader.take(qpn, qp)?,
+            };
             Ok(request.inspect(|request| debug!("qp {qpn}: WQE {request:x?}")))
         })
     }
 
-    fn next_receive(&mut self, qpn: u32) -> Result<Option<ReceiveRequest>, QueueFault> {
-        self.guard(qpn, |objects, memory| {
-            let qp = objects.qps.get(qpn)?;
-            let request = match qp.receives {
-                Receives::Own { ref mut ring, .. } => take_receive(memory, ring, qp.pd)?,
-                Receives::Shared { srq, .. } => objects.take_shared_receive(memory, srq)?,
-                Receives::Xrc { .. } | Receives::None => None,
+    fn next_receive(
+        &mut self,
+        qpn: u32,
+        regions: &Regions,
+    ) -> Result<Option<ReceiveRequest>, QueueFault> {
+        self.take(qpn, |objects, memory| {
+            let queue = match objects.qps.peek(qpn)?.receives {
+                Receives::Shared { srq, .. } => QueueId::Shared(srq),
+                _ => QueueId::Receive(qpn),
             };
-            Ok(request.inspect(|request| debug!("qp {qpn}: WQE {request:x?}")))
+            objects.take_receive(View { memory, regions }, queue, qpn)
         })
     }
 
@@ -137,15 +250,17 @@ impl Queues for GuestQueues<'_> {
         &mut self,
         qpn: u32,
         srq: u32,
+        regions: &Regions,
     ) -> Result<Option<ReceiveRequest>, QueueFault> {
         if self.xrc_pd(qpn, srq).is_none() {
             return Ok(None);
         }
-        self.guard(qpn, |objects, memory| {
-            let request = objects.take_shared_receive(memory, srq)?;
+        self.take(qpn, |objects, memory| {
+            let request =
+                objects.take_receive(View { memory, regions }, QueueId::Shared(srq), qpn)?;
             let filling = request.as_ref().map(|_| srq);
             objects.qps.get(qpn)?.receives = Receives::Xrc { filling };
-            Ok(request.inspect(|request| debug!("qp {qpn}: WQE of srq {srq} {request:x?}")))
+            Ok(request)
         })
     }
 
@@ -156,20 +271,28 @@ impl Queues for GuestQueues<'_> {
         }
     }
 
-    fn complete_send(&mut self, qpn: u32, completion: SendCompletion) -> Result<(), QueueFault> {
+    fn complete_send(
+        &mut self,
+        qpn: u32,
+        completion: SendCompletion,
+        regions: &Regions,
+    ) -> Result<(), QueueFault> {
+        let SendCompletion { status, length, .. } = completion;
+        let (id, now, succeeded) = (completion.request.id, self.now, status == Status::Success);
         self.guard(qpn, |objects, memory| {
-            let Some(sends) = &mut objects.qps.get(qpn)?.sends else {
+            let sanitizer = objects.sanitizing.as_mut().map(|it| &mut it.sanitizer);
+            let ticket = sanitizer.and_then(|it| it.end_send(qpn, id, succeeded, View { memory, regions }));
+            let Some(Sends { ring, cq, .. }) = &mut objects.qps.get(qpn)?.sends else {
                 return Ok(());
             };
             // First, so that whoever sees the completion also finds room for another request.
-            sends.ring.release(memory)?;
-            let (cq, SendCompletion { request, status, length }) = (sends.cq, &completion);
-            if !request.signalled && *status == Status::Success {
+            ring.release(memory)?;
+            if succeeded && !completion.request.signalled {
                 return Ok(());
             }
-            let id = request.id;
+            let (cq, entry) = (*cq, send_entry(&completion));
             debug!("qp {qpn}: CQE on cq {cq}: SendCompletion {{ id: {id:x}, status: {status:?}, length: {length:x} }}");
-            objects.complete(memory, (qpn, cq), send_entry(&completion), false)
+            objects.complete(memory, now, true, Finished { qpn, cq, entry, solicited: false, ticket })
         })
     }
 
@@ -178,7 +301,12 @@ impl Queues for GuestQueues<'_> {
         qpn: u32,
         completion: ReceiveCompletion,
     ) -> Result<(), QueueFault> {
+        let now = self.now;
         self.guard(qpn, |objects, memory| {
+            let ticket = objects
+                .sanitizing
+                .as_mut()
+                .and_then(|it| it.sanitizer.end_receive(qpn));
             let qp = objects.qps.get(qpn)?;
             let is_datagram = qp.service == Service::Ud;
             let cq = match &mut qp.receives {
@@ -196,12 +324,25 @@ impl Queues for GuestQueues<'_> {
             let entry =
                 queue.receive_entry(&completion, is_datagram.then(|| objects.reader(queue)));
             let solicited = completion.result.is_ok_and(|received| received.solicited);
-            objects.complete(memory, (qpn, cq), entry, solicited)
+            objects.complete(
+                memory,
+                now,
+                false,
+                Finished {
+                    qpn,
+                    cq,
+                    entry,
+                    solicited,
+                    ticket,
+                },
+            )
         })
     }
 
     fn notify(&mut self, qpn: u32, event: Event) {
         debug!("qp {qpn}: event {event:?}");
+        // Some events promise that no completion follows.
+        self.objects.write_late(self.memory, None);
         let event = match event {
             Event::Fatal => abi::EVENT_QP_FATAL,
             Event::InvalidRequest => abi::EVENT_QP_REQ_ERR,
@@ -212,5 +353,10 @@ impl Queues for GuestQueues<'_> {
         };
         let handle = self.objects.qp_handle(qpn);
         self.objects.events.report(event, handle);
+    }
+
+    fn explain(&mut self, mishap: &Mishap) {
+        self.objects.journal.explain(mishap);
+        self.objects.sanitize(|it| it.explain(mishap));
     }
 }

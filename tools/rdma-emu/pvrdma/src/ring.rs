@@ -175,6 +175,10 @@ pub(crate) struct WorkRing {
     max_inline: u32,
     /// The next entry to read.
     taken: u32,
+    /// How many entries from there on the sanitizer has seen.
+    seen: u32,
+    /// Its entries carry a provider's marks for the sanitizer.
+    pub(crate) is_marked: bool,
     /// The oldest entry that the guest may not yet overwrite.
     released: u32,
     /// The last attempt to take an entry found none, so only news will bring another attempt.
@@ -210,6 +214,8 @@ impl WorkRing {
             max_sge,
             max_inline,
             taken: 0,
+            seen: 0,
+            is_marked: false,
             released: 0,
             ran_dry: false,
             quiet_word: None,
@@ -255,7 +261,7 @@ impl WorkRing {
 
     /// Starts over. The guest zeroes its copies of the indices itself.
     pub(crate) fn reset(&mut self) {
-        (self.taken, self.released) = (0, 0);
+        (self.taken, self.seen, self.released) = (0, 0, 0);
     }
 
     /// Counts the entries that are posted and not yet taken.
@@ -271,8 +277,23 @@ impl WorkRing {
         Ok((!self.ran_dry).then(|| {
             let address = self.ring.entry(self.taken);
             self.taken = self.ring.wrap(self.taken + 1);
+            self.seen = self.seen.saturating_sub(1);
             address
         }))
+    }
+
+    /// Returns the bus address of the first entry that is neither taken nor seen by this.
+    pub(crate) fn peek(&mut self, memory: &GuestMemory) -> Option<u64> {
+        (self.seen < self.waiting(memory).ok()?).then(|| {
+            self.seen += 1;
+            self.ring.entry(self.taken + self.seen - 1)
+        })
+    }
+
+    /// Does as an attempt to take an entry does that finds none.
+    pub(crate) fn run_dry(&mut self, memory: &GuestMemory) -> Result<(), Refusal> {
+        self.ran_dry = true;
+        self.waiting(memory).map(drop)
     }
 
     /// Tells whether an attempt to take an entry would meet neither one nor a corrupt index.
@@ -346,6 +367,15 @@ impl ResultRing {
         let first = (self.produced as u32).wrapping_sub(unread);
         let ring = self.ring.moved(directory, depth, (first, unread))?;
         Ok(Self { ring, ..*self })
+    }
+
+    pub(crate) fn depth(&self) -> u32 {
+        self.ring.depth
+    }
+
+    /// Counts all entries that the guest has consumed.
+    pub(crate) fn consumed(&self, memory: &GuestMemory) -> Option<u64> {
+        self.produced.checked_sub(self.unread(memory).ok()?.into())
     }
 
     /// Counts all entries ever written.

@@ -2,11 +2,11 @@
 
 //! Work queue entries, turned into the transport's requests.
 
-use log::debug;
 use rdma_emu_memory::{
     Access, DmaFault, GuestMemory, Mapping, PAGE_SIZE, PageBudget, Segment, Window,
 };
 use rdma_emu_model::report_unsupported;
+use rdma_emu_sanitizer::Mark;
 use rdma_emu_transport::wire::{Atomic, Extra, Flush, Mac, Service};
 use rdma_emu_transport::{
     Datagram, Inline, Operation, Path, ReceiveRequest, Segments, SendRequest, Status, total_length,
@@ -15,7 +15,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::Features;
 use crate::abi;
-use crate::objects::Qp;
+use crate::objects::{Qp, Sends};
 use crate::refusal::{Refusal, ensure};
 use crate::ring::{PageDirectory, WorkRing};
 
@@ -71,6 +71,43 @@ fn segments<Header>(
         .map(Some)
 }
 
+/// Takes a provider's mark out of the two words of a request that have it.
+fn take_mark(ring: &WorkRing, words: [&mut u32; 2]) -> Mark {
+    if !ring.is_marked {
+        return Mark::default();
+    }
+    let [stack, polled] = words.map(|word| {
+        let mark = (*word >> abi::WQE_MARK_SHIFT) as u16;
+        *word &= (1 << abi::WQE_MARK_SHIFT) - 1;
+        mark
+    });
+    Mark {
+        stack,
+        polled: Some(polled),
+        address_handle: None,
+    }
+}
+
+/// Reads the receive request at `entry` of `ring`.
+pub(crate) fn read_receive(
+    memory: &GuestMemory,
+    ring: &WorkRing,
+    entry: u64,
+    pd: u32,
+) -> Result<(ReceiveRequest, Mark), Refusal> {
+    let mut wqe: abi::ReceiveWqe = memory.read_value(entry)?;
+    let mark = take_mark(ring, [&mut wqe.num_sge, &mut wqe.total_len]);
+    let segments = segments::<abi::ReceiveWqe>(memory, ring, entry, wqe.num_sge)?;
+    Ok((
+        ReceiveRequest {
+            id: wqe.wr_id,
+            pd,
+            segments,
+        },
+        mark,
+    ))
+}
+
 /// Takes a receive request, and gives its entry back to the guest at once.
 pub(crate) fn take_receive(
     memory: &GuestMemory,
@@ -80,14 +117,9 @@ pub(crate) fn take_receive(
     let Some(entry) = ring.take(memory)? else {
         return Ok(None);
     };
-    let wqe: abi::ReceiveWqe = memory.read_value(entry)?;
-    let segments = segments::<abi::ReceiveWqe>(memory, ring, entry, wqe.num_sge)?;
+    let (request, _) = read_receive(memory, ring, entry, pd)?;
     ring.release(memory)?;
-    Ok(Some(ReceiveRequest {
-        id: wqe.wr_id,
-        pd,
-        segments,
-    }))
+    Ok(Some(request))
 }
 
 /// Reads a send WQE's union as one of its members.
@@ -172,7 +204,22 @@ impl SendReader<'_> {
         let Some(entry) = sends.ring.take(self.memory)? else {
             return Ok(None);
         };
-        let wqe: abi::SendWqe = self.memory.read_value(entry)?;
+        Ok(Some(self.read((qpn, qp.service), sends, entry)?.0))
+    }
+
+    /// Reads the send request at `entry` of a QP's ring.
+    pub(crate) fn read(
+        &self,
+        (qpn, service): (u32, Service),
+        sends: &Sends,
+        entry: u64,
+    ) -> Result<(SendRequest, Mark), Refusal> {
+        let mut wqe: abi::SendWqe = self.memory.read_value(entry)?;
+        let mut mark = take_mark(&sends.ring, [&mut wqe.num_sge, &mut wqe.total_len]);
+        if sends.ring.is_marked && service == Service::Ud {
+            let abi::DatagramOperands { av, .. } = member(&wqe);
+            mark.address_handle = u32::read_from_bytes(&av.reserved[abi::AV_HANDLE_OFFSET..]).ok();
+        }
         let is_inline = sends.writer == Writer::Extended && wqe.send_flags & abi::SEND_INLINE != 0;
         let inline = is_inline.then(|| Inline {
             bus_address: entry + size_of::<abi::SendWqe>() as u64,
@@ -191,21 +238,18 @@ impl SendReader<'_> {
                 check_support(sends.writer, &wqe, segments.as_deref().unwrap_or_default())
             })
             .and_then(|()| inline.map_or(Ok(()), |it| check_inline(&sends.ring, &wqe, it)))
-            .and_then(|()| self.operation(qp.service, &wqe))
+            .and_then(|()| self.operation(service, &wqe))
             .unwrap_or_else(|refusal| {
                 if let Refusal::Unsupported(feature) = refusal {
                     report_unsupported(qpn, feature);
                 }
-                debug!(
-                    "qp {qpn}: refused a WQE with opcode {}: {refusal}",
-                    wqe.opcode
-                );
-                Operation::Refused(match wqe.opcode {
+                let status = match wqe.opcode {
                     abi::WR_FAST_REG_MR | abi::WR_BIND_MW => Status::MemoryManagement,
                     _ => Status::LocalOperation,
-                })
+                };
+                Operation::Refused(status, refusal.cause())
             });
-        Ok(Some(SendRequest {
+        let request = SendRequest {
             id: wqe.wr_id,
             signalled: sends.signal_all || wqe.send_flags & abi::SEND_SIGNALED != 0,
             solicited: wqe.send_flags & abi::SEND_SOLICITED != 0,
@@ -214,7 +258,8 @@ impl SendReader<'_> {
             segments: segments.unwrap_or_default(),
             inline,
             remote_srq: wqe.reserved,
-        }))
+        };
+        Ok((request, mark))
     }
 
     fn operation(&self, service: Service, wqe: &abi::SendWqe) -> Result<Operation, Refusal> {

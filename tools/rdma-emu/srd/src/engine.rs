@@ -16,6 +16,7 @@ use crate::operation::Operation;
 use crate::qp::{ENDLESS_RETRIES, Qp};
 use crate::requester::Requester;
 use crate::wire::{self, Body, MAX_PAYLOAD, Packet};
+use crate::work::explain;
 use crate::{AddressHandles, Attributes, Completion, Opcode, Queues, Service, Side, Status};
 
 /// How many timers, how many requests and how many packets one call of [`Srd::run`] deals with.
@@ -130,7 +131,7 @@ impl Shared {
         } else {
             *errors += 1;
         }
-        queues.complete(qpn, completion);
+        queues.complete(qpn, completion, &self.regions);
         let Some(qp) = self.qps.get_mut(&qpn) else {
             return;
         };
@@ -166,6 +167,21 @@ impl Srd {
             history: History::default(),
             payload: vec![0; MAX_PAYLOAD as usize].into(),
         }
+    }
+
+    /// Returns the port's address.
+    pub fn mac(&self) -> Mac {
+        self.shared.options.mac
+    }
+
+    /// Returns where the address handle `number` of `pd` leads.
+    pub fn destination(&self, pd: u32, number: u16) -> Option<Mac> {
+        self.shared.address_handles.destination(pd, number)
+    }
+
+    /// Returns the memory regions.
+    pub fn regions(&self) -> &Regions {
+        &self.shared.regions
     }
 
     /// Returns the memory regions. Changes apply from the next packet.
@@ -316,14 +332,19 @@ impl Srd {
     /// Starts or flushes one request of a queue pair, if it has one.
     fn take_request(&mut self, env: &mut Environment<'_>, qpn: u16) -> Option<()> {
         let qp = self.shared.qps.get_mut(&qpn)?;
-        let failed = match qp.attributes.state {
-            _ if !qp.flushed.is_empty() => qp.flushed.pop_front()?,
+        let bare = |failed: Completion| (failed, failed.bare_mishap(qpn));
+        let (failed, mishap) = match qp.attributes.state {
+            _ if !qp.flushed.is_empty() => qp.flushed.pop_front().map(bare)?,
             State::ReadyToSend if qp.in_progress < qp.depth => {
                 let work = env.queues.next_send(qpn)?;
                 qp.in_progress += 1;
-                let operation = work.and_then(|work| {
-                    Operation::new(&self.shared, qpn, &self.shared.qps[&qpn], work)
-                        .map_err(|status| work.completion(status))
+                let operation = work.map_err(bare).and_then(|work| {
+                    Operation::new(&self.shared, qpn, &self.shared.qps[&qpn], work).map_err(
+                        |(status, cause)| {
+                            let failed = work.completion(status);
+                            (failed, failed.mishap(qpn, work.subject(), None, cause))
+                        },
+                    )
                 });
                 match operation {
                     Ok(operation) => {
@@ -334,16 +355,17 @@ impl Srd {
                     Err(failed) => failed,
                 }
             }
-            State::Error => return flush_one(env.queues, qpn),
+            State::Error => return flush_one(env.queues, qpn, &self.shared.regions),
             _ => return None,
         };
+        explain(env.queues, mishap);
         self.shared.complete_send(env.queues, qpn, failed, 0);
         Some(())
     }
 }
 
 /// Flushes a request that was never started, if there is one.
-fn flush_one(queues: &mut dyn Queues, qpn: u16) -> Option<()> {
+fn flush_one(queues: &mut dyn Queues, qpn: u16, regions: &Regions) -> Option<()> {
     let status = Status::Flushed;
     let completion = match queues.next_send(qpn) {
         Some(Ok(work)) => work.completion(status),
@@ -357,6 +379,7 @@ fn flush_one(queues: &mut dyn Queues, qpn: u16) -> Option<()> {
             side: Side::Receive(None),
         },
     };
-    queues.complete(qpn, completion);
+    explain(queues, completion.bare_mishap(qpn));
+    queues.complete(qpn, completion, regions);
     Some(())
 }

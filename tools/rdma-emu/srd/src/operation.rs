@@ -4,14 +4,14 @@
 
 use std::time::Duration;
 
-use rdma_emu_memory::{Access, GuestMemory, Regions, Segment};
-use rdma_emu_transport::total_length;
+use rdma_emu_memory::{Access, GuestMemory, Regions};
+use rdma_emu_transport::Cause;
 use rdma_emu_transport::wire::Mac;
 
 use crate::engine::Shared;
 use crate::qp::{ENDLESS_RETRIES, Qp};
 use crate::wire::{Kind, Request};
-use crate::work::part;
+use crate::work::{Rejection, part};
 use crate::{Data, MAX_RDMA_SIZE, Opcode, SendRequest, Service, Status};
 
 /// A Q_Key with this bit stands for the sender's own.
@@ -56,26 +56,30 @@ impl Operation {
         qpn: u16,
         qp: &Qp,
         work: SendRequest,
-    ) -> Result<Self, Status> {
+    ) -> Result<Self, Rejection> {
         let (kind, limit) = match (qp.service, work.opcode, work.data) {
             (Service::Ud, Opcode::Send, _) => (Kind::Datagram, shared.options.mtu),
             (Service::Srd, Opcode::Send, _) => (Kind::Send, shared.options.mtu),
-            (Service::Ud, ..) | (_, _, Data::Inline { .. }) => return Err(Status::Unsupported),
+            (Service::Ud, ..) | (_, _, Data::Inline { .. }) => {
+                return Err((Status::Unsupported, Cause::WrongService));
+            }
             (_, Opcode::Write, _) => (Kind::Write, MAX_RDMA_SIZE),
             (_, Opcode::Read, _) if work.immediate.is_none() => (Kind::Read, MAX_RDMA_SIZE),
-            (_, Opcode::Read, _) => return Err(Status::Unsupported),
+            (_, Opcode::Read, _) => return Err((Status::Unsupported, Cause::WrongService)),
         };
         let destination = shared
             .address_handles
             .destination(qp.pd, work.address_handle);
-        let destination = destination.ok_or(Status::BadAddressHandle)?;
-        let length = match &work.data {
-            Data::Inline { length, .. } => (*length).into(),
-            Data::Registered(segments) => total_length(segments),
-        };
-        let is_send = work.opcode == Opcode::Send;
-        if length > limit.into() || !(is_send || length == u64::from(work.remote.length)) {
-            return Err(Status::BadLength);
+        let destination = destination.ok_or((Status::BadAddressHandle, Cause::NoAddressHandle))?;
+        let length = work.length();
+        if length > limit.into() {
+            return Err((Status::BadLength, Cause::Length(0, limit)));
+        }
+        if work.opcode != Opcode::Send && length != u64::from(work.remote.length) {
+            return Err((
+                Status::BadLength,
+                Cause::Invalid("its two ends differ in length"),
+            ));
         }
         let length = length as u32;
         let whole = Request {
@@ -115,18 +119,11 @@ impl Operation {
         }
     }
 
-    pub(crate) fn segments(&self) -> &[Segment] {
-        match &self.work.data {
-            Data::Inline { .. } => &[],
-            Data::Registered(segments) => segments,
-        }
-    }
-
-    pub(crate) fn check_memory(&self, regions: &Regions) -> Result<(), Status> {
+    pub(crate) fn check_memory(&self, regions: &Regions) -> Result<(), Rejection> {
         let (pd, access) = self.local_access();
-        let mut segments = self.segments().iter();
+        let mut segments = self.work.segments().iter();
         let checked = segments.try_for_each(|&segment| regions.check(pd, segment, access));
-        checked.map_err(local_fault)
+        checked.map_err(|error| (Status::BadLocalKey, error.into()))
     }
 
     /// Cuts off a piece of at most `limit` bytes, unless the next one must wait.
@@ -170,7 +167,7 @@ impl Operation {
             Data::Inline { bytes, .. } => payload.copy_from_slice(&bytes[..payload.len()]),
             Data::Registered(list) => regions
                 .gather(memory, self.local_access(), list, piece.offset, payload)
-                .map_err(local_fault)?,
+                .or(Err(Status::BadLocalKey))?,
         }
         Ok(payload)
     }
@@ -191,9 +188,4 @@ impl Operation {
         (self.stage, self.unsent, self.in_flight) = (Stage::Sending, piece.size, 0);
         Some(delay)
     }
-}
-
-pub(crate) fn local_fault(error: rdma_emu_memory::AccessError) -> Status {
-    log::debug!("refused: {error}");
-    Status::BadLocalKey
 }

@@ -9,15 +9,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use log::debug;
-use rdma_emu_transport::Link;
 use rdma_emu_transport::wire::Mac;
+use rdma_emu_transport::{Cause, Link, Mishap, Outcome};
 
 use crate::engine::{STEPS_PER_RUN, STEPS_PER_TURN, Shared};
 use crate::flow::{Flight, Flow, Lanes};
-use crate::operation::{Operation, OperationId, Stage, local_fault};
+use crate::operation::{Operation, OperationId, Stage};
 use crate::responder::Bytes;
 use crate::wire::{Body, Kind, Packet};
-use crate::work::part;
+use crate::work::{explain, part};
 use crate::{Environment, MAX_PEERS, Options, SendRequest, Status};
 
 /// What a read or a write that loops back copies before another QP has its turn.
@@ -162,12 +162,12 @@ impl Requester {
             .get(&flight.operation)
             .filter(|_| brings_data)
         {
-            let (access, list) = (operation.local_access(), operation.segments());
+            let (access, list) = (operation.local_access(), operation.work.segments());
             let offset = flight.piece.offset;
             let stored = shared
                 .regions
                 .scatter(env.memory, access, list, offset, packet.payload);
-            status = stored.map_or_else(local_fault, |()| status);
+            status = stored.map_or(Status::BadLocalKey, |()| status);
         }
         self.settle(shared, env, flight, status);
         self.review(env.now, packet.source);
@@ -241,10 +241,12 @@ impl Requester {
         }
         let flight = self.cut(&shared.options, id, LOOPBACK_PIECE)?;
         let (operation, piece) = (self.operations.get(&id)?, &flight.piece);
-        let bytes = match (piece.kind, operation.segments()) {
+        let bytes = match (piece.kind, operation.work.segments()) {
             (Kind::Read | Kind::Write, &[local, ..]) => {
                 let local = part(local, piece.offset, piece.size);
-                let checked = operation.check_memory(&shared.regions);
+                let checked = operation
+                    .check_memory(&shared.regions)
+                    .or(Err(Status::BadLocalKey));
                 checked.map(|()| Bytes::Local(operation.local_access(), local))
             }
             _ => operation
@@ -367,6 +369,15 @@ impl Requester {
             Status::RemoteNotReady if !flight.piece.takes_receive() => Status::RemoteBadStatus,
             Status::RemoteNotReady => match operation.refused(&flight.piece) {
                 Some(delay) => {
+                    let work = &operation.work;
+                    let mishap = Mishap {
+                        qpn: id.0.into(),
+                        subject: work.subject(),
+                        peer: Some(work.peer(operation.destination)),
+                        outcome: Outcome::Delayed { id: work.id.into() },
+                        cause: Cause::NoReceive,
+                    };
+                    explain(env.queues, mishap);
                     self.held.insert((env.now + delay, id));
                     return;
                 }
@@ -384,9 +395,22 @@ impl Requester {
         id: OperationId,
         status: Status,
     ) {
-        if let Some(Operation { work, whole, .. }) = self.operations.remove(&id) {
-            shared.complete_send(env.queues, id.0, work.completion(status), whole.size);
+        let Some(operation) = self.operations.remove(&id) else {
+            return;
+        };
+        let (work, completion) = (&operation.work, operation.work.completion(status));
+        if status != Status::Success {
+            let cause = match (status, operation.check_memory(&shared.regions)) {
+                (Status::BadLocalKey, Err((_, cause))) => cause,
+                _ => status.cause(),
+            };
+            let peer = Some(work.peer(operation.destination));
+            explain(
+                env.queues,
+                completion.mishap(id.0, work.subject(), peer, cause),
+            );
         }
+        shared.complete_send(env.queues, id.0, completion, operation.whole.size);
     }
 
     fn time_out(&mut self, shared: &mut Shared, env: &mut Environment<'_>, peer: Mac) {

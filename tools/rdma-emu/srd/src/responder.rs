@@ -2,15 +2,14 @@
 
 //! What a port does with a request. Wire and loopback meet here, before any check.
 
-use log::debug;
 use rdma_emu_memory::{Access, AccessError, Segment};
-use rdma_emu_transport::total_length;
 use rdma_emu_transport::wire::{GRH_SIZE, Mac};
+use rdma_emu_transport::{Action, Cause, Mishap, Outcome, Peer, Subject, total_length};
 
 use crate::engine::Shared;
 use crate::history::History;
 use crate::wire::{Body, Kind, Packet, Request};
-use crate::work::part;
+use crate::work::{Rejection, explain, part};
 use crate::{Completion, Environment, Opcode, ReceiveRequest, Received, Service, Side, Status};
 
 /// The requester's end of the bytes that a request moves.
@@ -72,10 +71,36 @@ impl Shared {
         request: &Request,
         bytes: Bytes<'_>,
     ) -> Status {
-        let Err(status) = self.try_execute(env, source, request, bytes) else {
+        let Err((status, cause)) = self.try_execute(env, source, request, bytes) else {
             return Status::Success;
         };
-        debug!("refused ({status:?}): from {source} {request:x?}");
+        let (action, outcome) = match request.kind {
+            Kind::Datagram => (Action::Send, Outcome::Dropped),
+            Kind::Send => (Action::Send, Outcome::Refused),
+            Kind::Read => (Action::Read, Outcome::Refused),
+            Kind::Write => (Action::Write, Outcome::Refused),
+        };
+        // A sender that tries again explains that itself.
+        if (outcome, status) != (Outcome::Refused, Status::RemoteNotReady) {
+            let (qpn, subject) = (
+                request.dest_qp.into(),
+                Subject::new(action, request.whole.length),
+            );
+            let peer = Some(Peer {
+                mac: source,
+                qpn: Some(request.source_qp.into()),
+            });
+            explain(
+                env.queues,
+                Mishap {
+                    qpn,
+                    subject,
+                    peer,
+                    outcome,
+                    cause,
+                },
+            );
+        }
         self.statistics.rx_drops += 1;
         status
     }
@@ -86,7 +111,7 @@ impl Shared {
         source: Mac,
         request: &Request,
         bytes: Bytes<'_>,
-    ) -> Result<(), Status> {
+    ) -> Result<(), Rejection> {
         let pd = self.admit(request)?;
         let address_handle = self.address_handles.number(pd, source);
         let rdma = match request.kind {
@@ -95,7 +120,7 @@ impl Shared {
             Kind::Datagram | Kind::Send => None,
         };
         if let Some((_, access)) = rdma {
-            address_handle.ok_or(Status::RemoteUnknownPeer)?;
+            address_handle.ok_or((Status::RemoteUnknownPeer, Cause::UnknownPeer))?;
             // Each piece answers for the whole, so that a bad range changes nothing.
             let checked = self.regions.check(pd, request.whole, access);
             checked.map_err(remote_fault)?;
@@ -103,7 +128,7 @@ impl Shared {
         let mut receive = None;
         if request.takes_receive() {
             let next = env.queues.next_receive(request.dest_qp);
-            receive = Some(next.ok_or(Status::RemoteNotReady)?);
+            receive = Some(next.ok_or((Status::RemoteNotReady, Cause::NoReceive))?);
         }
 
         let headroom = match request.kind {
@@ -112,13 +137,16 @@ impl Shared {
         };
         // What the receiver is told, and what the sender is.
         let result = match (receive, rdma, bytes) {
-            (Some(Err(_)), ..) => Err((Status::Unsupported, Status::RemoteAbort)),
+            (Some(Err(_)), ..) => Err((
+                (Status::Unsupported, Status::Unsupported.cause()),
+                (Status::RemoteAbort, Cause::MalformedReceive),
+            )),
             (Some(Ok(work)), None, Bytes::Brought(message)) => {
                 self.fill(env, pd, &work, headroom, message)
             }
             (_, Some(access), bytes) => self
                 .transfer(env, access, request, bytes)
-                .map_err(|error| (Status::BadLocalKey, remote_fault(error))),
+                .map_err(|error| ((Status::BadLocalKey, error.into()), remote_fault(error))),
             (_, None, _) => unreachable!("a send brings its bytes and takes a receive request"),
         };
 
@@ -133,29 +161,45 @@ impl Shared {
             let completion = Completion {
                 id: receive.map_or_else(|id| id, |work| work.id),
                 opcode: rdma.map_or(Opcode::Send, |_| Opcode::Write),
-                status: result.map_or_else(|(status, _)| status, |()| Status::Success),
+                status: result.map_or_else(|((status, _), _)| status, |()| Status::Success),
                 side: Side::Receive(Some(received)),
             };
             self.statistics.recv_wrs += u64::from(result.is_ok());
-            env.queues.complete(request.dest_qp, completion);
+            if let Err(((_, cause), _)) = result {
+                let length = receive.ok().map(|work| total_length(&work.segments));
+                let subject = Subject {
+                    action: Action::Receive,
+                    length,
+                };
+                explain(
+                    env.queues,
+                    completion.mishap(request.dest_qp, subject, None, cause),
+                );
+            }
+            env.queues
+                .complete(request.dest_qp, completion, &self.regions);
         }
-        result.map_err(|(_, status)| status)
+        result.map_err(|(_, for_sender)| for_sender)
     }
 
     /// Returns the protection domain of the queue pair that `request` may reach.
-    fn admit(&mut self, request: &Request) -> Result<u32, Status> {
+    fn admit(&mut self, request: &Request) -> Result<u32, Rejection> {
         let service = match request.kind {
             Kind::Datagram => Service::Ud,
             _ => Service::Srd,
         };
         let qp = self.qps.get(&request.dest_qp);
-        let qp = qp.filter(|qp| qp.service == service && qp.attributes.state.receives());
-        let qp = qp.ok_or(Status::RemoteBadQp)?;
-        if qp.attributes.qkey != request.qkey {
-            self.statistics.qkey_viol += 1;
-            return Err(Status::RemoteBadQp);
-        }
-        Ok(qp.pd)
+        let cause = match qp {
+            None => Cause::UnknownQp,
+            Some(qp) if qp.service != service => Cause::OtherService,
+            Some(qp) if !qp.attributes.state.receives() => Cause::State(qp.attributes.state),
+            Some(qp) if qp.attributes.qkey != request.qkey => {
+                self.statistics.qkey_viol += 1;
+                Cause::Qkey(request.qkey, qp.attributes.qkey)
+            }
+            Some(qp) => return Ok(qp.pd),
+        };
+        Err((Status::RemoteBadQp, cause))
     }
 
     /// Puts a message into a receive request, after `headroom` bytes that stay as they are.
@@ -166,15 +210,23 @@ impl Shared {
         work: &ReceiveRequest,
         headroom: u32,
         message: &[u8],
-    ) -> Result<(), (Status, Status)> {
-        let length = message.len() as u64;
-        if u64::from(headroom) + length > total_length(&work.segments) {
-            return Err((Status::BadLength, Status::RemoteBadLength));
+    ) -> Result<(), (Rejection, Rejection)> {
+        let (length, room) = (message.len() as u64, total_length(&work.segments));
+        if u64::from(headroom) + length > room {
+            return Err((
+                (Status::BadLength, Cause::TooShort),
+                (Status::RemoteBadLength, Cause::TooLong(room)),
+            ));
         }
         let access = (pd, Access::LOCAL_WRITE);
         self.regions
             .scatter(env.memory, access, &work.segments, headroom, message)
-            .map_err(|error| (crate::operation::local_fault(error), Status::RemoteAbort))?;
+            .map_err(|error| {
+                (
+                    (Status::BadLocalKey, error.into()),
+                    (Status::RemoteAbort, Cause::ReceiveAccess(error)),
+                )
+            })?;
         self.statistics.recv_bytes += length;
         Ok(())
     }
@@ -206,7 +258,6 @@ impl Shared {
     }
 }
 
-fn remote_fault(error: AccessError) -> Status {
-    debug!("refused: {error}");
-    Status::RemoteBadAddress
+fn remote_fault(error: AccessError) -> Rejection {
+    (Status::RemoteBadAddress, error.into())
 }

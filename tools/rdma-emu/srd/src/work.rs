@@ -2,8 +2,9 @@
 
 //! Work requests and their completions.
 
-use rdma_emu_memory::Segment;
+use rdma_emu_memory::{Regions, Segment};
 use rdma_emu_transport::wire::Mac;
+use rdma_emu_transport::{Action, Cause, Mishap, Outcome, Peer, Subject, total_length};
 
 use crate::{MAX_INLINE, MAX_RECEIVE_SEGMENTS, MAX_SEND_SEGMENTS};
 
@@ -31,6 +32,43 @@ pub enum Status {
     /// The peer has never answered.
     Unreachable = 15,
 }
+
+impl Status {
+    /// Returns the name of what rdma-core makes of this.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Success => "SUCCESS",
+            Self::Flushed => "WR_FLUSH_ERR",
+            Self::Unsupported | Self::BadAddressHandle => "LOC_QP_OP_ERR",
+            Self::BadLocalKey => "LOC_PROT_ERR",
+            Self::BadLength => "LOC_LEN_ERR",
+            Self::RemoteBadAddress => "REM_ACCESS_ERR",
+            Self::RemoteAbort => "REM_ABORT_ERR",
+            Self::RemoteBadQp => "REM_INV_RD_REQ_ERR",
+            Self::RemoteNotReady => "RNR_RETRY_EXC_ERR",
+            Self::RemoteBadLength => "REM_INV_REQ_ERR",
+            Self::RemoteBadStatus => "BAD_RESP_ERR",
+            Self::Unresponsive | Self::Unreachable => "RESP_TIMEOUT_ERR",
+            Self::RemoteUnknownPeer => "REM_OP_ERR",
+        }
+    }
+
+    /// Returns as much of the cause as this shows.
+    pub(crate) fn cause(self) -> Cause {
+        match self {
+            Self::Flushed => Cause::Flushed,
+            Self::Unsupported => Cause::Invalid("its descriptor is malformed"),
+            Self::BadLocalKey => Cause::Invalid("its memory is out of the device's reach"),
+            Self::RemoteNotReady => Cause::NoReceive,
+            Self::RemoteBadStatus => Cause::BadResponse,
+            Self::Unresponsive | Self::Unreachable => Cause::NoAnswer,
+            _ => Cause::Refused,
+        }
+    }
+}
+
+/// How a request fails, and why.
+pub(crate) type Rejection = (Status, Cause);
 
 /// What a request does, numbered as EFA does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,11 +145,99 @@ pub trait Queues {
     /// Takes the next receive request. One that makes no sense comes as its ID.
     fn next_receive(&mut self, qpn: u16) -> Option<Result<ReceiveRequest, u16>>;
 
-    /// Reports the end of a request.
-    fn complete(&mut self, qpn: u16, completion: Completion);
+    /// Reports the end of a request. The `regions` are lent for a sanitizer.
+    fn complete(&mut self, qpn: u16, completion: Completion, regions: &Regions);
+
+    /// Says what has gone wrong, before any completion for it.
+    fn explain(&mut self, mishap: &Mishap);
+}
+
+/// Logs what has gone wrong, and tells the device.
+#[cold]
+pub(crate) fn explain(queues: &mut dyn Queues, mishap: Mishap) {
+    log::debug!("{mishap}");
+    queues.explain(&mishap);
+}
+
+impl Completion {
+    /// Describes the failure that this is of a request on `qpn`.
+    pub(crate) fn mishap(
+        &self,
+        qpn: u16,
+        subject: Subject,
+        peer: Option<Peer>,
+        cause: Cause,
+    ) -> Mishap {
+        let outcome = Outcome::Failed {
+            id: self.id.into(),
+            status: self.status.name(),
+        };
+        Mishap {
+            qpn: qpn.into(),
+            subject,
+            peer,
+            outcome,
+            cause,
+        }
+    }
+
+    /// Describes a failure of which nothing else is known.
+    pub(crate) fn bare_mishap(&self, qpn: u16) -> Mishap {
+        let action = match self.side {
+            Side::Send => self.opcode.into(),
+            Side::Receive(_) => Action::Receive,
+        };
+        self.mishap(
+            qpn,
+            Subject {
+                action,
+                length: None,
+            },
+            None,
+            self.status.cause(),
+        )
+    }
+}
+
+impl From<Opcode> for Action {
+    fn from(opcode: Opcode) -> Self {
+        match opcode {
+            Opcode::Send => Self::Send,
+            Opcode::Read => Self::Read,
+            Opcode::Write => Self::Write,
+        }
+    }
 }
 
 impl SendRequest {
+    /// Returns the segments of its local bytes, unless those are inline.
+    pub fn segments(&self) -> &[Segment] {
+        match &self.data {
+            Data::Inline { .. } => &[],
+            Data::Registered(segments) => segments,
+        }
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        match self.data {
+            Data::Inline { length, .. } => length.into(),
+            Data::Registered(_) => total_length(self.segments()),
+        }
+    }
+
+    /// Describes it to a user.
+    pub fn subject(&self) -> Subject {
+        Subject::new(self.opcode.into(), self.length())
+    }
+
+    /// Returns its other end, which is at `mac`.
+    pub fn peer(&self, mac: Mac) -> Peer {
+        Peer {
+            mac,
+            qpn: Some(self.dest_qp.into()),
+        }
+    }
+
     pub(crate) fn completion(&self, status: Status) -> Completion {
         Completion {
             id: self.id,

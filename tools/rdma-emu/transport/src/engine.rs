@@ -4,13 +4,16 @@
 
 use std::time::Instant;
 
-use log::debug;
 use rdma_emu_memory::{GuestMemory, Pieces, Regions, Source};
+use rustc_hash::FxHashMap;
 
-use crate::qp::{Answers, Context, Incoming, Outgoing, Qp, Step};
+use crate::qp::{Answers, Context, Incoming, Outgoing, Qp, Step, explain};
 use crate::schedule::{Schedule, Side, Ticket};
-use crate::wire::{FrameError, Packet, Service, roce_destination};
-use crate::{Attributes, Counter, Counters, Groups, MULTICAST_QPN, ModifyError, Mtu, Port, Queues};
+use crate::wire::{FrameError, Mac, Packet, Service, roce_destination};
+use crate::{
+    Attributes, Cause, Counter, Counters, Groups, MULTICAST_QPN, Mishap, ModifyError, Mtu, Outcome,
+    Peer, Port, Queues, Subject,
+};
 
 /// The steps in one call of [`Transport::run`]. A step is a packet, a flush or a timer.
 const STEPS_PER_RUN: usize = 256;
@@ -60,20 +63,10 @@ struct Entry {
     ticket: Ticket,
 }
 
-/// Queue pairs by number.
-#[derive(Default)]
-struct Entries(Vec<Option<Box<Entry>>>);
-
-impl Entries {
-    fn get_mut(&mut self, qpn: u32) -> Option<&mut Entry> {
-        self.0.get_mut(qpn as usize)?.as_deref_mut()
-    }
-}
-
 /// The transport of one port.
 pub struct Transport {
     shared: Shared,
-    qps: Entries,
+    qps: FxHashMap<u32, Box<Entry>>,
     groups: Groups,
     schedule: Schedule,
     /// What queue pairs still had to say when they were reset or destroyed.
@@ -92,7 +85,7 @@ impl Transport {
                 counters: Counters::default(),
                 direct_loopback: true,
             },
-            qps: Entries::default(),
+            qps: FxHashMap::default(),
             groups: Groups::default(),
             schedule: Schedule::default(),
             last_answers: Answers::new(),
@@ -111,6 +104,11 @@ impl Transport {
         &mut self.shared.port
     }
 
+    /// Returns the memory regions.
+    pub fn regions(&self) -> &Regions {
+        &self.shared.regions
+    }
+
     /// Returns the memory regions. Changes apply from the next packet.
     pub fn regions_mut(&mut self) -> &mut Regions {
         &mut self.shared.regions
@@ -126,24 +124,18 @@ impl Transport {
         &self.shared.counters
     }
 
-    /// Adds a queue pair in the reset state. Numbers index a table, and so should be small.
+    /// Adds a queue pair in the reset state.
     ///
     /// For XRC, one that `has_srq` is a target, and any other an initiator.
     pub fn create_qp(&mut self, qpn: u32, service: Service, pd: u32, has_srq: bool) {
         self.destroy_qp(qpn);
-        let index = qpn as usize;
-        self.qps
-            .0
-            .resize_with(self.qps.0.len().max(index + 1), || None);
-        self.qps.0[index] = Some(Box::new(Entry {
-            qp: Qp::new(qpn, service, pd, has_srq),
-            ticket: Ticket::default(),
-        }));
+        let (qp, ticket) = (Qp::new(qpn, service, pd, has_srq), Ticket::default());
+        self.qps.insert(qpn, Box::new(Entry { qp, ticket }));
     }
 
     /// Removes a queue pair. Its requests get no completions.
     pub fn destroy_qp(&mut self, qpn: u32) {
-        if let Some(mut entry) = self.qps.0.get_mut(qpn as usize).and_then(Option::take) {
+        if let Some(mut entry) = self.qps.remove(&qpn) {
             self.last_answers.extend(entry.qp.reset(&self.shared.port));
             self.schedule.forget(qpn, entry.ticket);
             self.groups.detach(qpn, None);
@@ -152,17 +144,19 @@ impl Transport {
 
     /// Returns a queue pair's attributes, with its present PSNs.
     pub fn query_qp(&self, qpn: u32) -> Option<Attributes> {
-        Some(self.qps.0.get(qpn as usize)?.as_ref()?.qp.attributes())
+        Some(self.qps.get(&qpn)?.qp.attributes())
     }
 
     /// Tells whether a queue pair is still on its way to having its sends drained.
     pub fn is_draining(&self, qpn: u32) -> bool {
-        matches!(self.qps.0.get(qpn as usize), Some(Some(entry)) if entry.qp.is_draining())
+        self.qps
+            .get(&qpn)
+            .is_some_and(|entry| entry.qp.is_draining())
     }
 
     /// Gives a queue pair new attributes, or changes nothing.
     pub fn modify_qp(&mut self, qpn: u32, attributes: Attributes) -> Result<(), ModifyError> {
-        let entry = self.qps.get_mut(qpn).ok_or(ModifyError::UnknownQp)?;
+        let entry = self.qps.get_mut(&qpn).ok_or(ModifyError::UnknownQp)?;
         let answers = entry.qp.modify(attributes, &self.shared.port)?;
         self.last_answers.extend(answers);
         self.wake(qpn);
@@ -171,11 +165,19 @@ impl Transport {
 
     /// Has a queue pair look at its queues in the next [`Self::run`].
     pub fn wake(&mut self, qpn: u32) {
-        if let Some(Entry { qp, ticket }) = self.qps.get_mut(qpn) {
+        if let Some(Entry { qp, ticket }) = self.qps.get_mut(&qpn).map(Box::as_mut) {
             self.schedule.wake(qpn, Side::Requester, ticket);
             if qp.responder_has_work() {
                 self.schedule.wake(qpn, Side::Responder, ticket);
             }
+        }
+    }
+
+    /// Has a queue pair time out exactly as its owner asked, until its peer next answers. That is
+    /// for when the peer is known to drop its packets, and so the host is not to blame.
+    pub fn hasten(&mut self, qpn: u32) {
+        if let Some(entry) = self.qps.get_mut(&qpn) {
+            entry.qp.hasten();
         }
     }
 
@@ -237,12 +239,23 @@ impl Transport {
                     payload: Source::Host(packet.payload),
                     local_sender,
                 };
-                if self.fits_link(&packet, Counter::RxDropMtu) {
+                if self.fits_link(env, packet.header.dest_qp, &packet, Outcome::Dropped) {
                     self.deliver(env, &packet);
                 }
             }
             Err(error) => {
-                debug!("dropped a frame of {} bytes: {error}", frame.len());
+                let source = frame[size_of::<Mac>()..].first_chunk();
+                let mishap = Mishap {
+                    qpn: 0,
+                    subject: Subject::UNKNOWN,
+                    peer: source.map(|&mac| Peer {
+                        mac: Mac(mac),
+                        qpn: None,
+                    }),
+                    outcome: Outcome::Dropped,
+                    cause: Cause::Damaged,
+                };
+                explain(env.queues, mishap);
                 counters[match error {
                     FrameError::Malformed => Counter::RxDropMalformed,
                     FrameError::Icrc => Counter::RxDropIcrc,
@@ -252,16 +265,24 @@ impl Transport {
         true
     }
 
-    /// Tells whether `packet` is short enough for the link, and otherwise counts it as a `drop`.
-    fn fits_link(&mut self, packet: &Incoming<'_>, drop: Counter) -> bool {
+    /// Tells whether `packet` is short enough for the link. Otherwise `outcome` is its end.
+    fn fits_link(
+        &mut self,
+        env: &mut Environment<'_>,
+        qpn: u32,
+        packet: &Incoming<'_>,
+        outcome: Outcome,
+    ) -> bool {
         let (mtu, header) = (self.shared.port.link_mtu, packet.header);
         let length = packet.payload.size() / packet.packets as usize;
         let fits = packet.route.fits(header, length, mtu);
         if !fits {
-            debug!(
-                "dropped {header:x?}: {length} bytes and their headers exceed the link's MTU of {mtu}"
-            );
-            self.shared.counters[drop] += u64::from(packet.packets);
+            explain(env.queues, packet.mishap(qpn, outcome, Cause::LinkMtu(mtu)));
+            let counter = match outcome {
+                Outcome::Unsent => Counter::TxDropMtu,
+                _ => Counter::RxDropMtu,
+            };
+            self.shared.counters[counter] += u64::from(packet.packets);
         }
         fits
     }
@@ -273,7 +294,7 @@ impl Transport {
         qpn: u32,
         action: impl FnOnce(&mut Qp, &mut Context<'_>) -> R,
     ) -> Option<R> {
-        let Entry { qp, ticket } = self.qps.get_mut(qpn)?;
+        let Entry { qp, ticket } = self.qps.get_mut(&qpn)?.as_mut();
         let mut context = Context {
             now: env.now,
             memory: env.memory,
@@ -297,7 +318,7 @@ impl Transport {
             .next_alarm()
             .filter(|&(alarm, _)| alarm <= env.now);
         let Some((_, qpn)) = due else { return false };
-        if let Some(entry) = self.qps.get_mut(qpn) {
+        if let Some(entry) = self.qps.get_mut(&qpn) {
             self.schedule.clear_alarm(qpn, &mut entry.ticket);
         }
         self.with_qp(env, qpn, Qp::check_timer);
@@ -325,7 +346,7 @@ impl Transport {
                 }
             }
         }
-        if let Some(Entry { ticket, .. }) = self.qps.get_mut(qpn) {
+        if let Some(Entry { ticket, .. }) = self.qps.get_mut(&qpn).map(Box::as_mut) {
             ticket.end_turn(side);
             if congested {
                 self.schedule.wait_for_link(qpn, side, ticket);
@@ -352,7 +373,7 @@ impl Transport {
             payload: Source::Guest(payload),
             local_sender: Some(qpn),
         };
-        if !self.fits_link(&packet, Counter::TxDropMtu) {
+        if !self.fits_link(env, qpn, &packet, Outcome::Unsent) {
             return false;
         }
         let is_for_group = route.dgid.to_canonical().is_multicast();
@@ -382,12 +403,12 @@ impl Transport {
             }
             route.dmac = port.mac;
         }
-        let packet = Packet {
+        let encoded = Packet {
             route,
             header: outgoing.header,
             payload: payload.copy_out(&mut self.payload),
         };
-        packet.encode_in_style(&mut self.frame, outgoing.icrc);
+        encoded.encode_in_style(&mut self.frame, outgoing.icrc);
         counters[Counter::TxPackets] += 1;
         counters[Counter::TxBytes] += self.frame.len() as u64;
         let queued = match is_local {
@@ -395,9 +416,9 @@ impl Transport {
             false => env.link.send(&self.frame),
         };
         if !queued {
-            debug!(
-                "dropped a frame for {}: the link is absent or stalled",
-                packet.route.dmac
+            explain(
+                env.queues,
+                packet.mishap(qpn, Outcome::Unsent, Cause::NoLink),
             );
             counters[Counter::TxDropLink] += 1;
         }
@@ -428,17 +449,13 @@ impl Transport {
     ) {
         let result = if is_addressed {
             self.with_qp(env, qpn, |qp, context| qp.receive(context, packet))
-                .unwrap_or(Err(Counter::RxDropUnknownQp))
+                .unwrap_or(Err((Counter::RxDropUnknownQp, Cause::UnknownQp)))
         } else {
-            Err(Counter::RxDropAddress)
+            Err((Counter::RxDropAddress, Cause::UnknownGid(packet.route.dgid)))
         };
-        if let Err(cause) = result {
-            let (route, header) = (packet.route, packet.header);
-            debug!(
-                "qp {qpn}: dropped ({cause:?}) {} -> {} {header:x?}",
-                route.sgid, route.dgid
-            );
-            self.shared.counters[cause] += u64::from(packet.packets);
+        if let Err((counter, cause)) = result {
+            explain(env.queues, packet.mishap(qpn, Outcome::Dropped, cause));
+            self.shared.counters[counter] += u64::from(packet.packets);
         }
     }
 }

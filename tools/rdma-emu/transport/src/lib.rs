@@ -8,9 +8,11 @@
 //! to the device model.
 
 mod attributes;
+mod cause;
 mod counters;
 mod engine;
 mod groups;
+mod mishap;
 mod port;
 mod qp;
 mod requester;
@@ -20,9 +22,11 @@ pub mod wire;
 mod work;
 
 pub use attributes::{Attributes, ModifyError, Mtu, State};
+pub use cause::Cause;
 pub use counters::{Counter, Counters};
 pub use engine::{Environment, Link, Transport};
 pub use groups::Groups;
+pub use mishap::{Action, Mishap, Outcome, Peer, Subject};
 pub use port::{Gid, Path, PathError, Port, pkeys_match};
 pub use work::{
     Datagram, Event, Inline, Operation, QueueFault, Queues, ReceiveCompletion, ReceiveRequest,

@@ -115,7 +115,7 @@ impl Port {
     }
 
     /// Tells whether frames for `mac` are for this port.
-    pub(crate) fn has_mac(&self, mac: Mac) -> bool {
+    pub fn has_mac(&self, mac: Mac) -> bool {
         mac == self.mac || self.gids.iter().flatten().any(|gid| gid.mac == Some(mac))
     }
 

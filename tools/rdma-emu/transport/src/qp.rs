@@ -13,8 +13,8 @@ use crate::responder::Responder;
 use crate::schedule::Side;
 use crate::wire::{Body, Header, IcrcStyle, Psn, Route, Service};
 use crate::{
-    Attributes, Counter, Event, GSI_QPN, ModifyError, Path, PathError, Port, QueueFault, Queues,
-    State, pkeys_match,
+    Attributes, Cause, Counter, Event, GSI_QPN, Mishap, ModifyError, Outcome, Path, PathError,
+    Peer, Port, QueueFault, Queues, State, Subject, pkeys_match,
 };
 
 /// The size of a management datagram, which is all that the GSI QP takes.
@@ -36,6 +36,16 @@ impl Context<'_> {
         self.shared.counters[counter] += 1;
     }
 }
+
+/// Logs what has gone wrong, and tells the device.
+#[cold]
+pub(crate) fn explain(queues: &mut dyn Queues, mishap: Mishap) {
+    debug!("{mishap}");
+    queues.explain(&mishap);
+}
+
+/// A packet was taken in, or else dropped.
+pub(crate) type Verdict = Result<(), (Counter, Cause)>;
 
 /// A packet to send. Its payload is in the pieces that the step was given.
 pub(crate) struct Outgoing {
@@ -60,6 +70,34 @@ pub(crate) struct Incoming<'a> {
     pub(crate) payload: Source<'a>,
     /// The queue pair that sent it. On the wire only a datagram says so.
     pub(crate) local_sender: Option<u32>,
+}
+
+impl Incoming<'_> {
+    /// Describes what has become of the packet at the QP `qpn`.
+    pub(crate) fn mishap(&self, qpn: u32, outcome: Outcome, cause: Cause) -> Mishap {
+        let sender = match self.header.body {
+            Body::Datagram { source_qp, .. } => Some(source_qp),
+            _ => self.local_sender,
+        };
+        let peer = match outcome {
+            Outcome::Unsent => Peer {
+                mac: self.route.dmac,
+                qpn: Some(self.header.dest_qp),
+            },
+            _ => Peer {
+                mac: self.route.smac,
+                qpn: sender,
+            },
+        };
+        let subject = Subject::of_packet(&self.header.body, self.payload.size());
+        Mishap {
+            qpn,
+            subject,
+            peer: Some(peer),
+            outcome,
+            cause,
+        }
+    }
 }
 
 /// What one half did with a step.
@@ -142,45 +180,75 @@ impl Config {
         }
     }
 
+    /// Returns the other end of the connection.
+    pub(crate) fn peer(&self) -> Option<Peer> {
+        let (path, qpn) = (self.attributes.path?, Some(self.attributes.dest_qp));
+        Some(Peer {
+            mac: path.dmac,
+            qpn,
+        })
+    }
+
     fn pkey(&self, port: &Port) -> u16 {
         let index = usize::from(self.attributes.pkey_index);
         port.pkeys.get(index).copied().unwrap_or(0)
     }
 
     /// Returns the reason to drop `packet`, if its headers do not fit this queue pair.
-    fn admit(&self, port: &Port, packet: &Incoming<'_>) -> Result<(), Counter> {
-        let (attributes, route) = (&self.attributes, packet.route);
+    fn admit(&self, port: &Port, packet: &Incoming<'_>) -> Verdict {
+        let (attributes, header) = (&self.attributes, packet.header);
         // Each end of XRC is only one half of a queue pair.
-        let lacks_half =
-            self.service == Service::Xrc && self.has_srq == packet.header.body.is_response();
-        if packet.header.service != self.service || lacks_half || !attributes.state.receives() {
-            return Err(Counter::RxDropQpState);
+        let lacks_half = self.service == Service::Xrc && self.has_srq == header.body.is_response();
+        if header.service != self.service || lacks_half {
+            return Err((Counter::RxDropQpState, Cause::OtherService));
         }
-        if !pkeys_match(packet.header.pkey, self.pkey(port)) {
-            return Err(Counter::RxDropPkey);
+        if !attributes.state.receives() {
+            return Err((Counter::RxDropQpState, Cause::State(attributes.state)));
         }
-        let on_path = |path: Path| {
-            let own = port.gid(path.sgid_index);
-            path.dgid == route.sgid && own.is_ok_and(|gid| gid.is_end_of(route))
-        };
+        if !pkeys_match(header.pkey, self.pkey(port)) {
+            return Err((
+                Counter::RxDropPkey,
+                Cause::Pkey(header.pkey, self.pkey(port)),
+            ));
+        }
         // A datagram too long for a MAD would use up one of the GSI QP's receives for good.
         let limit = match self.qpn {
             GSI_QPN => MAD_SIZE,
             _ => port.mtu.bytes() as usize,
         };
-        match packet.header.body {
-            Body::Datagram { qkey, .. } if qkey != attributes.qkey => Err(Counter::RxDropQkey),
-            Body::Datagram { .. } if packet.payload.size() > limit => Err(Counter::RxDropMalformed),
-            Body::Datagram { .. } => Ok(()),
-            // Addresses do not tell one process of this guest from another.
-            _ if packet
-                .local_sender
-                .is_some_and(|qpn| qpn != attributes.dest_qp) =>
-            {
-                Err(Counter::RxDropAddress)
+        match header.body {
+            Body::Datagram { qkey, .. } if qkey != attributes.qkey => {
+                Err((Counter::RxDropQkey, Cause::Qkey(qkey, attributes.qkey)))
             }
-            _ if attributes.path.is_some_and(on_path) => Ok(()),
-            _ => Err(Counter::RxDropAddress),
+            Body::Datagram { .. } if packet.payload.size() > limit => {
+                Err((Counter::RxDropMalformed, Cause::Length(0, limit as u32)))
+            }
+            Body::Datagram { .. } => Ok(()),
+            _ => self
+                .check_sender(port, packet)
+                .map_err(|cause| (Counter::RxDropAddress, cause)),
+        }
+    }
+
+    /// Checks that `packet` is from the other end of the connection.
+    fn check_sender(&self, port: &Port, packet: &Incoming<'_>) -> Result<(), Cause> {
+        let (route, dest_qp) = (packet.route, self.attributes.dest_qp);
+        let path = self
+            .attributes
+            .path
+            .ok_or(Cause::Path(ModifyError::NoPath))?;
+        // Addresses do not tell one process of this guest from another.
+        if packet.local_sender.is_some_and(|qpn| qpn != dest_qp) {
+            Err(Cause::OtherQp(dest_qp))
+        } else if path.dgid != route.sgid {
+            Err(Cause::OtherSource(route.sgid, path.dgid))
+        } else if !port
+            .gid(path.sgid_index)
+            .is_ok_and(|gid| gid.is_end_of(route))
+        {
+            Err(Cause::OtherDestination(route.dgid))
+        } else {
+            Ok(())
         }
     }
 }
@@ -260,6 +328,10 @@ impl Qp {
         answers
     }
 
+    pub(crate) fn hasten(&mut self) {
+        self.requester.hasten();
+    }
+
     pub(crate) fn take_requester_wakeup(&mut self) -> bool {
         std::mem::take(&mut self.requester_wakeup)
     }
@@ -319,11 +391,7 @@ impl Qp {
     }
 
     /// Takes in a packet, or returns the reason to drop it.
-    pub(crate) fn receive(
-        &mut self,
-        context: &mut Context<'_>,
-        packet: &Incoming<'_>,
-    ) -> Result<(), Counter> {
+    pub(crate) fn receive(&mut self, context: &mut Context<'_>, packet: &Incoming<'_>) -> Verdict {
         self.config.admit(&context.shared.port, packet)?;
         let config = &self.config;
         let result = if packet.header.body.is_response() {

@@ -2,11 +2,11 @@
 
 //! Work requests, completions and events, free of any device's formats.
 
-use rdma_emu_memory::{Mapping, Segment, Window};
+use rdma_emu_memory::{Mapping, Regions, Segment, Window};
 use smallvec::SmallVec;
 
-use crate::Path;
 use crate::wire::{Atomic, Extra, Flush, Route};
+use crate::{Cause, Mishap, Path};
 
 /// A scatter/gather list.
 pub type Segments = SmallVec<[Segment; 2]>;
@@ -34,6 +34,26 @@ pub enum Status {
     RemoteOperation = 11,
     RetriesExceeded = 12,
     RnrRetriesExceeded = 13,
+}
+
+impl Status {
+    /// Returns the name in the verbs.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Success => "SUCCESS",
+            Self::LocalLength => "LOC_LEN_ERR",
+            Self::LocalOperation => "LOC_QP_OP_ERR",
+            Self::LocalProtection => "LOC_PROT_ERR",
+            Self::Flushed => "WR_FLUSH_ERR",
+            Self::MemoryManagement => "MW_BIND_ERR",
+            Self::BadResponse => "BAD_RESP_ERR",
+            Self::RemoteInvalidRequest => "REM_INV_REQ_ERR",
+            Self::RemoteAccess => "REM_ACCESS_ERR",
+            Self::RemoteOperation => "REM_OP_ERR",
+            Self::RetriesExceeded => "RETRY_EXC_ERR",
+            Self::RnrRetriesExceeded => "RNR_RETRY_EXC_ERR",
+        }
+    }
 }
 
 /// Where a UD send goes.
@@ -80,7 +100,7 @@ pub enum Operation {
     },
     Invalidate(u32),
     /// A request that the device model refused. It fails when its turn comes.
-    Refused(Status),
+    Refused(Status, Cause),
 }
 
 /// Data that is in a send queue's entry, where it stays until its request completes.
@@ -121,6 +141,8 @@ pub struct ReceiveRequest {
 pub struct SendCompletion {
     pub request: SendRequest,
     pub status: Status,
+    /// [`Cause::code`], after a failure.
+    pub vendor_error: u8,
     pub length: u32,
 }
 
@@ -143,6 +165,8 @@ pub struct Received {
 pub struct ReceiveCompletion {
     pub id: u64,
     pub result: Result<Received, Status>,
+    /// [`Cause::code`], after a failure.
+    pub vendor_error: u8,
 }
 
 /// News about a QP that belongs to no work request.
@@ -166,12 +190,19 @@ pub enum Event {
 pub struct QueueFault;
 
 /// A device's work and completion queues, by QP number.
+///
+/// The `regions` are lent for a sanitizer, which looks at the memory that requests name.
 pub trait Queues {
     /// Takes the next send request.
-    fn next_send(&mut self, qpn: u32) -> Result<Option<SendRequest>, QueueFault>;
+    fn next_send(&mut self, qpn: u32, regions: &Regions)
+    -> Result<Option<SendRequest>, QueueFault>;
 
     /// Takes the next receive request, from the shared queue if the QP has one.
-    fn next_receive(&mut self, qpn: u32) -> Result<Option<ReceiveRequest>, QueueFault>;
+    fn next_receive(
+        &mut self,
+        qpn: u32,
+        regions: &Regions,
+    ) -> Result<Option<ReceiveRequest>, QueueFault>;
 
     /// Returns the protection domain of the shared queue `srq`, if the XRC target `qpn` may use it.
     fn xrc_pd(&mut self, _qpn: u32, _srq: u32) -> Option<u32> {
@@ -183,6 +214,7 @@ pub trait Queues {
         &mut self,
         _qpn: u32,
         _srq: u32,
+        _regions: &Regions,
     ) -> Result<Option<ReceiveRequest>, QueueFault> {
         Ok(None)
     }
@@ -192,7 +224,12 @@ pub trait Queues {
     fn prepare_flush(&mut self, _qpn: u32) {}
 
     /// Ends the oldest send request. Unsignalled ones come here too.
-    fn complete_send(&mut self, qpn: u32, completion: SendCompletion) -> Result<(), QueueFault>;
+    fn complete_send(
+        &mut self,
+        qpn: u32,
+        completion: SendCompletion,
+        regions: &Regions,
+    ) -> Result<(), QueueFault>;
 
     /// Ends a receive request.
     fn complete_receive(
@@ -203,4 +240,7 @@ pub trait Queues {
 
     /// Reports an event.
     fn notify(&mut self, qpn: u32, event: Event);
+
+    /// Says what has gone wrong, before any completion for it.
+    fn explain(&mut self, mishap: &Mishap);
 }

@@ -3,6 +3,7 @@
 //! Queue pairs.
 
 use rdma_emu_model::{Refusal, ensure};
+use rdma_emu_sanitizer::{Kind, NewQp, Owner};
 use rdma_emu_srd::{Attributes, Service};
 use rdma_emu_transport::State;
 
@@ -105,6 +106,15 @@ impl Commands<'_> {
             self.objects.cqs.get(cq)?.users += 1;
         }
         self.srd.create_qp(handle as u16, service, pd, depth);
+        let new = NewQp {
+            owner: Owner::Context(uar),
+            kind: Kind::Efa,
+            pd,
+            sends: Some((command.send_cq_idx, None)),
+            receives: Some((command.recv_cq_idx, None)),
+            has_headers: service == Service::Ud,
+        };
+        self.objects.sanitize(|it| it.create_qp(handle, &new));
         let cqs = &mut self.objects.cqs;
         reply(abi::CreatedQp {
             qp_handle: handle ^ self.options.profile.qp_handle_mark,
@@ -158,6 +168,11 @@ impl Commands<'_> {
             attributes.rnr_retry = command.rnr_retry;
         }
         self.srd.modify_qp(qpn, attributes)?;
+        let state = rdma_emu_transport::Attributes {
+            state: attributes.state,
+            ..Default::default()
+        };
+        self.objects.sanitize(|it| it.modify_qp(qpn.into(), state));
         if attributes.state == State::Reset {
             let qp = self.objects.qps.get(qpn.into())?;
             qp.send.reset();
@@ -182,6 +197,7 @@ impl Commands<'_> {
         let qpn = self.qp_number(command.qp_handle)?;
         let qp = self.objects.qps.remove(qpn.into(), |_| 0)?;
         self.srd.destroy_qp(qpn);
+        self.objects.sanitize(|it| it.destroy_qp(qpn.into()));
         self.objects
             .uars
             .get(qp.uar)?

@@ -119,7 +119,7 @@ impl Commands<'_> {
         pd.users += 1;
         reply(abi::RegisteredMr {
             l_key: key,
-            r_key: key,
+            r_key: self.srd.regions().remote_key(key),
             // The device has one way to memory, which is interconnect 0.
             validity: abi::ADMIN_REG_MR_RESP_RECV_IC_ID_MASK
                 | abi::ADMIN_REG_MR_RESP_RDMA_READ_IC_ID_MASK
@@ -129,10 +129,10 @@ impl Commands<'_> {
     }
 
     pub(super) fn deregister_mr(&mut self, command: abi::DeregisterMr) -> Outcome {
-        let pd = self
-            .srd
-            .regions_mut()
-            .remove(Regions::handle(command.l_key));
+        let handle = Regions::handle(command.l_key);
+        self.objects
+            .sanitize_live(self.srd, |it, live| it.lose_region(handle, live));
+        let pd = self.srd.regions_mut().remove(handle);
         let pd = pd.ok_or(Refusal::Unknown("MR", command.l_key))?;
         self.objects.pds.get(pd)?.users -= 1;
         done()

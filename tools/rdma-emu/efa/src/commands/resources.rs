@@ -12,6 +12,7 @@ use crate::events::EventQueue;
 use crate::limits::{MAX_CQ_DEPTH, MAX_EQ, MAX_EQ_DEPTH};
 use crate::objects::{Pd, Uar};
 use crate::ring::Ring;
+use crate::sanitizing::polled;
 use crate::send_memory::part_of;
 
 const WORD: usize = size_of::<u32>();
@@ -61,6 +62,16 @@ impl Commands<'_> {
         self.srd
             .release_address_handle(command.pd.into(), command.ah)?;
         pd.users -= 1;
+        if self
+            .srd
+            .destination(command.pd.into(), command.ah)
+            .is_none()
+        {
+            let handle = command.ah.into();
+            self.objects.sanitize_live(self.srd, |it, live| {
+                it.destroy_address_handle(handle, None, live, &polled)
+            });
+        }
         done()
     }
 

@@ -74,6 +74,14 @@ impl Driver {
     }
 
     pub(crate) fn with_profile(version: u8, profile: Profile) -> Self {
+        Self::under(version, profile, rdma_emu_sanitizer::Oversight::default())
+    }
+
+    pub(crate) fn under(
+        version: u8,
+        profile: Profile,
+        oversight: rdma_emu_sanitizer::Oversight,
+    ) -> Self {
         let port = rdma_emu_srd::Options {
             mac: MAC,
             mtu: 4096,
@@ -89,7 +97,8 @@ impl Driver {
                 },
                 Faults::default(),
             )
-            .unwrap(),
+            .unwrap()
+            .under(oversight),
             bus: Bus {
                 memory: GuestMemory::anonymous(MEMORY_SIZE).unwrap(),
                 ..Default::default()

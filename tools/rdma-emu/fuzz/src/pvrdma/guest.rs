@@ -66,7 +66,7 @@ impl Guest {
         let withheld = input.any::<u16>() & input.any::<u16>();
         let needed = Features::UC | Features::KERNEL_SRQ | Features::XRC;
         let features = (Features::all() - Features::from_bits_truncate(withheld.into())) | needed;
-        let mut driver = Driver::start(options, features);
+        let mut driver = Driver::probe_under(options, input.oversight()).activate(features);
         if as_user {
             driver.become_user(1);
         }
@@ -177,6 +177,26 @@ impl Guest {
             self.reach.note("command", cmd);
         }
         accepted
+    }
+
+    /// Writes a note for the sanitizer, often about an object that exists.
+    pub(crate) fn note(&mut self, input: &mut Input<'_>) {
+        let qp = input.pick(&self.qps).handle;
+        let objects = [
+            qp,
+            self.srqs[0].handle,
+            self.driver.cq.handle,
+            self.driver.buffer.lkey,
+        ];
+        for _ in 0..input.pick(&[2, 3, 1, 0, 9]) {
+            let word = if input.flag() {
+                input.pick(&objects)
+            } else {
+                input.number() as u32
+            };
+            self.doorbell(UAR_NOTE_WORD_OFFSET, word);
+        }
+        self.doorbell(UAR_NOTE_END_OFFSET, input.below(12) as u32);
     }
 
     /// Moves the CQ or an SRQ, as a process can.

@@ -21,7 +21,7 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
     let shared: SharedRegion = guest.driver.load(0);
     while !input.is_empty() {
         let register = 4 * input.below(REGISTERS);
-        match input.below(10) {
+        match input.below(12) {
             0 => {
                 guest.driver.device.read(input.below(6), register as u64);
                 let offset = input.below(MAX_UAR as usize) * PAGE_SIZE + register;
@@ -51,6 +51,7 @@ pub(crate) fn run(bytes: &[u8]) -> Reach {
             6 => drop(guest.command(input.below(22) as u32, &input.any::<[u8; 4]>())),
             7 => guest.post_send(input, intact),
             8 => guest.driver.bus.memory.set_bus_master(false),
+            9 | 10 => guest.note(input),
             _ => guest.wait(),
         }
         // The harness reaches the guest's memory as the device does, so this lasts for one access.

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::{Access, AccessError, Region, Regions, Segment};
+use super::{Access, AccessError, Region, Regions, Segment, check_bounds};
 
 /// The types of window in the verbs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,11 +68,9 @@ impl Regions {
         let entry = self.entry(pd, key)?;
         let region = match &entry.region {
             Region::Fixed(mapping) if mapping.access.contains(needed) => &mapping.range,
-            _ => return Err(AccessError::Denied(key)),
+            _ => return Err(AccessError::Denied(key, needed)),
         };
-        let end = address.checked_add(length);
-        let end = end.filter(|&end| region.start <= address && end <= region.end);
-        let end = end.ok_or(AccessError::OutOfBounds(key))?;
+        let end = check_bounds(key, region, (address, length))?;
         Ok(Binding {
             region_key: key,
             region_serial: entry.serial,
@@ -126,7 +124,7 @@ impl Regions {
         match binding.as_ref().filter(has_region) {
             None => Err(AccessError::UnknownKey(key)),
             Some(bound) if !bound.admits(qp) => Err(AccessError::OtherQp(key)),
-            Some(bound) if !bound.access.contains(access) => Err(AccessError::Denied(key)),
+            Some(bound) if !bound.access.contains(access) => Err(AccessError::Denied(key, access)),
             bound => Ok(bound),
         }
     }
@@ -166,10 +164,7 @@ impl Regions {
         let Some(bound) = bound else {
             return Ok((segment, access));
         };
-        let end = address.checked_add(length.into());
-        if address < bound.range.start || end.is_none_or(|end| end > bound.range.end) {
-            return Err(AccessError::OutOfBounds(key));
-        }
+        check_bounds(key, &bound.range, (address, length.into()))?;
         let inner = Segment {
             address: bound.address + (address - bound.range.start),
             length,

@@ -2,6 +2,8 @@
 
 //! Commands for contexts and PDs.
 
+use rdma_emu_sanitizer::Owner;
+
 use super::{Commands, Outcome, Response};
 use crate::abi;
 use crate::limits::MAX_UAR;
@@ -38,6 +40,10 @@ impl Commands<'_> {
             return Err(Refusal::Busy("context"));
         }
         self.objects.contexts[handle as usize] = None;
+        if let Some(it) = &mut self.objects.sanitizing {
+            it.notes.remove(&handle);
+            it.sanitizer.destroy_context(Owner::Context(handle));
+        }
         Ok(None)
     }
 

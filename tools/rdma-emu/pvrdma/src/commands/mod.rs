@@ -12,6 +12,7 @@ use std::fmt::Debug;
 
 use log::debug;
 use rdma_emu_memory::GuestMemory;
+use rdma_emu_sanitizer::View;
 use rdma_emu_transport::Transport;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -58,6 +59,8 @@ impl Commands<'_> {
     pub(crate) fn execute(&mut self) -> Result<bool, Refusal> {
         let header: abi::CommandHeader = self.memory.read_value(self.shared.cmd_slot_dma)?;
         let name = command_name(header.cmd);
+        // No completion may follow the reset or the end of its QP.
+        self.objects.write_late(self.memory, None);
         if !self.objects.admit_command(name)? {
             return Ok(false);
         }
@@ -125,6 +128,12 @@ impl Commands<'_> {
             .read_value(self.shared.cmd_slot_dma + HEADER_SIZE)?;
         debug!("command {name} {body:x?}");
         handler(self, body)
+    }
+
+    /// Has the sanitizer see the last requests of a QP, before it changes.
+    fn look_at_qp(&mut self, qpn: u32) {
+        let (memory, regions) = (self.memory, self.transport.regions());
+        self.objects.look_at_qp(qpn, View { memory, regions });
     }
 
     fn require(&self, feature: Features) -> Result<(), Refusal> {

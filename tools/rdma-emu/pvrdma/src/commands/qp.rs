@@ -261,6 +261,7 @@ impl Commands<'_> {
         };
         self.count_users(qpn, 1)?;
         self.transport.create_qp(qpn, service, pd, has_srq);
+        self.objects.introduce_qp(qpn);
         Ok(if self.objects.version >= abi::QPHANDLE_VERSION {
             let qp_handle = self.objects.qp_handle(qpn);
             let qpn = match (profile, qpn) {
@@ -303,11 +304,13 @@ impl Commands<'_> {
 
     fn try_modify_qp(&mut self, command: &abi::ModifyQp) -> Result<(), Refusal> {
         let qpn = self.objects.qp_number(command.qp_handle);
-        let qp = self.objects.qps.get(qpn)?;
+        self.look_at_qp(qpn);
         let old = self.transport.query_qp(qpn).ok_or(ModifyError::UnknownQp)?;
         let new = apply(old, command.attr_mask, &command.attrs)?;
         self.transport.modify_qp(qpn, new)?;
         debug!("qp {qpn}: now in state {:?}", new.state);
+        self.objects.sanitize(|it| it.modify_qp(qpn, new));
+        let qp = self.objects.qps.get(qpn)?;
 
         if command.attr_mask & abi::QP_AV != 0 {
             qp.address = command.attrs.ah_attr;
@@ -361,6 +364,8 @@ impl Commands<'_> {
     pub(super) fn destroy_qp(&mut self, handle: u32) -> Outcome {
         let qpn = self.objects.qp_number(handle);
         self.count_users(qpn, -1)?;
+        self.look_at_qp(qpn);
+        self.objects.sanitize(|it| it.destroy_qp(qpn));
         self.objects.qps.table.remove(qpn);
         self.objects.watched.forget(qpn);
         self.transport.destroy_qp(qpn);

@@ -3,6 +3,7 @@
 //! Commands for CQs and SRQs.
 
 use rdma_emu_memory::PAGE_SIZE;
+use rdma_emu_sanitizer::{Owner, QueueId};
 use rdma_emu_transport::{Attributes, ModifyError, State};
 
 use super::{Commands, Outcome, Response};
@@ -10,7 +11,7 @@ use crate::abi::CqFlags;
 use crate::cq::Cq;
 use crate::faults::{CQ, RECEIVE};
 use crate::limits::MAX_CQE;
-use crate::objects::{FIRST_USER_PAGE, KERNEL_CONTEXT, Receives, Srq, XrcSrq};
+use crate::objects::{Qp, Receives, Srq, XrcSrq};
 use crate::refusal::{Refusal, ensure};
 use crate::ring::{Indices, ResultRing, WorkRing};
 use crate::{Features, Profile, abi};
@@ -60,6 +61,9 @@ impl Commands<'_> {
             .cqs
             .insert(Cq::new(command.ctx_handle, flags, ring))?;
         *self.objects.context(command.ctx_handle)? += 1;
+        let owner = self.objects.owner(command.ctx_handle);
+        self.objects
+            .sanitize(|it| it.create_cq(cq_handle, owner, cqe));
         Ok(Response::new(&abi::CreatedCq { cq_handle, cqe }))
     }
 
@@ -75,12 +79,15 @@ impl Commands<'_> {
             .ring
             .moved(&directory, command.depth)?;
         self.objects.cqs.get(command.handle)?.ring = moved;
+        self.objects
+            .sanitize(|it| it.resize_cq(command.handle, command.depth));
         Ok(None)
     }
 
     pub(super) fn destroy_cq(&mut self, handle: u32) -> Outcome {
         let cq = self.objects.cqs.remove(handle, |cq| cq.users)?;
         *self.objects.context(cq.context)? -= 1;
+        self.objects.sanitize(|it| it.destroy_cq(handle));
         Ok(None)
     }
 
@@ -106,7 +113,8 @@ impl Commands<'_> {
             max_wr, max_sge, ..
         } = command.attrs;
         let context = self.objects.pds.get(pd)?.context;
-        if context == KERNEL_CONTEXT && !self.objects.passes_for_kernel(FIRST_USER_PAGE) {
+        let owner = self.objects.owner(context);
+        if owner == Owner::Kernel {
             self.require(Features::KERNEL_SRQ)?;
         }
         let xrc = match command.srq_type {
@@ -141,6 +149,8 @@ impl Commands<'_> {
             .ring
             .waive_doorbells(self.memory);
         self.count_srq_users(pd, xrc, 1)?;
+        self.objects
+            .sanitize(|it| it.create_srq(handle, owner, pd, max_wr));
         Ok(Response::new(&handle))
     }
 
@@ -167,6 +177,8 @@ impl Commands<'_> {
         let directory = self.directory(command.pdir_dma, command.nchunks);
         let moved = srq.ring.moved(&directory, command.depth)?;
         self.objects.srqs.get(command.handle)?.ring = moved;
+        self.objects
+            .sanitize(|it| it.resize_queue(QueueId::Shared(command.handle), command.depth));
         Ok(None)
     }
 
@@ -183,6 +195,7 @@ impl Commands<'_> {
     pub(super) fn destroy_srq(&mut self, handle: u32) -> Outcome {
         let srq = self.objects.srqs.remove(handle, |srq| srq.users)?;
         self.count_srq_users(srq.pd, srq.xrc, -1)?;
+        self.objects.sanitize(|it| it.destroy_srq(handle));
         if srq.xrc.is_some() {
             self.stop_targets_of(handle)?;
         }
@@ -191,13 +204,16 @@ impl Commands<'_> {
 
     /// Fails the XRC targets that are filling a request of an SRQ which is gone.
     fn stop_targets_of(&mut self, srq: u32) -> Result<(), Refusal> {
-        let mut stopped = Vec::new();
-        for (qpn, qp) in self.objects.qps.table.iter_mut() {
-            if let Receives::Xrc { filling } = &mut qp.receives {
-                stopped.extend(filling.take_if(|it| *it == srq).map(|_| qpn));
-            }
-        }
-        for qpn in stopped {
+        let is_filling =
+            |qp: &Qp| matches!(qp.receives, Receives::Xrc { filling } if filling == Some(srq));
+        let targets = self
+            .objects
+            .qps
+            .table
+            .iter()
+            .filter(|(_, qp)| is_filling(qp));
+        for qpn in Vec::from_iter(targets.map(|(qpn, _)| qpn)) {
+            self.objects.qps.get(qpn)?.receives = Receives::Xrc { filling: None };
             let old = self.transport.query_qp(qpn).ok_or(ModifyError::UnknownQp)?;
             self.transport.modify_qp(
                 qpn,

@@ -26,9 +26,10 @@ impl Commands<'_> {
 
     pub(super) fn create_mr(&mut self, command: abi::CreateMr) -> Outcome {
         // A key works only in its own PD, so this also keeps such keys from user QPs.
-        let is_kernel = self.objects.pds.get(command.pd_handle)?.context == KERNEL_CONTEXT;
+        let context = self.objects.pds.get(command.pd_handle)?.context;
         ensure(
-            is_kernel || command.flags & (abi::MR_FLAG_DMA | abi::MR_FLAG_FRMR) == 0,
+            context == KERNEL_CONTEXT
+                || command.flags & (abi::MR_FLAG_DMA | abi::MR_FLAG_FRMR) == 0,
             "only the kernel may name bus addresses",
         )?;
         let window = |kind| {
@@ -68,10 +69,14 @@ impl Commands<'_> {
             .insert(command.pd_handle, region);
         let key = key.ok_or(Refusal::Exhausted("MR"))?;
         self.objects.pds.get(command.pd_handle)?.users += 1;
+        if command.flags == 0 {
+            let owner = self.objects.owner(context);
+            self.objects.sanitize(|it| it.count_creation(owner));
+        }
         Ok(Response::new(&abi::CreatedMr {
             mr_handle: Regions::handle(key),
             lkey: key,
-            rkey: key,
+            rkey: self.transport.regions().remote_key(key),
             reserved: [0; 4],
         }))
     }
@@ -97,6 +102,10 @@ impl Commands<'_> {
     }
 
     pub(super) fn destroy_mr(&mut self, handle: u32) -> Outcome {
+        if self.objects.sanitizing.is_some() {
+            let live = self.objects.live_queues(self.transport, self.memory);
+            self.objects.sanitize(|it| it.lose_region(handle, &live));
+        }
         let pd = self.transport.regions_mut().remove(handle);
         self.objects
             .pds

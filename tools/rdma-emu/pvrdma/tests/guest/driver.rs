@@ -10,6 +10,7 @@ use rdma_emu_memory::GuestMemory;
 use rdma_emu_pci::{Bus, Function};
 use rdma_emu_pvrdma::abi::*;
 use rdma_emu_pvrdma::{FAULT_KINDS, Features, Options, Profile, Pvrdma};
+use rdma_emu_sanitizer::Oversight;
 use rdma_emu_transport::wire::{Mac, Version};
 use rdma_emu_transport::{Counter, Link, Mtu, State};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -126,9 +127,13 @@ pub(crate) struct Driver {
 impl Driver {
     /// Gets as far as reading the capabilities.
     pub(crate) fn probe(options: Options) -> Self {
+        Self::probe_under(options, Oversight::default())
+    }
+
+    pub(crate) fn probe_under(options: Options, oversight: Oversight) -> Self {
         let faults = Faults::new(&FAULT_KINDS);
         let mut driver = Self {
-            device: Pvrdma::new(options, faults.clone()),
+            device: Pvrdma::new(options, faults.clone()).under(oversight),
             faults,
             bus: Bus {
                 memory: GuestMemory::anonymous(64 << 20).unwrap(),

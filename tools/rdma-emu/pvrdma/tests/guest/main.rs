@@ -13,6 +13,7 @@ mod process;
 mod profile;
 mod queues;
 mod reshape;
+mod sanitizer;
 mod user_queues;
 mod windows;
 mod xrc;

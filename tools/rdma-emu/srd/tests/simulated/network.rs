@@ -30,6 +30,7 @@ pub(crate) struct Rings {
     sends: HashMap<u16, VecDeque<SendRequest>>,
     receives: HashMap<u16, VecDeque<ReceiveRequest>>,
     pub(crate) completions: Vec<Completion>,
+    pub(crate) mishaps: Vec<rdma_emu_transport::Mishap>,
 }
 
 impl Queues for Rings {
@@ -41,8 +42,12 @@ impl Queues for Rings {
         self.receives.get_mut(&qpn)?.pop_front().map(Ok)
     }
 
-    fn complete(&mut self, _: u16, completion: Completion) {
+    fn complete(&mut self, _: u16, completion: Completion, _: &Regions) {
         self.completions.push(completion);
+    }
+
+    fn explain(&mut self, mishap: &rdma_emu_transport::Mishap) {
+        self.mishaps.push(*mishap);
     }
 }
 

@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 
 use rdma_emu_memory::Pieces;
 
-use crate::qp::{Config, Context, Failure, Incoming, Step};
+use crate::qp::{Config, Context, Failure, Incoming, Step, explain};
 use crate::wire::{Body, Psn, Syndrome};
-use crate::{Counter, MIN_ACK_TIMEOUT, Operation, SendCompletion, State, Status};
-use work::{Work, refuse};
+use crate::{Cause, Counter, MIN_ACK_TIMEOUT, Operation, Outcome, State, Status};
+use work::{Rejection, Work};
 
 /// No packet is sent while a window of PSNs is unacknowledged. A retry repeats all of them, so the
 /// window starts small, and does so again after each retry.
@@ -72,6 +72,8 @@ pub(crate) struct Requester {
     rnr_retries: u8,
     /// A retry is under way, so more signs of the same loss start no other.
     recovering: bool,
+    /// Timeouts are as short as they were asked to be.
+    is_hasty: bool,
 }
 
 impl Requester {
@@ -93,6 +95,10 @@ impl Requester {
 
     pub(crate) fn next_psn(&self) -> Psn {
         self.psn(self.sent)
+    }
+
+    pub(crate) fn hasten(&mut self) {
+        self.is_hasty = true;
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -119,7 +125,10 @@ impl Requester {
             if config.attributes.state != State::ReadyToSend || self.work.len() == MAX_WORK {
                 return Ok(Step::Idle);
             }
-            let Some(request) = context.queues.next_send(config.qpn)? else {
+            let Some(request) = context
+                .queues
+                .next_send(config.qpn, &context.shared.regions)?
+            else {
                 return Ok(Step::Idle);
             };
             self.work
@@ -149,8 +158,8 @@ impl Requester {
         }
         let mut outgoing = match work.packet(context, config, place, room as u32, payload) {
             Ok(outgoing) => outgoing,
-            Err(status) => {
-                work.failure = Some(status);
+            Err(rejection) => {
+                work.failure = Some(rejection);
                 return Ok(Step::Worked);
             }
         };
@@ -203,13 +212,13 @@ impl Requester {
     fn complete(&mut self, context: &mut Context<'_>, config: &Config) -> Result<(), Failure> {
         while let Some(work) = self.work.front() {
             match work.failure {
-                Some(status) => {
-                    self.complete_oldest(context, config, status)?;
+                failure @ Some(_) => {
+                    self.complete_oldest(context, config, failure)?;
                     self.timer = None;
                     return Err(Failure::Send);
                 }
                 None if !work.pending && work.end() <= self.acked => {
-                    self.complete_oldest(context, config, Status::Success)?;
+                    self.complete_oldest(context, config, None)?;
                 }
                 None => break,
             }
@@ -221,21 +230,11 @@ impl Requester {
         &mut self,
         context: &mut Context<'_>,
         config: &Config,
-        status: Status,
+        failure: Option<Rejection>,
     ) -> Result<(), Failure> {
-        if let Some(Work {
-            request, length, ..
-        }) = self.work.pop_front()
-        {
+        if let Some(work) = self.work.pop_front() {
             self.cursor = self.cursor.saturating_sub(1);
-            context.queues.complete_send(
-                config.qpn,
-                SendCompletion {
-                    request,
-                    status,
-                    length,
-                },
-            )?;
+            work.complete(context, config, failure)?;
         }
         Ok(())
     }
@@ -246,15 +245,14 @@ impl Requester {
         context: &mut Context<'_>,
         config: &Config,
     ) -> Result<Step, Failure> {
+        let flushed = Some((Status::Flushed, Cause::Flushed));
         if !self.work.is_empty() {
-            self.complete_oldest(context, config, Status::Flushed)?;
-        } else if let Some(request) = context.queues.next_send(config.qpn)? {
-            let completion = SendCompletion {
-                request,
-                status: Status::Flushed,
-                length: 0,
-            };
-            context.queues.complete_send(config.qpn, completion)?;
+            self.complete_oldest(context, config, flushed)?;
+        } else if let Some(request) = context
+            .queues
+            .next_send(config.qpn, &context.shared.regions)?
+        {
+            Work::unstarted(request).complete(context, config, flushed)?;
         } else {
             return Ok(Step::Idle);
         }
@@ -303,7 +301,7 @@ impl Requester {
                 .front()
                 .map(|work| work.store(context, config, sequence, packet))
             {
-                Some(Err(status)) => self.fail(status),
+                Some(Err(rejection)) => self.fail(rejection),
                 _ => self.advance(context, config, sequence + u64::from(packet.packets)),
             },
         }
@@ -335,7 +333,7 @@ impl Requester {
             // The peer has gone past a read or an atomic whose response never came.
             _ => return self.recover(config),
         };
-        self.fail(refuse(config, status, "the peer refused it"));
+        self.fail((status, Cause::Refused));
     }
 
     /// Takes all packets before `end` as acknowledged, but stops at a missing response. Returns
@@ -356,7 +354,12 @@ impl Requester {
     fn advance(&mut self, context: &Context<'_>, config: &Config, acked: u64) {
         self.acked = acked;
         self.widening = (self.widening + 1).min(MAX_WINDOW - MIN_WINDOW);
-        (self.retries, self.rnr_retries, self.recovering) = (0, 0, false);
+        (
+            self.retries,
+            self.rnr_retries,
+            self.recovering,
+            self.is_hasty,
+        ) = (0, 0, false, false);
         if self.next < acked {
             self.go_back();
         }
@@ -378,15 +381,18 @@ impl Requester {
     fn restart_timer(&mut self, context: &Context<'_>, config: &Config) {
         let timeout = config.attributes.timeout;
         self.timer = (timeout != 0 && self.acked < self.awaited).then(|| {
-            // The specification allows up to four times the nominal time. Retries use that room.
-            let exponent = timeout.max(MIN_ACK_TIMEOUT) + self.retries.min(2);
+            let exponent = match self.is_hasty {
+                true => timeout,
+                // The specification allows up to four times the nominal time. Retries use that room.
+                false => timeout.max(MIN_ACK_TIMEOUT) + self.retries.min(2),
+            };
             Timer::Ack(context.now + Duration::from_nanos(4096 << exponent))
         });
     }
 
-    fn fail(&mut self, status: Status) {
+    fn fail(&mut self, rejection: Rejection) {
         if let Some(work) = self.work.front_mut() {
-            work.failure = Some(status);
+            work.failure = Some(rejection);
         }
     }
 
@@ -399,33 +405,34 @@ impl Requester {
     fn retry(&mut self, config: &Config) {
         self.timer = None;
         if self.retries >= config.attributes.retry_count {
-            return self.fail(refuse(
-                config,
-                Status::RetriesExceeded,
-                "no answer from the peer",
-            ));
+            return self.fail((Status::RetriesExceeded, Cause::NoAnswer));
         }
         self.retries += 1;
         self.recovering = true;
         self.go_back();
     }
 
-    fn wait_for_receiver(&mut self, context: &Context<'_>, config: &Config, delay: u8) {
+    fn wait_for_receiver(&mut self, context: &mut Context<'_>, config: &Config, delay: u8) {
         let limit = config.attributes.rnr_retry;
         if matches!(self.timer, Some(Timer::Rnr(_))) {
             return;
         }
         if limit != UNLIMITED_RNR_RETRIES {
             if self.rnr_retries >= limit {
-                return self.fail(refuse(
-                    config,
-                    Status::RnrRetriesExceeded,
-                    "the peer has no receive",
-                ));
+                return self.fail((Status::RnrRetriesExceeded, Cause::NoReceive));
             }
             self.rnr_retries += 1;
         }
-        (self.retries, self.recovering) = (0, false);
+        if let Some(work) = self.work.front() {
+            let outcome = Outcome::Delayed {
+                id: work.request.id,
+            };
+            explain(
+                context.queues,
+                work.mishap(config, outcome, Cause::NoReceive),
+            );
+        }
+        (self.retries, self.recovering, self.is_hasty) = (0, false, false);
         self.go_back();
         self.timer = Some(Timer::Rnr(context.now + rnr_delay(delay)));
     }

@@ -2,17 +2,17 @@
 
 //! One send request on its way, and the packets that it becomes.
 
-use std::fmt::Display;
-
-use log::debug;
 use rdma_emu_memory::{Access, AccessError, Pieces, Segment, Source};
 
-use crate::qp::{Config, Context, Incoming, Outgoing};
+use crate::qp::{Config, Context, Incoming, Outgoing, explain};
 use crate::wire::{Body, Extra, IcrcStyle, Position, Psn, Service};
 use crate::work::total_length;
-use crate::{MAX_MESSAGE_SIZE, Operation, SendRequest, Status};
+use crate::{
+    Cause, MAX_MESSAGE_SIZE, Mishap, Operation, Outcome, Peer, QueueFault, SendCompletion,
+    SendRequest, Status,
+};
 
-const ATOMIC_SIZE: u64 = 8;
+const ATOMIC_SIZE: u32 = 8;
 const CONTROLLED_QKEY: u32 = 1 << 31;
 
 pub(super) struct Work {
@@ -25,22 +25,19 @@ pub(super) struct Work {
     /// A local operation has yet to be carried out.
     pub(super) pending: bool,
     /// The request completes with this status once all before it have completed.
-    pub(super) failure: Option<Status>,
+    pub(super) failure: Option<Rejection>,
     /// That of its latest packet.
     icrc: IcrcStyle,
 }
 
-/// Logs why a request fails, and returns its status.
-pub(super) fn refuse(config: &Config, status: Status, reason: impl Display) -> Status {
-    debug!("qp {}: request fails with {status:?}: {reason}", config.qpn);
-    status
-}
+/// How a request fails, and why.
+pub(super) type Rejection = (Status, Cause);
 
 /// Checks a request before any of it is sent, and returns its length.
-fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Result<u32, Status> {
+fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Result<u32, Rejection> {
     use {Extra::Invalidate, Operation as Op, Service::*};
 
-    let any_length = 0..=u64::from(MAX_MESSAGE_SIZE);
+    let any_length = 0..=MAX_MESSAGE_SIZE;
     // XRC has the operations of RC.
     let service = if config.service == Xrc {
         Rc
@@ -48,7 +45,7 @@ fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Resul
         config.service
     };
     let (lengths, access) = match (service, &request.operation) {
-        (_, Op::Refused(status)) => return Err(*status),
+        (_, &Op::Refused(status, cause)) => return Err((status, cause)),
         (Rc | Uc, Op::Register { .. } | Op::Invalidate(_) | Op::Bind(_)) => return Ok(0),
         (Rc, Op::Send(_)) => (any_length, Access::empty()),
         (Rc | Uc, Op::Send(extra) | Op::Write { extra, .. }) if !matches!(extra, Invalidate(_)) => {
@@ -56,39 +53,30 @@ fn check(context: &Context<'_>, config: &Config, request: &SendRequest) -> Resul
         }
         (Ud, Op::SendTo(_, extra)) if !matches!(extra, Invalidate(_)) => {
             let mtu = context.shared.port.active_mtu();
-            (0..=mtu.bytes().into(), Access::empty())
+            (0..=mtu.bytes(), Access::empty())
         }
         (Rc, Op::Read { .. } | Op::Atomic { .. } | Op::AtomicWrite { .. })
             if config.attributes.max_reads == 0 =>
         {
-            let reason = "max_rd_atomic is 0, which allows no read or atomic";
-            return Err(refuse(config, Status::LocalOperation, reason));
+            return Err((Status::LocalOperation, Cause::NoReads));
         }
         (Rc, Op::AtomicWrite { .. } | Op::Flush(_)) => return Ok(0),
         (Rc, Op::Read { .. }) => (any_length, Access::LOCAL_WRITE),
         (Rc, Op::Atomic { .. }) => (ATOMIC_SIZE..=ATOMIC_SIZE, Access::LOCAL_WRITE),
-        _ => {
-            return Err(refuse(
-                config,
-                Status::LocalOperation,
-                "the QP's type has no such operation",
-            ));
-        }
+        _ => return Err((Status::LocalOperation, Cause::WrongService)),
     };
     let inline = request.inline.map(|inline| inline.length.into());
     let length = inline.unwrap_or_else(|| total_length(&request.segments));
-    if !lengths.contains(&length) {
-        return Err(refuse(
-            config,
-            Status::LocalLength,
-            format_args!("{length} bytes are not in {lengths:?}"),
-        ));
-    }
+    let length = u32::try_from(length).ok().filter(|it| lengths.contains(it));
+    let length = length.ok_or((
+        Status::LocalLength,
+        Cause::Length(*lengths.start(), *lengths.end()),
+    ))?;
     for &segment in &request.segments {
         let checked = context.shared.regions.check(config.pd, segment, access);
-        checked.map_err(|error| refuse(config, Status::LocalProtection, error))?;
+        checked.map_err(|error| (Status::LocalProtection, error.into()))?;
     }
-    Ok(length as u32)
+    Ok(length)
 }
 
 impl Work {
@@ -117,6 +105,65 @@ impl Work {
             failure: checked.err(),
             icrc: IcrcStyle::Standard,
         }
+    }
+
+    /// Returns a request that was never started, and takes no PSN.
+    pub(super) fn unstarted(request: SendRequest) -> Self {
+        Self {
+            request,
+            length: 0,
+            first: 0,
+            packets: 0,
+            pending: false,
+            failure: None,
+            icrc: IcrcStyle::Standard,
+        }
+    }
+
+    pub(super) fn mishap(&self, config: &Config, outcome: Outcome, cause: Cause) -> Mishap {
+        let peer = match self.request.operation {
+            Operation::SendTo(to, _) => Some(Peer {
+                mac: to.path.dmac,
+                qpn: Some(to.dest_qp),
+            }),
+            _ => config.peer(),
+        };
+        Mishap {
+            qpn: config.qpn,
+            subject: (&self.request).into(),
+            peer,
+            outcome,
+            cause,
+        }
+    }
+
+    /// Hands the request back to the device.
+    pub(super) fn complete(
+        self,
+        context: &mut Context<'_>,
+        config: &Config,
+        failure: Option<Rejection>,
+    ) -> Result<(), QueueFault> {
+        let (status, vendor_error) = failure.map_or((Status::Success, 0), |(status, cause)| {
+            let outcome = Outcome::Failed {
+                id: self.request.id,
+                status: status.name(),
+            };
+            explain(context.queues, self.mishap(config, outcome, cause));
+            (status, cause.code())
+        });
+        let Self {
+            request, length, ..
+        } = self;
+        let completion = SendCompletion {
+            request,
+            status,
+            vendor_error,
+            length,
+        };
+        context
+            .queues
+            .complete_send(config.qpn, completion, &context.shared.regions)
     }
 
     pub(super) fn end(&self) -> u64 {
@@ -167,13 +214,13 @@ impl Work {
         let result = match &mut self.request.operation {
             Operation::Invalidate(key) => regions
                 .invalidate(config.pd, *key, None)
-                .map_err(|error| refuse(config, Status::LocalProtection, error)),
+                .map_err(|error| (Status::LocalProtection, error.into())),
             Operation::Bind(window) => regions
                 .bind(config.pd, config.qpn, window)
-                .map_err(|error| refuse(config, Status::MemoryManagement, error)),
+                .map_err(|error| (Status::MemoryManagement, error.into())),
             Operation::Register { key, mapping } => mapping.take().map_or(Ok(()), |mapping| {
                 let registered = regions.register(config.pd, *key, mapping);
-                registered.map_err(|error| refuse(config, Status::MemoryManagement, error))
+                registered.map_err(|error| (Status::MemoryManagement, error.into()))
             }),
             _ => Ok(()),
         };
@@ -190,7 +237,7 @@ impl Work {
         (sequence, psn): (u64, Psn),
         room: u32,
         payload: &mut Pieces<'_>,
-    ) -> Result<Outgoing, Status> {
+    ) -> Result<Outgoing, Rejection> {
         let packets = match self.fetches() {
             true => 1,
             false => config.burst(context.shared, self.middle(sequence).min(room)),
@@ -239,7 +286,7 @@ impl Work {
             Operation::AtomicWrite { address, key, data } => Body::AtomicWrite {
                 target: Segment {
                     address,
-                    length: ATOMIC_SIZE as u32,
+                    length: ATOMIC_SIZE,
                     key,
                 },
                 data,
@@ -248,8 +295,8 @@ impl Work {
             Operation::Register { .. }
             | Operation::Invalidate(_)
             | Operation::Bind(_)
-            | Operation::Refused(_) => {
-                return Err(Status::LocalOperation);
+            | Operation::Refused(..) => {
+                return Err((Status::LocalOperation, Cause::WrongService));
             }
         };
 
@@ -265,14 +312,14 @@ impl Work {
             _ => config.packet(port, psn, body),
         };
         let mut outgoing =
-            addressed.map_err(|error| refuse(config, Status::LocalOperation, error))?;
+            addressed.map_err(|error| (Status::LocalOperation, Cause::Path(error)))?;
 
         if config.service == Service::Xrc {
             outgoing.header.srq = self.request.remote_srq & 0xff_ffff;
         }
         if !self.fetches() {
             self.locate(context, config, (offset, length as usize), payload)
-                .map_err(|error| refuse(config, Status::LocalProtection, error))?;
+                .map_err(|error| (Status::LocalProtection, error.into()))?;
             let plain_write = matches!(
                 body,
                 Body::Write {
@@ -313,7 +360,7 @@ impl Work {
             payload,
             ..
         }: &Incoming<'_>,
-    ) -> Result<(), Status> {
+    ) -> Result<(), Rejection> {
         let (offset, length) = self.part(config, sequence, packets);
         let fits =
             payload.size() == length as usize && (packets == 1 || packets <= self.middle(sequence));
@@ -331,17 +378,11 @@ impl Work {
                 word = original.to_le_bytes();
                 Source::Host(&word)
             }
-            _ => {
-                return Err(refuse(
-                    config,
-                    Status::BadResponse,
-                    "the response does not fit it",
-                ));
-            }
+            _ => return Err((Status::BadResponse, Cause::BadResponse)),
         };
         let (regions, local) = (&context.shared.regions, (config.pd, Access::LOCAL_WRITE));
         regions
             .scatter_from(context.memory, local, &self.request.segments, offset, data)
-            .map_err(|error| refuse(config, Status::LocalProtection, error))
+            .map_err(|error| (Status::LocalProtection, error.into()))
     }
 }

@@ -4,28 +4,49 @@
 
 use rdma_emu_memory::{Access, AccessError, Segment, Source};
 
-use crate::qp::{Config, Context, Incoming};
+use crate::qp::{Config, Context, Incoming, explain};
 use crate::wire::{Body, Extra, GRH_SIZE, Position, Service};
 use crate::work::total_length;
-use crate::{MAX_MESSAGE_SIZE, QueueFault, ReceiveCompletion, ReceiveRequest, Received, Status};
+use crate::{
+    Cause, MAX_MESSAGE_SIZE, Mishap, Outcome, QueueFault, ReceiveCompletion, ReceiveRequest,
+    Received, Status,
+};
 
 /// Why a request was not carried out.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Refusal {
-    #[error("no receive request is posted")]
     NotReady,
-    #[error("{0}")]
-    Invalid(&'static str),
-    #[error(transparent)]
-    Access(#[from] AccessError),
-    #[error("the message is longer than the receive request")]
-    TooLong,
-    #[error("the receive request's list is malformed")]
+    Invalid(Cause),
+    Access(AccessError),
+    /// The receive request has only so many bytes.
+    TooLong(u64),
     MalformedReceive,
-    #[error("in the receive request, {0}")]
     ReceiveAccess(AccessError),
-    #[error("a queue is broken")]
     Queue,
+}
+
+impl Refusal {
+    pub(super) const fn invalid(reason: &'static str) -> Self {
+        Self::Invalid(Cause::Invalid(reason))
+    }
+
+    pub(super) fn cause(self) -> Cause {
+        match self {
+            Self::NotReady => Cause::NoReceive,
+            Self::Invalid(cause) => cause,
+            Self::Access(error) => Cause::Access(error),
+            Self::TooLong(room) => Cause::TooLong(room),
+            Self::MalformedReceive => Cause::MalformedReceive,
+            Self::ReceiveAccess(error) => Cause::ReceiveAccess(error),
+            Self::Queue => Cause::BrokenQueue,
+        }
+    }
+}
+
+impl From<AccessError> for Refusal {
+    fn from(error: AccessError) -> Self {
+        Self::Access(error)
+    }
 }
 
 impl From<QueueFault> for Refusal {
@@ -45,7 +66,7 @@ pub(super) fn check_remote(
 ) -> Result<(Segment, Access), Refusal> {
     check_qp(config, access)?;
     if segment.length > MAX_MESSAGE_SIZE {
-        return Err(Refusal::Invalid("the message is too long"));
+        return Err(Refusal::Invalid(Cause::Length(0, MAX_MESSAGE_SIZE)));
     }
     let regions = &context.shared.regions;
     let (segment, access) = regions.through_window((config.pd, config.qpn), segment, access)?;
@@ -56,9 +77,7 @@ pub(super) fn check_remote(
 pub(super) fn check_qp(config: &Config, access: Access) -> Result<(), Refusal> {
     match config.attributes.access.contains(access) {
         true => Ok(()),
-        false => Err(Refusal::Invalid(
-            "the QP's access flags forbid the operation",
-        )),
+        false => Err(Refusal::Invalid(Cause::QpAccess(access))),
     }
 }
 
@@ -95,9 +114,10 @@ impl Inbound {
         config: &Config,
     ) -> Result<Option<&ReceiveRequest>, QueueFault> {
         if self.request.is_none() {
+            let (queues, regions) = (&mut context.queues, &context.shared.regions);
             self.request = match config.service {
-                Service::Xrc => context.queues.next_xrc_receive(config.qpn, self.srq)?,
-                _ => context.queues.next_receive(config.qpn)?,
+                Service::Xrc => queues.next_xrc_receive(config.qpn, self.srq, regions)?,
+                _ => queues.next_receive(config.qpn, regions)?,
             };
         }
         Ok(self.request.as_ref())
@@ -108,14 +128,39 @@ impl Inbound {
         &mut self,
         context: &mut Context<'_>,
         config: &Config,
-        result: Result<Received, Status>,
+        result: Result<Received, (Status, Cause)>,
     ) -> Result<bool, QueueFault> {
-        let Some(ReceiveRequest { id, .. }) = self.request.take() else {
+        let Some(request) = self.request.take() else {
             return Ok(false);
         };
-        context
-            .queues
-            .complete_receive(config.qpn, ReceiveCompletion { id, result })?;
+        let (qpn, id, mut vendor_error) = (config.qpn, request.id, 0);
+        let result = result.map_err(|(status, cause)| {
+            let outcome = Outcome::Failed {
+                id,
+                status: status.name(),
+            };
+            let (subject, peer) = ((&request).into(), config.peer());
+            explain(
+                context.queues,
+                Mishap {
+                    qpn,
+                    subject,
+                    peer,
+                    outcome,
+                    cause,
+                },
+            );
+            vendor_error = cause.code();
+            status
+        });
+        context.queues.complete_receive(
+            qpn,
+            ReceiveCompletion {
+                id,
+                result,
+                vendor_error,
+            },
+        )?;
         Ok(true)
     }
 
@@ -128,7 +173,7 @@ impl Inbound {
     ) -> Result<(), Refusal> {
         if std::mem::replace(&mut self.srq, packet.header.srq) != self.srq && self.is_mid_message()
         {
-            return Err(Refusal::Invalid(
+            return Err(Refusal::invalid(
                 "the message changes its shared receive queue",
             ));
         }
@@ -170,7 +215,7 @@ impl Inbound {
                 write(context, config, message, packet.payload, ends)?;
                 (message, ends, extra)
             }
-            _ => return Err(Refusal::Invalid("the packet carries no message")),
+            _ => return Err(Refusal::invalid("the packet carries no message")),
         };
 
         let length = message.offset + packet.payload.size() as u32;
@@ -215,13 +260,17 @@ impl Inbound {
             Position::Only => 0,
         };
         if !(shortest..=full).contains(&packet.payload.size()) {
-            return Err(Refusal::Invalid("the payload does not fit the path MTU"));
+            let size = packet.payload.size() / packet.packets as usize;
+            return Err(Refusal::Invalid(Cause::PathMtu(
+                size,
+                config.attributes.mtu.bytes(),
+            )));
         }
         let is_write = matches!(packet.header.body, Body::Write { .. });
         match (self.partial, position.starts()) {
             (None, true) => Ok(Partial { target, offset: 0 }),
             (Some(partial), false) if partial.target.is_some() == is_write => Ok(partial),
-            _ => Err(Refusal::Invalid(
+            _ => Err(Refusal::invalid(
                 "the opcode does not follow from the last one",
             )),
         }
@@ -238,7 +287,7 @@ impl Inbound {
         let segments = request.segments.as_ref().ok_or(Refusal::MalformedReceive)?;
         let room = total_length(segments).min(MAX_MESSAGE_SIZE.into());
         if u64::from(offset) + data.size() as u64 > room {
-            return Err(Refusal::TooLong);
+            return Err(Refusal::TooLong(room));
         }
         let (regions, local) = (&context.shared.regions, (request.pd, Access::LOCAL_WRITE));
         regions
@@ -258,7 +307,7 @@ fn write(
     let (target, access) = check_remote(context, config, target, Access::REMOTE_WRITE)?;
     let end = message.offset + data.size() as u32;
     if end > target.length || ends != (end == target.length) {
-        return Err(Refusal::Invalid("the write is not as long as it announced"));
+        return Err(Refusal::invalid("the write is not as long as it announced"));
     }
     let (regions, remote) = (&context.shared.regions, (config.pd, access));
     Ok(regions.scatter_from(context.memory, remote, &[target], message.offset, data)?)

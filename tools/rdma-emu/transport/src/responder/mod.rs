@@ -8,20 +8,16 @@ mod single;
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
-use log::debug;
 use rdma_emu_memory::{Access, Pieces, Segment};
 
-use crate::qp::{Config, Context, Failure, Incoming, Outgoing, Step};
+use crate::qp::{Config, Context, Failure, Incoming, Outgoing, Step, Verdict, explain};
 use crate::wire::{Body, Position, Psn, Service, Syndrome};
-use crate::{Counter, Event, MAX_READS, Port, Status};
+use crate::{Action, Cause, Counter, Event, MAX_READS, Mishap, Outcome, Port, Status, Subject};
 use inbound::{Inbound, Refusal, check_remote};
 use single::Answer;
 
 /// The most answers that wait to be sent, those to duplicates included.
 const MAX_RESPONSES: usize = 2 * MAX_READS as usize;
-
-/// A packet was taken in, or dropped for a reason.
-type Verdict = Result<(), Counter>;
 
 #[derive(Clone, Copy)]
 enum Data {
@@ -45,10 +41,36 @@ fn config_for<'a>(
         return Ok(Cow::Borrowed(config));
     }
     let pd = context.queues.xrc_pd(config.qpn, packet.header.srq);
-    let pd = pd.ok_or(Refusal::Invalid(
-        "the XRC domain has no such shared receive queue",
-    ))?;
+    let pd = pd.ok_or(Refusal::Invalid(Cause::UnknownSrq(packet.header.srq)))?;
     Ok(Cow::Owned(Config { pd, ..*config }))
+}
+
+/// Explains what has come of answering the peer, when no packet is at hand.
+fn explain_own(
+    context: &mut Context<'_>,
+    config: &Config,
+    action: Action,
+    outcome: Outcome,
+    cause: Cause,
+) {
+    let (qpn, subject, peer) = (
+        config.qpn,
+        Subject {
+            action,
+            length: None,
+        },
+        config.peer(),
+    );
+    explain(
+        context.queues,
+        Mishap {
+            qpn,
+            subject,
+            peer,
+            outcome,
+            cause,
+        },
+    );
 }
 
 /// The answer to a read, an atomic or a flush, or the rest of it.
@@ -139,18 +161,25 @@ impl Responder {
         if !config.service.is_reliable() {
             return self.receive_unreliable(context, config, packet);
         }
+        let out_of_order = || Cause::Sequence(packet.header.psn.get(), self.expected.get());
         match packet.header.psn - self.expected {
             0 => {}
             Psn::HALF.. => {
                 context.count(Counter::DuplicateRequests);
+                // Nothing has come yet, so this repeats nothing.
+                if self.last_placed.is_none() && self.msn == 0 {
+                    let mishap = packet.mishap(config.qpn, Outcome::Dropped, out_of_order());
+                    explain(context.queues, mishap);
+                }
                 self.repeat(context, config, packet);
                 return Ok(Ok(()));
             }
             _ => {
+                let cause = out_of_order();
                 if !self.nak_sent {
                     self.nak(Syndrome::SequenceError);
                 }
-                return Ok(Err(Counter::RxDropSequence));
+                return Ok(Err((Counter::RxDropSequence, cause)));
             }
         }
 
@@ -160,7 +189,6 @@ impl Responder {
         let Err(refusal) = self.execute(context, config, packet) else {
             return Ok(Ok(()));
         };
-        debug!("qp {}: refused {:x?}: {refusal}", config.qpn, packet.header);
         let (syndrome, event) = match refusal {
             Refusal::NotReady => {
                 self.nak(Syndrome::ReceiverNotReady(config.attributes.min_rnr_timer));
@@ -168,12 +196,16 @@ impl Responder {
             }
             Refusal::Invalid(_) => (Syndrome::InvalidRequest, Some(Event::InvalidRequest)),
             Refusal::Access(_) => (Syndrome::AccessError, Some(Event::AccessViolation)),
-            Refusal::TooLong => (Syndrome::InvalidRequest, None),
+            Refusal::TooLong(_) => (Syndrome::InvalidRequest, None),
             Refusal::MalformedReceive | Refusal::ReceiveAccess(_) => {
                 (Syndrome::OperationalError, None)
             }
             Refusal::Queue => (Syndrome::OperationalError, Some(Event::Fatal)),
         };
+        explain(
+            context.queues,
+            packet.mishap(config.qpn, Outcome::Refused, refusal.cause()),
+        );
         self.nak(syndrome);
         self.fail_receive(context, config, &refusal)?;
         Err(Failure::Responder(event))
@@ -193,23 +225,32 @@ impl Responder {
         if starts || packet.header.psn != self.expected {
             self.inbound.abandon_message();
         }
-        self.expected = packet.header.psn + packet.packets;
+        let expected = std::mem::replace(&mut self.expected, packet.header.psn + packet.packets);
         if !starts && !self.inbound.is_mid_message() {
-            return Ok(Err(Counter::RxDropSequence));
+            let cause = match packet.header.psn.get() {
+                psn if psn == expected.get() => Cause::Invalid("its message is dropped already"),
+                psn => Cause::Sequence(psn, expected.get()),
+            };
+            return Ok(Err((Counter::RxDropSequence, cause)));
         }
 
         let Err(refusal) = self.inbound.place(context, config, packet) else {
             return Ok(Ok(()));
         };
-        debug!("qp {}: refused {:x?}: {refusal}", config.qpn, packet.header);
         self.inbound.abandon_message();
         self.fail_receive(context, config, &refusal)?;
         // Only the owner's own mistakes stop the queue pair. A sender's cost one message.
         match refusal {
-            Refusal::NotReady => Ok(Err(Counter::RxDropNoReceive)),
-            Refusal::Invalid(_) => Ok(Err(Counter::RxDropMalformed)),
-            Refusal::Access(_) => Ok(Err(Counter::RxDropAccess)),
-            Refusal::TooLong => Ok(Ok(())),
+            Refusal::NotReady => Ok(Err((Counter::RxDropNoReceive, refusal.cause()))),
+            Refusal::Invalid(cause) => Ok(Err((Counter::RxDropMalformed, cause))),
+            Refusal::Access(_) => Ok(Err((Counter::RxDropAccess, refusal.cause()))),
+            Refusal::TooLong(_) => {
+                explain(
+                    context.queues,
+                    packet.mishap(config.qpn, Outcome::Dropped, refusal.cause()),
+                );
+                Ok(Ok(()))
+            }
             Refusal::MalformedReceive | Refusal::ReceiveAccess(_) => Err(Failure::Responder(None)),
             Refusal::Queue => Err(Failure::Queue),
         }
@@ -222,13 +263,16 @@ impl Responder {
         config: &Config,
         refusal: &Refusal,
     ) -> Result<(), Failure> {
-        let status = match refusal {
-            Refusal::TooLong => Status::LocalLength,
-            Refusal::MalformedReceive => Status::LocalOperation,
-            Refusal::ReceiveAccess(_) => Status::LocalProtection,
+        let rejection = match *refusal {
+            Refusal::TooLong(_) => (Status::LocalLength, Cause::TooShort),
+            Refusal::MalformedReceive => (
+                Status::LocalOperation,
+                Cause::Invalid("it has too many SGEs"),
+            ),
+            Refusal::ReceiveAccess(error) => (Status::LocalProtection, error.into()),
             _ => return Ok(()),
         };
-        self.inbound.complete(context, config, Err(status))?;
+        self.inbound.complete(context, config, Err(rejection))?;
         Ok(())
     }
 
@@ -278,7 +322,7 @@ impl Responder {
             Body::Flush(flush) => {
                 // Soft-RoCE does not count these against the limit of reads.
                 if self.inbound.is_mid_message() || self.responses.len() >= MAX_RESPONSES {
-                    return Err(Refusal::Invalid(
+                    return Err(Refusal::invalid(
                         "a flush interrupts a message, or is one too many",
                     ));
                 }
@@ -321,7 +365,7 @@ impl Responder {
     /// Checks that a read or an atomic may start now.
     fn check_room(&self, config: &Config) -> Result<(), Refusal> {
         if self.inbound.is_mid_message() {
-            return Err(Refusal::Invalid("a read or atomic interrupts a message"));
+            return Err(Refusal::invalid("a read or atomic interrupts a message"));
         }
         // NICs and Soft-RoCE round the limits of both ends up to a power of two.
         let limit = match config.attributes.max_peer_reads {
@@ -331,9 +375,9 @@ impl Responder {
         let counts =
             |it: &&Response| !it.repeated && !matches!(it.data, Data::Single(Answer::Flush));
         if self.responses.iter().filter(counts).count() >= limit.into() {
-            return Err(Refusal::Invalid(
-                "more reads and atomics are outstanding than max_dest_rd_atomic allows",
-            ));
+            return Err(Refusal::Invalid(Cause::TooManyReads(
+                config.attributes.max_peer_reads,
+            )));
         }
         Ok(())
     }
@@ -410,7 +454,13 @@ impl Responder {
                 }
                 Err(_) if response.repeated => return Ok(Step::Worked),
                 Err(refusal) => {
-                    debug!("qp {}: cannot finish a read: {refusal}", config.qpn);
+                    explain_own(
+                        context,
+                        config,
+                        Action::Read,
+                        Outcome::Refused,
+                        refusal.cause(),
+                    );
                     self.responses.clear();
                     self.reply = Some((psn, Syndrome::AccessError));
                     return Err(Failure::Responder(Some(Event::AccessViolation)));
@@ -434,7 +484,13 @@ impl Responder {
                 ..outgoing
             }),
             Err(error) => {
-                debug!("qp {}: cannot answer: {error}", config.qpn);
+                explain_own(
+                    context,
+                    config,
+                    Action::Response,
+                    Outcome::Unsent,
+                    Cause::Path(error),
+                );
                 Step::Worked
             }
         })
@@ -450,7 +506,9 @@ impl Responder {
             context.queues.prepare_flush(config.qpn);
             self.inbound.request(context, config)?;
         }
-        let flushed = self.inbound.complete(context, config, Err(Status::Flushed));
+        let flushed =
+            self.inbound
+                .complete(context, config, Err((Status::Flushed, Cause::Flushed)));
         let has_one_srq = config.has_srq && config.service != Service::Xrc;
         if has_one_srq && !std::mem::replace(&mut self.last_receive_reported, true) {
             context.queues.notify(config.qpn, Event::LastReceive);

@@ -33,7 +33,7 @@ impl Answer {
 fn check_word(word: Segment) -> Result<(), Refusal> {
     match word.address % u64::from(WORD_SIZE) == 0 && word.length == WORD_SIZE {
         true => Ok(()),
-        false => Err(Refusal::Invalid("the atomic's target is no aligned word")),
+        false => Err(Refusal::invalid("its target is no aligned word")),
     }
 }
 
@@ -89,7 +89,7 @@ pub(super) fn flush(context: &Context<'_>, config: &Config, flush: Flush) -> Res
         1 => Access::FLUSH_GLOBAL,
         2 => Access::FLUSH_PERSISTENT,
         3 => Access::FLUSH_GLOBAL | Access::FLUSH_PERSISTENT,
-        _ => return Err(Refusal::Invalid("the flush has no known placement")),
+        _ => return Err(Refusal::invalid("the flush has no known placement")),
     };
     check_qp(config, access)?;
     let (regions, peer) = (&context.shared.regions, (config.pd, config.qpn));

@@ -117,6 +117,7 @@ pub(crate) struct TestQueues {
     /// The QP of each of those.
     pub(crate) receivers: Vec<u32>,
     pub(crate) events: Vec<Event>,
+    pub(crate) mishaps: Vec<Mishap>,
     /// The PD of each XRC SRQ. All share `receives`.
     pub(crate) xrc_pds: HashMap<u32, u32>,
     /// The SRQ that each receive was taken for.
@@ -124,11 +125,11 @@ pub(crate) struct TestQueues {
 }
 
 impl Queues for TestQueues {
-    fn next_send(&mut self, qpn: u32) -> Result<Option<SendRequest>, QueueFault> {
+    fn next_send(&mut self, qpn: u32, _: &Regions) -> Result<Option<SendRequest>, QueueFault> {
         Ok(self.sends.get_mut(&qpn).and_then(VecDeque::pop_front))
     }
 
-    fn next_receive(&mut self, _: u32) -> Result<Option<ReceiveRequest>, QueueFault> {
+    fn next_receive(&mut self, _: u32, _: &Regions) -> Result<Option<ReceiveRequest>, QueueFault> {
         Ok(self.receives.pop_front())
     }
 
@@ -136,14 +137,24 @@ impl Queues for TestQueues {
         self.xrc_pds.get(&srq).copied()
     }
 
-    fn next_xrc_receive(&mut self, _: u32, srq: u32) -> Result<Option<ReceiveRequest>, QueueFault> {
+    fn next_xrc_receive(
+        &mut self,
+        _: u32,
+        srq: u32,
+        _: &Regions,
+    ) -> Result<Option<ReceiveRequest>, QueueFault> {
         Ok(self
             .receives
             .pop_front()
             .inspect(|_| self.xrc_takings.push(srq)))
     }
 
-    fn complete_send(&mut self, _: u32, completion: SendCompletion) -> Result<(), QueueFault> {
+    fn complete_send(
+        &mut self,
+        _: u32,
+        completion: SendCompletion,
+        _: &Regions,
+    ) -> Result<(), QueueFault> {
         self.sent.push(completion);
         Ok(())
     }
@@ -160,6 +171,10 @@ impl Queues for TestQueues {
 
     fn notify(&mut self, _: u32, event: Event) {
         self.events.push(event);
+    }
+
+    fn explain(&mut self, mishap: &Mishap) {
+        self.mishaps.push(*mishap);
     }
 }
 

@@ -579,3 +579,13 @@ fn a_receiver_that_leaves_at_once_still_answers() {
         assert_eq!(net.a.statuses(), [Success, Success, RetriesExceeded]);
     }
 }
+
+#[test]
+fn a_hastened_qp_times_out_as_it_was_asked_to() {
+    let mut net = Net::with(Service::Rc, |qp| (qp.retry_count, qp.timeout) = (3, 8));
+    net.fate = Box::new(|_| vec![]);
+    net.a.transport.hasten(QP);
+    net.a.post(SEND, 0, 1);
+    assert_eq!(net.run(), 4 * Duration::from_nanos(4096 << 8));
+    assert_eq!(net.a.statuses(), [RetriesExceeded]);
+}
