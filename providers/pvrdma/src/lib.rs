@@ -4,7 +4,8 @@
 //!
 //! [`ffi`] is what libibverbs calls, and turns C's pointers into references. [`shared`] is what
 //! threads and the device share: rings, doorbells and locks. Those two have all the `unsafe`.
-//! [`send`], [`receive`] and [`completion`] say what goes into the rings.
+//! [`send`], [`receive`] and [`completion`] say what goes into the rings, and [`sanitizer`] what a
+//! device is told that looks for misuse.
 
 mod abi;
 mod completion;
@@ -12,6 +13,7 @@ mod errno;
 #[allow(unsafe_code)]
 mod ffi;
 mod receive;
+mod sanitizer;
 mod send;
 #[allow(unsafe_code)]
 mod shared;

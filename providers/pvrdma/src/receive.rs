@@ -6,6 +6,7 @@ use zerocopy::IntoBytes;
 
 use crate::abi::{ReceiveWqe, Sge};
 use crate::errno::{EINVAL, ENOMEM, Result, ensure};
+use crate::sanitizer::Marker;
 use crate::shared::{Doorbell, Shape, WorkRing};
 
 /// Returns the shape for `entries` with `max_sge` each. Both come with the device's limit.
@@ -20,6 +21,7 @@ pub struct ReceiveQueue {
     pub max_sge: u32,
     /// A shared queue needs none.
     pub doorbell: Option<Doorbell>,
+    pub marker: Option<Marker>,
 }
 
 impl ReceiveQueue {
@@ -27,11 +29,14 @@ impl ReceiveQueue {
     pub fn add(&mut self, wr_id: u64, segments: &[Sge]) -> Result {
         ensure(segments.len() <= self.max_sge as usize, EINVAL)?;
         ensure(self.ring.has_room(), ENOMEM)?;
-        let header = ReceiveWqe {
+        let mut header = ReceiveWqe {
             wr_id,
             num_sge: segments.len() as u32,
             total_len: 0,
         };
+        if let Some(marker) = &mut self.marker {
+            marker.mark(&mut header.num_sge, &mut header.total_len);
+        }
         self.ring.write(0, header.as_bytes());
         self.ring
             .write(size_of::<ReceiveWqe>(), segments.as_bytes());
@@ -43,5 +48,6 @@ impl ReceiveQueue {
         if self.ring.publish() {
             self.doorbell.into_iter().for_each(Doorbell::ring);
         }
+        self.marker.iter_mut().for_each(Marker::published);
     }
 }

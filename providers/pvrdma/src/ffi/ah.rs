@@ -5,8 +5,9 @@
 use std::ffi::c_int;
 
 use super::call::{Message, command, pointer, status};
+use super::context::Context;
 use super::object::Object;
-use crate::abi::{AddressVector, DatagramOperands, ExtendedAhResponse};
+use crate::abi::{self, AddressVector, DatagramOperands, ExtendedAhResponse};
 use crate::errno::{EINVAL, Result, ensure};
 use crate::sys::{self, ibv_ah, ibv_pd};
 
@@ -18,14 +19,25 @@ pub unsafe extern "C" fn create(pd: *mut ibv_pd, attr: *mut sys::ibv_ah_attr) ->
         Ah::create(|raw| {
             // SAFETY: By the verb's contract, and `raw` is ours to fill.
             unsafe { command!(ibv_cmd_create_ah(pd, raw, attr; response)) }?;
-            Ok(response.driver.av)
+            // SAFETY: The command has filled both fields.
+            let (context, handle) = unsafe { (Context::of((*raw).context), (*raw).handle) };
+            let mut av = response.driver.av;
+            if context.sanitizer.is_some() {
+                av.reserved[abi::AV_HANDLE_OFFSET..].copy_from_slice(&handle.to_le_bytes());
+            }
+            Ok(av)
         })
     })
 }
 
 pub unsafe extern "C" fn destroy(ah: *mut ibv_ah) -> c_int {
     // SAFETY: By the verb's contract.
-    status(|| unsafe { Ah::destroy(ah, sys::ibv_cmd_destroy_ah) })
+    status(|| unsafe {
+        if let Some(sanitizer) = &Context::of((*ah).context).sanitizer {
+            sanitizer.note_call(abi::NOTE_DESTROY_AH, (*ah).handle, None);
+        }
+        Ah::destroy(ah, sys::ibv_cmd_destroy_ah)
+    })
 }
 
 /// # Safety

@@ -6,12 +6,14 @@ use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::mem::offset_of;
 use std::ptr;
+use std::sync::Arc;
 
 use super::call::{Message, check, command, pointer, status};
 use super::object::Object;
 use super::{ah, cq, domain, mr, poll, post, qp, srq};
 use crate::abi::{self, ExtendedContextResponse, UserFeatures};
 use crate::errno::{EINVAL, EOPNOTSUPP, Errno, Result, ensure};
+use crate::sanitizer::{self, Sanitizer};
 use crate::shared::DoorbellPage;
 use crate::sys::{self, ibv_context, ibv_device, ibv_device_attr_ex, verbs_context};
 
@@ -33,6 +35,7 @@ pub struct Context {
     /// The extensions that the provider, the driver and the device all have.
     pub features: u32,
     pub limits: sys::ibv_device_attr,
+    pub sanitizer: Option<Arc<Sanitizer>>,
     pub doorbells: DoorbellPage,
 }
 
@@ -56,6 +59,20 @@ impl Context {
 
     pub fn require(&self, feature: u32) -> Result {
         ensure(self.features & feature != 0, EOPNOTSUPP)
+    }
+
+    /// Returns how many entries to allocate for a queue of `size`, of which `limit` are allowed.
+    pub fn depth_for(&self, size: u32, limit: c_int) -> u32 {
+        self.sanitizer
+            .as_ref()
+            .map_or(size, |_| sanitizer::with_spare(size, limit as u32))
+    }
+
+    /// Tells a sanitizer that the process destroys a QP or a CQ itself.
+    pub fn note_destruction(&self) {
+        self.sanitizer
+            .iter()
+            .for_each(|it| it.note(abi::NOTE_DESTROY_QUEUE, &[]));
     }
 }
 
@@ -82,10 +99,13 @@ unsafe fn open(
         let (attributes, offered) = unsafe { query(&raw mut (*raw).context) }?;
         let features = agreed & offered;
         ensure(features & abi::EXT_USER_QUEUES != 0, EOPNOTSUPP)?;
+        let doorbells = DoorbellPage::map(fd)?;
         Ok(Context {
+            // SAFETY: Only verbs on the context and its objects use it, while that is open.
+            sanitizer: unsafe { doorbells.note_port() }.map(Sanitizer::new),
             features,
             limits: attributes.orig_attr,
-            doorbells: DoorbellPage::map(fd)?,
+            doorbells,
         })
     });
     // SAFETY: Nothing else has the context, which is from `calloc`.
@@ -260,6 +280,7 @@ fn operations() -> sys::verbs_context_ops {
         create_cq_ex: Some(cq::create_extended),
         resize_cq: Some(cq::resize),
         req_notify_cq: Some(cq::arm),
+        cq_event: Some(cq::woken),
         destroy_cq: Some(cq::destroy),
         poll_cq: Some(poll::poll),
 

@@ -4,7 +4,7 @@
 
 use std::ffi::c_int;
 
-use super::call::{Message, command, pointer, status};
+use super::call::{Message, command, guard, pointer, status};
 use super::context::Context;
 use super::domain::Home;
 use super::object::Object;
@@ -12,6 +12,7 @@ use super::poll;
 use crate::abi::{self, CqDoorbell, LargeCqe};
 use crate::completion;
 use crate::errno::{EINVAL, EOPNOTSUPP, Result, ensure};
+use crate::sanitizer::Vigil;
 use crate::shared::{CompletionRing, Doorbell, Lock, Shape};
 use crate::sys::{self, ibv_context, ibv_cq, ibv_cq_ex, ibv_cq_init_attr_ex};
 
@@ -28,6 +29,7 @@ pub struct Queue {
     /// Extended polls then go without the lock. As on mlx5, the program must keep them from a
     /// resize, and from the reset or the end of a queue pair.
     pub is_single_threaded: bool,
+    pub vigil: Option<Vigil>,
     arm: Doorbell,
     arm_solicited: Doorbell,
     home: Home,
@@ -36,6 +38,19 @@ pub struct Queue {
 pub type Cq = Object<sys::verbs_cq, Queue>;
 
 impl Queue {
+    /// Under a sanitizer, the queue holds just the `size` that was asked for.
+    ///
+    /// # Safety
+    ///
+    /// `cq` must be this queue's, and ours to change.
+    unsafe fn grant(&self, cq: *mut ibv_cq, size: u32) {
+        if let Some(vigil) = &self.vigil {
+            vigil.resized(size);
+            // SAFETY: The caller vouches for it.
+            unsafe { (*cq).cqe = size as c_int };
+        }
+    }
+
     /// Removes the completions of a queue pair that the device has stopped.
     pub fn purge(&self, qp_number: u32) {
         self.entries.with(|it| {
@@ -122,18 +137,27 @@ pub unsafe fn new<P>(
                     .doorbell(abi::UAR_CQ_OFFSET, value.into_raw())
             }
         };
-        let entries = Entries {
+        let mut entries = Entries {
             ring: CompletionRing::new(buffer, shape),
             current: LargeCqe::default(),
         };
-        Ok(Queue {
+        let vigil = context
+            .sanitizer
+            .as_ref()
+            .map(|it| Vigil::new(it, response.driver.cqn));
+        entries.ring.tally = vigil.as_ref().map(|it| it.polled.clone());
+        let queue = Queue {
+            vigil,
             // SAFETY: Only verbs on the queue and its queue pairs take the lock.
             entries: unsafe { home.lock(entries) },
             is_single_threaded: flags != 0,
             arm: doorbell(true),
             arm_solicited: doorbell(false),
             home: home.clone(),
-        })
+        };
+        // SAFETY: Nothing else has the queue yet.
+        unsafe { queue.grant(raw.cast(), attr.cqe) };
+        Ok(queue)
     })
 }
 
@@ -172,7 +196,11 @@ pub unsafe extern "C" fn resize(cq: *mut ibv_cq, wanted: c_int) -> c_int {
         let (mut request, mut response) = (Message::with(buffer.request()), Message::with(()));
         // SAFETY: By the verb's contract.
         unsafe { command!(ibv_cmd_resize_cq(cq, wanted; request, response)) }?;
+        let tally = entries.ring.tally.take();
         entries.ring = CompletionRing::new(buffer, shape);
+        entries.ring.tally = tally;
+        // SAFETY: The command has just changed the same field.
+        unsafe { queue.grant(cq, wanted as u32) };
         Ok(())
     };
     status(|| {
@@ -191,10 +219,25 @@ pub unsafe extern "C" fn arm(cq: *mut ibv_cq, solicited_only: c_int) -> c_int {
         queue.arm_solicited
     }
     .ring();
+    queue.vigil.iter().for_each(Vigil::armed);
     0
+}
+
+/// libibverbs calls this when it has read an event of the queue's.
+pub unsafe extern "C" fn woken(cq: *mut ibv_cq) {
+    // SAFETY: By the verb's contract.
+    if let Some(vigil) = &unsafe { Cq::data(cq) }.vigil {
+        let _ = guard(|| {
+            vigil.woken();
+            Ok(())
+        });
+    }
 }
 
 pub unsafe extern "C" fn destroy(cq: *mut ibv_cq) -> c_int {
     // SAFETY: By the verb's contract.
-    status(|| unsafe { Cq::destroy(cq, sys::ibv_cmd_destroy_cq) })
+    status(|| unsafe {
+        let context = Context::of((*cq).context);
+        Cq::destroy(cq, sys::ibv_cmd_destroy_cq).map(|()| context.note_destruction())
+    })
 }

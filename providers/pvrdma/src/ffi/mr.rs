@@ -62,7 +62,12 @@ pub unsafe extern "C" fn reregister(
 
 pub unsafe extern "C" fn deregister(mr: *mut verbs_mr) -> c_int {
     // SAFETY: By the verb's contract.
-    status(|| unsafe { Mr::destroy(mr, sys::ibv_cmd_dereg_mr) })
+    status(|| unsafe {
+        if let Some(sanitizer) = &Context::of((*mr).ibv_mr.context).sanitizer {
+            sanitizer.note_call(abi::NOTE_DESTROY_REGION, (*mr).ibv_mr.lkey, None);
+        }
+        Mr::destroy(mr, sys::ibv_cmd_dereg_mr)
+    })
 }
 
 pub unsafe extern "C" fn import(pd: *mut ibv_pd, handle: u32) -> *mut ibv_mr {

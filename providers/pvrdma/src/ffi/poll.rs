@@ -9,6 +9,7 @@ use super::cq::{Cq, Entries};
 use crate::abi::LargeCqe;
 use crate::completion;
 use crate::errno::{EINVAL, ENOENT, Result, ensure};
+use crate::sanitizer::Vigil;
 use crate::sys::{self, ibv_cq, ibv_cq_ex, ibv_wc};
 
 pub unsafe extern "C" fn poll(cq: *mut ibv_cq, room: c_int, out: *mut ibv_wc) -> c_int {
@@ -29,6 +30,7 @@ pub unsafe extern "C" fn poll(cq: *mut ibv_cq, room: c_int, out: *mut ibv_wc) ->
     };
     // SAFETY: By the verb's contract.
     let queue = unsafe { Cq::data(cq) };
+    queue.vigil.iter().for_each(Vigil::polling);
     guard(|| queue.entries.with(take)).unwrap_or_else(|error| -error.0)
 }
 
@@ -53,6 +55,7 @@ unsafe fn advance(cq: *mut ibv_cq_ex) -> Result {
 unsafe extern "C" fn start(cq: *mut ibv_cq_ex, attr: *mut sys::ibv_poll_cq_attr) -> c_int {
     // SAFETY: By the verb's contract.
     let (queue, attr) = unsafe { (Cq::data(cq), attr.as_ref()) };
+    queue.vigil.iter().for_each(Vigil::polling);
     if !queue.is_single_threaded {
         queue.entries.acquire();
     }

@@ -15,6 +15,7 @@ use super::object::Object;
 use crate::abi::{self, PAGE_SIZE, QpDoorbell};
 use crate::errno::{EINVAL, EOPNOTSUPP, Result, ensure};
 use crate::receive::{self, ReceiveQueue};
+use crate::sanitizer::{Marker, Summons};
 use crate::send::{self, Opcodes, SendQueue};
 use crate::shared::{Buffer, Lock, Shape, WorkRing};
 use crate::sys::{self, ibv_context, ibv_pd, ibv_qp, ibv_qp_attr, ibv_qp_init_attr_ex, verbs_qp};
@@ -32,10 +33,18 @@ pub struct Queues {
     /// What the program last asked for. It is outside the locks, as a program may fail a queue pair
     /// while it posts.
     state: AtomicU32,
+    /// Of the two queues, under a sanitizer.
+    sizes: Option<[u32; 2]>,
     _home: Option<Home>,
 }
 
 impl Queues {
+    /// Under a sanitizer, each queue holds just what was asked for.
+    fn grant(&self, cap: &mut sys::ibv_qp_cap) {
+        [cap.max_send_wr, cap.max_recv_wr] =
+            self.sizes.unwrap_or([cap.max_send_wr, cap.max_recv_wr]);
+    }
+
     /// Returns the send queue, if the queue pair has been ready to send, or has failed.
     pub fn open_sends(&self) -> Option<&Lock<SendQueue>> {
         self.sends
@@ -100,6 +109,9 @@ unsafe fn with_queues(
         context.limits.max_qp_wr as u32,
         context.limits.max_sge as u32,
     );
+    let sizes = [attr.cap.max_send_wr, attr.cap.max_recv_wr];
+    [attr.cap.max_send_wr, attr.cap.max_recv_wr] =
+        sizes.map(|it| context.depth_for(it, context.limits.max_qp_wr));
     let (send_shape, max_inline_data) = send::shape(&attr.cap, max_wr, max_sge)?;
     let receive_shape = (receives && attr.srq.is_null())
         .then(|| {
@@ -141,20 +153,47 @@ unsafe fn with_queues(
             }
         };
         let (send_ring, receive_ring) = WorkRing::pair(buffer, send_shape, receive_shape);
-        let sends = SendQueue::new(send_ring, doorbell(true), opcodes, attr);
+        let marker = |send: bool, cq: *mut sys::ibv_cq| {
+            // SAFETY: The caller vouches for the CQ of each queue that the QP has.
+            let vigil = unsafe { Cq::data(cq) }.vigil.as_ref();
+            Some(Marker::new(
+                context.sanitizer.as_ref()?,
+                Summons::Doorbell(doorbell(send)),
+                vigil,
+            ))
+        };
+        let mut sends = SendQueue::new(send_ring, doorbell(true), opcodes, attr);
+        sends.marker = marker(true, attr.send_cq);
         let receives = receive_ring.map(|ring| ReceiveQueue {
             ring,
             max_sge: attr.cap.max_recv_sge,
             doorbell: Some(doorbell(false)),
+            marker: marker(false, attr.recv_cq),
         });
         // SAFETY: Only verbs on the queue pair take the locks.
         let (sends, receives) = unsafe { (home.lock(sends), receives.map(|it| home.lock(it))) };
-        Ok(Queues {
+        let queues = Queues {
             sends: Some(sends),
             receives,
             state: sys::IBV_QPS_RESET.into(),
+            sizes: context.sanitizer.as_ref().map(|_| {
+                [
+                    sizes[0].max(1),
+                    receive_shape.map_or(0, |_| sizes[1].max(1)),
+                ]
+            }),
             _home: Some(home.clone()),
-        })
+        };
+        if let Some(sanitizer) = &context.sanitizer {
+            queues.grant(&mut attr.cap);
+            let sizes = [
+                response.driver.qp_handle,
+                attr.cap.max_send_wr,
+                attr.cap.max_recv_wr,
+            ];
+            sanitizer.note(abi::NOTE_QP_SIZES, &sizes);
+        }
+        Ok(queues)
     })
 }
 
@@ -322,13 +361,19 @@ pub unsafe extern "C" fn query(
 ) -> c_int {
     let mut request = Message::with(());
     // SAFETY: By the verb's contract.
-    status(|| unsafe { command!(ibv_cmd_query_qp(qp, attr, mask, init; request)) })
+    status(|| unsafe {
+        command!(ibv_cmd_query_qp(qp, attr, mask, init; request))?;
+        Qp::data(qp).grant(&mut (*attr).cap);
+        Qp::data(qp).grant(&mut (*init).cap);
+        Ok(())
+    })
 }
 
 pub unsafe extern "C" fn destroy(qp: *mut ibv_qp) -> c_int {
     // SAFETY: By the verb's contract.
     status(|| unsafe {
         check(sys::ibv_cmd_destroy_qp(qp))?;
+        Context::of((*qp).context).note_destruction();
         purge(qp);
         Qp::free(qp);
         Ok(())

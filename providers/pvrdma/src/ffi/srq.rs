@@ -3,6 +3,7 @@
 //! Shared receive queues, but for posting to them.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::call::{Message, command, pointer, status};
 use super::context::Context;
@@ -11,6 +12,7 @@ use super::object::Object;
 use crate::abi;
 use crate::errno::{EINVAL, EOPNOTSUPP, Result, ensure};
 use crate::receive::{self, ReceiveQueue};
+use crate::sanitizer::{Marker, Summons};
 use crate::shared::{Lock, Shape, WorkRing};
 use crate::sys::{
     self, ibv_context, ibv_pd, ibv_srq, ibv_srq_attr, ibv_srq_init_attr_ex, verbs_srq,
@@ -18,7 +20,21 @@ use crate::sys::{
 
 pub struct Queue {
     pub requests: Lock<ReceiveQueue>,
+    handle: u32,
+    /// Under a sanitizer, what it holds. That is just what was asked for.
+    size: AtomicU32,
     home: Home,
+}
+
+impl Queue {
+    /// Under a sanitizer, has the queue hold `size` and says so in `attr`.
+    fn grant(&self, context: &Context, size: u32, attr: &mut ibv_srq_attr) {
+        if let Some(sanitizer) = &context.sanitizer {
+            attr.max_wr = size.max(1);
+            self.size.store(attr.max_wr, Relaxed);
+            sanitizer.note(abi::NOTE_SRQ_SIZE, &[self.handle, attr.max_wr]);
+        }
+    }
 }
 
 pub type Srq = Object<verbs_srq, Queue>;
@@ -43,8 +59,9 @@ unsafe fn new(
         Some(_) => return Err(EOPNOTSUPP),
     }
     let (limits, wanted) = (&context.limits, attr.attr);
+    attr.attr.max_wr = context.depth_for(wanted.max_wr, limits.max_srq_wr);
     let shape = receive::shape(
-        (wanted.max_wr, limits.max_srq_wr as u32),
+        (attr.attr.max_wr, limits.max_srq_wr as u32),
         (wanted.max_sge, limits.max_srq_sge as u32),
     )?;
     let buffer = home.buffer([shape], sys::PVRDMADV_RES_TYPE_SRQ)?;
@@ -58,18 +75,26 @@ unsafe fn new(
             ((*raw).srq.pd, (*raw).srq.srq_context) = (attr.pd, attr.srq_context);
             command!(ibv_cmd_create_srq_ex(raw_context, raw, attr; request, response))?;
         }
-        let ring = WorkRing::shared(buffer, shape);
+        let (ring, handle) = (WorkRing::shared(buffer, shape), response.driver.srqn);
         let requests = ReceiveQueue {
             ring,
             max_sge: wanted.max_sge.max(1),
             doorbell: None,
+            marker: context
+                .sanitizer
+                .as_ref()
+                .map(|it| Marker::new(it, Summons::SharedQueue(handle), None)),
         };
         // SAFETY: Only verbs on the queue take the lock.
         let requests = unsafe { home.lock(requests) };
-        Ok(Queue {
+        let queue = Queue {
             requests,
+            handle,
+            size: 0.into(),
             home: home.clone(),
-        })
+        };
+        queue.grant(context, wanted.max_wr, &mut attr.attr);
+        Ok(queue)
     })
 }
 
@@ -119,6 +144,8 @@ pub unsafe extern "C" fn modify(srq: *mut ibv_srq, attr: *mut ibv_srq_attr, mask
     }
     // The device carries the waiting requests over, so none may be posted meanwhile.
     let resize = |requests: &mut ReceiveQueue| {
+        let wanted = attr.max_wr;
+        attr.max_wr = context.depth_for(wanted, context.limits.max_srq_wr);
         let shape = Shape::new(
             attr.max_wr,
             context.limits.max_srq_wr as u32,
@@ -129,6 +156,7 @@ pub unsafe extern "C" fn modify(srq: *mut ibv_srq, attr: *mut ibv_srq_attr, mask
         // SAFETY: By the verb's contract.
         unsafe { command!(ibv_cmd_modify_srq(srq, attr, mask; request)) }?;
         (requests.ring, attr.max_wr) = (WorkRing::shared(buffer, shape), shape.depth());
+        queue.grant(context, wanted, attr);
         Ok(())
     };
     status(|| {
@@ -141,7 +169,13 @@ pub unsafe extern "C" fn modify(srq: *mut ibv_srq, attr: *mut ibv_srq_attr, mask
 pub unsafe extern "C" fn query(srq: *mut ibv_srq, out: *mut ibv_srq_attr) -> c_int {
     let mut request = Message::with(());
     // SAFETY: By the verb's contract.
-    status(|| unsafe { command!(ibv_cmd_query_srq(srq, out; request)) })
+    status(|| unsafe {
+        command!(ibv_cmd_query_srq(srq, out; request))?;
+        if let size @ 1.. = Srq::data(srq).size.load(Relaxed) {
+            (*out).max_wr = size;
+        }
+        Ok(())
+    })
 }
 
 pub unsafe extern "C" fn destroy(srq: *mut ibv_srq) -> c_int {

@@ -9,6 +9,7 @@ use zerocopy::IntoBytes;
 
 use crate::abi::{self, SendWqe, Sge};
 use crate::errno::{EINVAL, EIO, ENOMEM, Result, ensure};
+use crate::sanitizer::Marker;
 use crate::shared::{Doorbell, Shape, WorkRing};
 use crate::sys;
 pub use operation::{Opcodes, Operation};
@@ -43,6 +44,8 @@ pub enum Addressing {
 struct Draft {
     header: SendWqe,
     is_addressed: bool,
+    /// What a sanitizer wants in `num_sge` and `total_len`.
+    mark: (u32, u32),
 }
 
 pub struct SendQueue {
@@ -53,6 +56,7 @@ pub struct SendQueue {
     max_sge: u32,
     max_inline_data: u32,
     draft: Option<Draft>,
+    pub marker: Option<Marker>,
     /// How the steps since `ibv_wr_start` have gone.
     batch: Result,
 }
@@ -76,6 +80,7 @@ impl SendQueue {
             max_sge: granted.cap.max_send_sge,
             max_inline_data: granted.cap.max_inline_data,
             draft: None,
+            marker: None,
             batch: Ok(()),
         }
     }
@@ -95,7 +100,12 @@ impl SendQueue {
         let is_known = self.opcodes.has(opcode) && flags & !(FLAGS | sys::IBV_SEND_INLINE) == 0;
         ensure(is_known, EINVAL)?;
         ensure(self.ring.has_room(), ENOMEM)?;
+        let mut mark = (0, 0);
+        if let Some(marker) = &mut self.marker {
+            marker.mark(&mut mark.0, &mut mark.1);
+        }
         self.draft = Some(Draft {
+            mark,
             header: SendWqe {
                 wr_id,
                 opcode,
@@ -162,8 +172,10 @@ impl SendQueue {
 
     /// Adds the request that is being built, if there is one, to those that wait to be published.
     pub fn finish(&mut self) -> Result {
-        if let Some(draft) = &self.draft {
+        if let Some(draft) = &mut self.draft {
             ensure(draft.is_addressed, EINVAL)?;
+            draft.header.num_sge |= draft.mark.0;
+            draft.header.total_len |= draft.mark.1;
             self.ring.write(0, draft.header.as_bytes());
             self.ring.finish_entry();
             self.draft = None;
@@ -177,6 +189,7 @@ impl SendQueue {
         if self.ring.publish() {
             self.doorbell.ring();
         }
+        self.marker.iter_mut().for_each(Marker::published);
     }
 
     /// Takes a step whose caller cannot be told of a failure. After one, no other is taken.

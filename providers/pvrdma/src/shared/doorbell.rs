@@ -19,6 +19,9 @@ pub struct Doorbell {
     value: u32,
 }
 
+/// The registers of a [`DoorbellPage`] that are for the device's sanitizer.
+pub struct NotePort([Doorbell; 3]);
+
 // SAFETY: The device takes writes from any thread, in any order.
 unsafe impl Send for Doorbell {}
 // SAFETY: As above.
@@ -52,6 +55,22 @@ impl DoorbellPage {
         }
     }
 
+    /// Returns the way to the device's sanitizer, if it has one.
+    ///
+    /// # Safety
+    ///
+    /// The result must not be used once the page is dropped.
+    pub unsafe fn note_port(&self) -> Option<NotePort> {
+        let offsets = [
+            abi::UAR_SANITIZER_OFFSET,
+            abi::UAR_NOTE_WORD_OFFSET,
+            abi::UAR_NOTE_END_OFFSET,
+        ];
+        // SAFETY: The caller meets the same requirement.
+        let port = NotePort(offsets.map(|offset| unsafe { self.doorbell(offset, 0) }));
+        port.catch_up().then_some(port)
+    }
+
     /// Returns the nanoseconds that timestamps count.
     pub fn clock(&self) -> u64 {
         // SAFETY: The register is mapped.
@@ -81,5 +100,22 @@ impl Doorbell {
         fence(SeqCst);
         // SAFETY: The doorbell's maker vouched that its page is still mapped.
         unsafe { self.register.write_volatile(self.value) };
+    }
+}
+
+impl NotePort {
+    /// Waits until the device has had all earlier writes. Returns whether it has a sanitizer.
+    pub fn catch_up(&self) -> bool {
+        // SAFETY: The port's maker vouched that its page is still mapped.
+        unsafe { self.0[0].register.read_volatile() == 1 }
+    }
+
+    /// No other thread may write a note meanwhile, or both are garbled.
+    pub fn write(&self, kind: u32, words: impl IntoIterator<Item = u32>) {
+        let [_, word, end] = self.0;
+        for value in words.into_iter().take(abi::MAX_NOTE_WORDS) {
+            Doorbell { value, ..word }.ring();
+        }
+        Doorbell { value: kind, ..end }.ring();
     }
 }

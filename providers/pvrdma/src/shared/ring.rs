@@ -216,6 +216,8 @@ impl WorkRing {
 pub struct CompletionRing {
     ring: Ring,
     head: u32,
+    /// Counts the entries that have left it, for a sanitizer.
+    pub tally: Option<Arc<AtomicU32>>,
 }
 
 impl CompletionRing {
@@ -223,7 +225,11 @@ impl CompletionRing {
         let ring = Ring::alone(buffer, shape);
         // A queue that the device has moved does not start at zero.
         let head = ring.wrap(ring.head().load(Acquire));
-        Self { ring, head }
+        Self {
+            ring,
+            head,
+            tally: None,
+        }
     }
 
     pub fn shape(&self) -> Shape {
@@ -250,6 +256,9 @@ impl CompletionRing {
     fn release(&mut self, count: u32) {
         self.head = self.ring.wrap(self.head + count);
         self.ring.head().store(self.head, Release);
+        if let Some(tally) = &self.tally {
+            tally.store(tally.load(Relaxed).wrapping_add(count), Release);
+        }
     }
 
     /// Takes the oldest entry.

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The calling thread's stack.
+//!
+//! Unwinding takes a hundred times as long as a post. So a stack that has been unwound once is
+//! known again by its return addresses, which lie at the same places.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::ptr;
+
+const MAX_FRAMES: usize = 32;
+const WORD: usize = size_of::<usize>();
+
+type Visit = extern "C" fn(frame: *mut c_void, data: *mut c_void) -> c_int;
+
+// From libgcc, with which panics unwind too.
+unsafe extern "C" {
+    fn _Unwind_Backtrace(visit: Visit, data: *mut c_void) -> c_int;
+    fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+}
+
+/// The start of glibc's `struct link_map`.
+#[repr(C)]
+struct LoadedFile {
+    bias: usize,
+    name: *const c_char,
+}
+
+const RTLD_DL_LINKMAP: c_int = 2;
+
+#[derive(Clone, Copy)]
+struct Frame {
+    return_address: usize,
+    /// Where that is on the stack.
+    place: usize,
+}
+
+/// The calls that were under way above a local variable, innermost first.
+pub struct Stack(Vec<Frame>);
+
+thread_local! {
+    static BOUNDS: Range<usize> = bounds().unwrap_or_default();
+}
+
+fn bounds() -> Option<Range<usize>> {
+    let (mut attr, mut start, mut len) = (MaybeUninit::uninit(), ptr::null_mut(), 0);
+    // SAFETY: This fills the attributes, which are used only if it succeeds.
+    (unsafe { libc::pthread_getattr_np(libc::pthread_self(), attr.as_mut_ptr()) } == 0).then(|| {
+        // SAFETY: As above.
+        unsafe {
+            libc::pthread_attr_getstack(attr.as_ptr(), &mut start, &mut len);
+            libc::pthread_attr_destroy(attr.as_mut_ptr());
+        }
+        start.addr()..start.addr() + len
+    })
+}
+
+/// Returns the word at `place`, if that is in a frame of this thread that is above `local`.
+#[cfg(target_arch = "x86_64")]
+fn word_above(local: &u8, place: usize, bounds: &Range<usize>) -> Option<usize> {
+    let local = ptr::from_ref(local).addr();
+    (bounds.contains(&local) && (local..=bounds.end - WORD).contains(&place)).then(|| {
+        let word;
+        // SAFETY: The stack is mapped from a live variable to its end. Rust's own reads would
+        // also need the word to be initialised, and ours.
+        unsafe {
+            std::arch::asm!("mov {}, [{}]", out(reg) word, in(reg) place, options(readonly, nostack));
+        }
+        word
+    })
+}
+
+/// Elsewhere a return address has no fixed place, so each stack is unwound.
+#[cfg(not(target_arch = "x86_64"))]
+fn word_above(_local: &u8, _place: usize, _bounds: &Range<usize>) -> Option<usize> {
+    None
+}
+
+extern "C" fn visit(frame: *mut c_void, frames: *mut c_void) -> c_int {
+    // SAFETY: The unwinder passes a live frame, and the list that `Stack::above` has given it.
+    let (return_address, top, frames) = unsafe {
+        (
+            _Unwind_GetIP(frame),
+            _Unwind_GetCFA(frame),
+            &mut *frames.cast::<Vec<Frame>>(),
+        )
+    };
+    if return_address != 0 {
+        frames.push(Frame {
+            return_address,
+            place: top.wrapping_sub(WORD),
+        });
+    }
+    // Anything but zero ends the walk.
+    (frames.len() == MAX_FRAMES).into()
+}
+
+/// Where some code is.
+struct Location {
+    /// Empty for the program itself.
+    file: String,
+    /// What the file's addresses are offset by.
+    bias: usize,
+    /// The function, if the file exports it.
+    symbol: Option<String>,
+}
+
+/// # Safety
+///
+/// This thread must have a call in the code at `address`, or its file could be unloaded meanwhile.
+unsafe fn locate(address: usize) -> Option<Location> {
+    let (mut info, mut file) = (MaybeUninit::uninit(), ptr::null_mut());
+    let address = ptr::without_provenance(address);
+    // SAFETY: This only compares the address, and fills the two places.
+    let found = unsafe { libc::dladdr1(address, info.as_mut_ptr(), &mut file, RTLD_DL_LINKMAP) };
+    if found == 0 {
+        return None;
+    }
+    // SAFETY: It has filled them, from a file that the caller keeps loaded.
+    let (info, file) = unsafe { (info.assume_init(), &*file.cast::<LoadedFile>()) };
+    let text = |name: *const c_char| {
+        // SAFETY: The names are that file's too.
+        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?;
+        Some(name.to_string_lossy().into_owned())
+    };
+    Some(Location {
+        file: text(file.name)?,
+        bias: file.bias,
+        symbol: text(info.dli_sname),
+    })
+}
+
+impl Stack {
+    /// Unwinds the calls that have led to the function which has `local`.
+    pub fn above(local: &u8) -> Self {
+        let mut frames = Vec::<Frame>::with_capacity(MAX_FRAMES);
+        // SAFETY: `visit` takes this list, and cannot panic.
+        unsafe { _Unwind_Backtrace(visit, (&raw mut frames).cast()) };
+        frames.retain(|it| it.place > ptr::from_ref(local).addr());
+        Self(frames)
+    }
+
+    /// Tells whether the same calls are under way, above a `local` at the same address.
+    pub fn is_current(&self, local: &u8) -> bool {
+        let all_match = |bounds: &_| {
+            self.0
+                .iter()
+                .all(|it| word_above(local, it.place, bounds) == Some(it.return_address))
+        };
+        BOUNDS.try_with(all_match).unwrap_or(false)
+    }
+
+    pub fn return_addresses(&self) -> Vec<usize> {
+        self.0.iter().map(|it| it.return_address).collect()
+    }
+
+    /// Returns a line for each call above `local` that is outside this library: its address in its
+    /// file, its function or a dash, and that file.
+    pub fn describe(local: &u8) -> Vec<String> {
+        // SAFETY: This is given only our own code, and calls that are under way.
+        let locate = |address| unsafe { locate(address) };
+        let own = locate(visit as Visit as usize).map(|it| it.bias);
+        // A return address can be that of the next line, or of the next function.
+        let calls = Self::above(local)
+            .0
+            .into_iter()
+            .map(|it| it.return_address - 1);
+        let line = |call| {
+            let Location { file, bias, symbol } = locate(call).filter(|it| Some(it.bias) != own)?;
+            let path = std::fs::canonicalize(if file.is_empty() {
+                "/proc/self/exe"
+            } else {
+                &file
+            });
+            let (symbol, path) = (symbol.unwrap_or("-".into()), path.unwrap_or(file.into()));
+            Some(format!(
+                "{:#x} {symbol} {}
+",
+                call.wrapping_sub(bias),
+                path.display()
+            ))
+        };
+        calls.filter_map(line).collect()
+    }
+}
