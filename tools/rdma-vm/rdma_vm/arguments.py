@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn, TypedDict
 
 from . import kconfig
-from .options import DEVICES, KERNELS, Options
+from .options import CHECKS, DEVICES, KERNELS, Options
 from .version import VERSION
 
 _MAX_GUESTS = 16
@@ -23,6 +23,7 @@ _MAX_SHARES = 16
 # The kernel keeps 2048 bytes of its command line, and we need some of them.
 _MAX_APPEND_BYTES = 1700
 _MAX_SECONDS = 10**8
+MAX_SEED = 10**9 - 1
 _GUEST_OWNS = re.compile(
     r"/(dev|run|etc|usr(/(s?bin|lib|lib64))?)?"
     r"|/(proc|sys|run/rdma-vm|usr/lib/(modules|x86_64-linux-gnu))(/.*)?"
@@ -30,9 +31,10 @@ _GUEST_OWNS = re.compile(
 _TAKE_OPTIONS = ("--append", "--emu", "--peer-run")
 
 _EPILOG = """\
-The exit status is COMMAND's, except for 124 after a timeout and 125 after a kernel
-report, a crash of the emulator or a failure to set up. If COMMAND succeeds and the
-line of --peer-run fails, it is that line's. rdma-vm(1) has more.
+The exit status is COMMAND's, except for 123 after a finding of --sanitize, 124 after
+a timeout and 125 after a kernel report, a crash of the emulator or a failure to set
+up. If COMMAND succeeds and the line of --peer-run fails, it is that line's.
+rdma-vm(1) has more.
 """
 
 
@@ -62,6 +64,9 @@ class Keywords(TypedDict, total=False):
     append: str | Iterable[str]
     emu: str | Iterable[str]
     trace: bool
+    sanitize: bool
+    sanitize_seed: int | None
+    sanitize_off: str | Iterable[str]
     gdb: bool
     share: _Path | Iterable[_Path]
     pcap: _Path | None
@@ -143,6 +148,13 @@ def _words(text: str) -> list[str]:
         return shlex.split(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"cannot split '{text}': {error}") from error
+
+
+def _checks(text: str) -> list[str]:
+    names = text.lower().replace("_", "-").replace(",", " ").split()
+    if unknown := [name for name in names if name not in CHECKS]:
+        raise argparse.ArgumentTypeError(f"'{unknown[0]}' is none of {', '.join(CHECKS)}")
+    return names
 
 
 def _directory(text: str) -> Path:
@@ -238,6 +250,9 @@ def _parser(kind: type[argparse.ArgumentParser]) -> argparse.ArgumentParser:
     add("--append", action="append", metavar="'KERNEL ARGS'", help="repeatable")
     add("--emu", type=_words, action="extend", metavar="'EMULATOR OPTIONS'", help="repeatable")
     add("--trace", action="store_true", help="show decoded commands, WQEs, CQEs and refusals")
+    add("--sanitize", action="store_true", help="report misuse of the verbs; status 123 if any")
+    add("--sanitize-seed", type=_integer(0, MAX_SEED), metavar="N", help="default: a new one")
+    add("--sanitize-off", type=_checks, action="extend", metavar="RULE,...", help="repeatable")
     add("--gdb", action="store_true", help="wait for gdb before the kernel starts")
     add("--share", type=_directory, action="append", metavar="DIR", help="at the same path")
     add("--peer", choices=DEVICES, help="a second guest, with this device")
@@ -265,6 +280,12 @@ def _conflict(options: Options) -> str | None:
         "--node needs --tap": options.node != 1 and not options.tap,
         "--emu and --trace need an emulated device, which rxe is not": (
             (options.emu or options.trace) and not options.emulated
+        ),
+        "--sanitize needs an emulated device, which rxe is not": (
+            options.sanitize and not options.emulated
+        ),
+        "--sanitize-seed and --sanitize-off need --sanitize": (
+            (options.sanitize_seed is not None or options.sanitize_off) and not options.sanitize
         ),
         "--gdb, --linux and --kernel-config need a kernel that is built here, not Debian's": (
             options.kernel == "debian" and options.needs_built_kernel

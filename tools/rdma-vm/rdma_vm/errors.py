@@ -23,6 +23,10 @@ class HangError(GuestError):
     """A guest took too long to boot or to power off, and nothing else was amiss."""
 
 
+class MisuseError(GuestError):
+    """The sanitizer found misuse of the verbs, and nothing else was amiss."""
+
+
 def disk_full(path: Path | str) -> SetupError:
     """Returns the error for a file system that has no room left."""
     return SetupError(

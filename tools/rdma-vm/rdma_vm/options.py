@@ -11,6 +11,14 @@ from . import kconfig
 DEVICES = ("pvrdma", "efa", "rxe")
 KERNELS = ("debian", "release", "debug")
 PEER_WAIT_SECONDS = 10
+# The sanitizer's rules, and then its freedoms.
+CHECKS = (
+    *("buffer-changed", "overlap", "region-in-use", "ah-in-use", "missing-fence"),
+    *("send-queue-overflow", "receive-queue-overflow", "cq-overflow"),
+    *("mtu-mismatch", "psn-mismatch", "rd-atomic-mismatch", "peer-not-ready", "no-receive"),
+    *("missed-poll", "lkey-as-rkey", "rkey-as-lkey", "objects-left"),
+    *("delays", "numbers", "rubbish", "timeouts"),
+)
 
 _MOST_CPUS_BY_DEFAULT = 4
 _NO_USER_QUEUES = re.compile(r"--profile[= ]esxi|--disable[= ](\S*,)?(all|user-queues)\b")
@@ -48,6 +56,9 @@ class Options:
     append: list[str] = field(default_factory=list)
     emu: list[str] = field(default_factory=list)
     trace: bool = False
+    sanitize: bool = False
+    sanitize_seed: int | None = None
+    sanitize_off: list[str] = field(default_factory=list)
     gdb: bool = False
     share: list[Path] = field(default_factory=list)
     peer: str | None = None

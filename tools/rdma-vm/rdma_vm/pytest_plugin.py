@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from .errors import GuestError
+from .errors import GuestError, MisuseError
 from .vm.cluster import Cluster
 
 _NAME = "rdma_cluster"
@@ -76,7 +76,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
-    """Fails the phase of a test in which a guest came to harm, and has a failure name the logs."""
+    """Fails the phase of a test in which the cluster finds fault, and explains each failure."""
     outcome = yield
     report = outcome.get_result()
     if not (shared := item.config.stash.get(_SHARED, None)):
@@ -85,12 +85,13 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
         if not shared.blamed:
             shared.cluster.check()
     except GuestError as error:
-        shared.blamed = True
+        shared.blamed = not isinstance(error, MisuseError)
         if report.failed:
             report.sections.append(("rdma-vm found", str(error)))
         else:
             report.outcome, report.longrepr = "failed", str(error)
             # With this, pytest would not count the failure.
             vars(report).pop("wasxfail", None)
+    lines = [*shared.cluster.explanations(), f"The guests' logs are in {shared.cluster.logs}"]
     if report.failed:
-        report.sections.append(("rdma-vm", f"The guests' logs are in {shared.cluster.logs}"))
+        report.sections.append(("rdma-vm", "\n".join(lines)))

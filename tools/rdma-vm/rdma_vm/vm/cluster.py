@@ -2,8 +2,10 @@
 """Guests on one link, from their boot to the verdict on their logs."""
 
 import contextlib
+import dataclasses
 import math
 import os
+import secrets
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
@@ -12,14 +14,16 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self, Unpack
 
-from rdma_vm.arguments import Keywords, from_keywords
-from rdma_vm.errors import GuestError, HangError
+from rdma_vm.arguments import MAX_SEED, Keywords, from_keywords
+from rdma_vm.errors import GuestError, HangError, MisuseError
 from rdma_vm.messages import say
 from rdma_vm.options import Options
 from rdma_vm.provision.parts import Parts, ensure_parts
 
 from . import account, workspace
 from .agent import Agent
+from .explanations import Explanations
+from .findings import Finding, Findings
 from .guest import Booted, Guest
 from .machine import Machine
 from .role import roles
@@ -43,10 +47,12 @@ class Cluster:
         self._options = parsed or from_keywords(keywords)
         self._guests = [Guest(role, self._options) for role in roles(self._options)]
         self._stack = contextlib.ExitStack()
-        self._watch = Watch(self.check)
+        self._watch = Watch(self._check_guests)
         self._running: list[tuple[Machine, Agent, Verdict]] = []
         self._problems: list[str] = []
         self._judging = threading.Lock()
+        self._findings, self._explanations = Findings(), Explanations([])
+        self._reading = threading.RLock()
         self._hang_seconds: float | None = None
         #: The directory of the logs, which stays. It is known once the guests begin to boot.
         self.logs: Path | None = None
@@ -68,7 +74,7 @@ class Cluster:
         least = _HANG_SECONDS_UNDER_KASAN if parts.kernel.has("KASAN") else _HANG_SECONDS
         least *= math.ceil(len(self) / len(os.sched_getaffinity(0)))
         self._hang_seconds = None if options.gdb else max(least, options.timeout or 0)
-        self._watch, self._problems = Watch(self.check), []
+        self._watch, self._problems = Watch(self._check_guests), []
         try:
             self._launch(parts)
             self._await_boot()
@@ -84,6 +90,16 @@ class Cluster:
         options, stack = self._options, self._stack
         space = stack.enter_context(workspace.create(options.logs))
         self.logs = space.logs
+        self._findings = Findings(space.logs / "findings.jsonl" if options.sanitize else None)
+        self._explanations = Explanations(roles(options))
+        if options.sanitize:
+            seed = (
+                secrets.randbelow(MAX_SEED)
+                if options.sanitize_seed is None
+                else options.sanitize_seed
+            )
+            options = dataclasses.replace(options, sanitize_seed=seed)
+            say(f"sanitizing with --sanitize-seed {seed}")
         if options.pcap and options.guests > 2:
             options.pcap.write_bytes(b"")
         thread = stack.enter_context(ThreadPoolExecutor(1, "rdma-vm"))
@@ -149,13 +165,44 @@ class Cluster:
             if machine.role.name == lost and not self._problems:
                 self._problems.append(verdict.early_stop(cause))
 
-    def check(self) -> None:
-        """Raises GuestError if a kernel has reported a problem, or a guest or its device failed."""
+    def _read_journals(self) -> None:
+        """The emulators end with their guests, which also have the files that stacks name."""
+        with self._reading:
+            for guest, (machine, agent, _) in zip(self, self._running, strict=False):
+                if agent.stopping or self._watch.loss:
+                    continue
+                entries = machine.take_journal()
+                for mishap in (it for it in entries if "rule" not in it):
+                    self._explanations.add(machine.role, mishap)
+                findings = [it for it in entries if "rule" in it]
+                self._findings.add(machine.role, findings, guest._output_of)
+
+    def _check_guests(self) -> None:
         for guest, (_, agent, _) in zip(self, self._running, strict=False):
             if agent.ready and not (agent.stopping or self._watch.loss):
                 guest._flush_console()
         if problems := self._find_problems():
             raise GuestError(*problems)
+
+    def check(self) -> None:
+        """Raises GuestError if a kernel has reported a problem, or a guest or its device failed.
+
+        Otherwise it raises MisuseError if there are `findings`.
+        """
+        self._check_guests()
+        if findings := self.findings():
+            raise MisuseError(*map(str, findings))
+
+    def findings(self) -> list[Finding]:
+        """Returns the faults that the sanitizer has found since the last call, or `check`."""
+        self._read_journals()
+        return self._findings.take()
+
+    def explanations(self) -> list[str]:
+        """Says why the first few requests since the last call have failed, or were dropped."""
+        with contextlib.suppress(GuestError):
+            self._read_journals()
+        return self._explanations.take()
 
     def rdma_packets(self) -> int:
         """Returns how many RoCE and EFA packets have passed between the guests."""
@@ -164,6 +211,8 @@ class Cluster:
 
     def halt(self) -> list[str]:
         """For a hang: has each kernel log its tasks and stop. Returns lines that name the logs."""
+        with contextlib.suppress(GuestError):
+            self._read_journals()
         with self._watch.change():
             self._watch.halted = True
         for _, agent, _ in self._running:
@@ -177,6 +226,7 @@ class Cluster:
         counted = all(machine.emulator for machine, _, _ in self._running)
         # An emulator that has just died is explained later, and better.
         with contextlib.suppress(GuestError):
+            self._read_journals()
             if len(self) > 1 and counted and not self.rdma_packets():
                 say("no RoCE or EFA packet passed between the guests, so neither was tested")
         for _, agent, _ in self._running:
@@ -203,9 +253,11 @@ class Cluster:
                 self.check()
             elif isinstance(error, Exception):
                 hung = self.halt() if isinstance(error, subprocess.TimeoutExpired) else []
+                findings = []
                 with contextlib.suppress(GuestError):
-                    self.check()
-                for note in (*hung, *self._problems):
+                    self._check_guests()
+                    findings = [str(it) for it in self.findings()]
+                for note in (*hung, *self._problems, *findings, *self.explanations()):
                     if note not in error.args:
                         error.add_note(note)
                 error.add_note(f"The guests' logs are in {self.logs}")

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """One guest of a cluster, as a script sees it."""
 
+import contextlib
 import os
 import subprocess
 import tempfile
@@ -24,6 +25,7 @@ Name = str | os.PathLike[str]
 _BUSYBOX = f"{JOB}/busybox"
 _FLUSH_SECONDS = 10
 _POLL_SECONDS = 0.01
+_TOOL_SECONDS = 120
 _AWAIT_PORT = """
     tcp=":$(printf %04X "$1") 0*:0000 0A"
     until grep -qs "$tcp" /proc/net/tcp /proc/net/tcp6 ||
@@ -140,6 +142,14 @@ class Guest:
     def _start_as_root(self, title: str, argv: Sequence[str]) -> Process:
         description = protocol.fields(["", f"PATH={account.PATH}", "", "", "/", *argv])
         return self._booted.agent.start(title, description, self._options.timeout)
+
+    def _output_of(self, argv: Sequence[str]) -> str:
+        """Runs a tool whose help can be done without."""
+        with contextlib.suppress(GuestError, subprocess.TimeoutExpired):
+            return self._finish(
+                self._start_as_root(argv[0], argv), b"", _TOOL_SECONDS, check=False
+            ).stdout
+        return ""
 
     def _flush_console(self) -> None:
         """Waits a little for the kernel's messages so far, which a thread of its own writes."""

@@ -10,6 +10,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rdma_vm import process
 from rdma_vm.errors import GuestError, SetupError
@@ -28,6 +29,9 @@ _SYSRQ_SECONDS = 10
 _SERIAL_BREAK = b"\x01b"
 _SYSRQ_REPLIES = {b"w": b"Show Blocked State", b"t": b"Show State", b"o": b"Power Off"}
 _LINES_QUOTED = 10
+
+# A finding, or a mishap, as the emulator words it.
+Entry = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ class Machine:
         self._stack, self._space, self._parts = stack, space, parts
         self._programs: list[_Program] = []
         self._aborted_for: str | None = None
+        self._unread: list[Entry] = []
         self.console_log.write_bytes(b"")
         self.emulator_log.write_bytes(b"")
 
@@ -133,6 +138,8 @@ class Machine:
         if self.role.device != "rxe":
             argv = [self.role.device, "--socket", device, "--mac", self.role.mac, *link]
             argv += ["--trace"] * options.trace + options.emu
+            argv += [f"--sanitize={options.sanitize_seed}"] * options.sanitize
+            argv += [f"--sanitize-off={name}" for name in options.sanitize_off]
             # The C driver's probe assumes that a write has reached the device when it returns.
             posted = options.driver != "c" and os.environ.get("RDMA_VM_POSTED_WRITES") != "0"
             attach = qemu.rdma_device(device, posted_writes=posted) + qemu.fault_port(control)
@@ -170,6 +177,13 @@ class Machine:
                     reply.append(line)
         raise GuestError(f"{self.role.title}'s emulator does not answer")
 
+    def take_journal(self) -> list[Entry]:
+        """Returns what the device has found and failed since the last call."""
+        taken, self._unread = self._unread, []
+        if self.emulator and self.role.device != "rxe":
+            taken += map(json.loads, self.ask_emulator("report"))
+        return taken
+
     def ask_qemu(self, command: str, **arguments: str) -> None:
         """Has QEMU's monitor carry out `command`."""
         # The first of these must begin the talk, and is refused from then on.
@@ -185,6 +199,7 @@ class Machine:
     def kill_emulator(self) -> None:
         """QEMU 11.1 aborts if the emulator dies with a request unread, so it is held meanwhile."""
         assert self.emulator
+        self._unread = self.take_journal()
         self._programs = [each for each in self._programs if each.child is not self.emulator]
         self.qemu.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, self.qemu.pid, os.WSTOPPED)
