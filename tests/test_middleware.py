@@ -25,13 +25,13 @@ QUICK = (
 )
 
 
-def run(cases, rows, devices, packages):
+def run(cases, rows, devices, packages, **options):
     """The devices run side by side, as the tools spend much of their time asleep."""
     with ThreadPoolExecutor() as threads, contextlib.ExitStack() as clusters:
         jobs = []
         for device in devices:
             if wanted := [row for row in rows if cases.only in f"{device}/{row.name}"]:
-                pair = Pair(device, packages, cases.directory)
+                pair = Pair(device, packages, cases.directory, **options)
                 clusters.enter_context(pair.cluster)
                 jobs.append(threads.submit(list, map(pair.run, wanted)))
         for job in jobs:
@@ -45,13 +45,25 @@ def test_some_on_our_device(cases):
     run(cases, [by_name[name] for name in QUICK], ["pvrdma"], programs.PACKAGES)
 
 
-@pytest.mark.suite("soak-middleware")
-def test_all_on_both_devices(cases):
+def build(cases):
     for name, line in BUILDS.items():
         output = checkout.in_sandbox(cases.directory / name)
         built = call(*checkout.command(root.guest(PACKAGES), [*line.split(), "-o", output]))
         assert built.returncode == 0, built.err
+
+
+@pytest.mark.suite("soak-middleware")
+def test_all_on_both_devices(cases):
+    build(cases)
     run(cases, table.CASES, ["pvrdma", "rxe"], PACKAGES)
+
+
+@pytest.mark.suite("soak-sanitized-middleware")
+def test_all_under_the_sanitizer(cases):
+    build(cases)
+    # perftest's tools share their code, so one of each operation will do.
+    rows = [it for it in table.CASES if "perftest/" not in it.name or it.name.endswith("/bw-RC")]
+    run(cases, rows, ["pvrdma"], PACKAGES, sanitize=True)
 
 
 @pytest.mark.suite("middleware")

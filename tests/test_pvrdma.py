@@ -11,6 +11,7 @@ ON_BOTH_DRIVERS = "verbs tools rdma-core nvme"
 ON_ESXI = "one-provider provider-aside esxi smoke nvme"
 FEWER = "--disable windows,multicast,xrc,reshape,source-gid,uc,quiet-doorbells"
 TWO_CPUS = {"cpus": 2}
+SANITIZE = {"sanitize": True}
 
 debug = partial(Boot, kernel="debug")
 soak = partial(Boot, soak=True, timeout=3600)
@@ -80,6 +81,8 @@ def and_consumer(boot):
         busy=True,
         timeout=7200,
     ),
+    Boot("soak-sanitized-storage", "peer-nvme peer-nfs", peer="pvrdma", options=SANITIZE),
+    Boot("soak-sanitized-rdma-core", "rdma-core", options=SANITIZE, true_findings=("overlap",)),
     soak("soak-cycles", "one-provider cycles", append="slab_debug=Z"),
     soak(
         "soak-iommu",

@@ -36,7 +36,9 @@ def _await_ends(processes: list[Process]) -> None:
 class Pair:
     """Two guests with `device`. Commands start in `directory`, which also gets the logs."""
 
-    def __init__(self, device: str, packages: Iterable[str], directory: Path) -> None:
+    def __init__(
+        self, device: str, packages: Iterable[str], directory: Path, *, sanitize: bool = False
+    ) -> None:
         self._device, self._directory = device, directory
         self.cluster = Cluster(
             guests=2,
@@ -47,6 +49,7 @@ class Pair:
             env={"PORT": _PORTS[device]},
             logs=directory / device,
             timeout=_SECONDS,
+            sanitize=sanitize,
         )
 
     def _packets(self) -> list[int]:
@@ -84,6 +87,8 @@ class Pair:
         ended_well, transcript = self._converse(row.for_rxe() if on_rxe else row)
         received, sent = (now - then for now, then in zip(self._packets(), before, strict=True))
         transcript += f"guest2's device received {received} packets, and sent {sent}\n"
+        findings = self.cluster.findings()
+        transcript += "".join(f"{it}\n" for it in findings)
         with (self._directory / f"{self._device}.log").open("a") as log:
             print(f"# {name}\n{transcript}", file=log)
 
@@ -95,6 +100,8 @@ class Pair:
             return Case(name, Status.SKIPPED, "perftest connected before its server listened")
         if not (ended_well and re.search(row.success, transcript, re.MULTILINE)):
             return failure(name, f"{transcript}It should have ended well, with: {row.success}")
+        if any(it.rule not in row.true_findings for it in findings):
+            return failure(name, f"{transcript}Known to be true: {row.true_findings}")
         if max(received, sent) < PACKETS:
             return failure(name, f"{transcript}RDMA would have taken at least {PACKETS}")
         return Case(name, Status.PASSED)

@@ -12,6 +12,14 @@ PACKETS = 100
 # With -R, perftest's client connects a second time without waiting for the server to listen.
 LOST_RACE = "RDMA_CM_EVENT_REJECTED; error: 8."
 
+# The sanitizer's rules that cases are known to break. Documentation/sanitizer.rst says how.
+_TRUE_FINDINGS = {
+    "ucx/ud|ucx/defaults|mpi/": "region-in-use",
+    "ucx/rc-zcopy/put_bw": "buffer-changed",
+    "ucx/rc-zcopy/get|ucx/defaults|libfabric/datagrams|qperf|mckey|perftest/": "overlap",
+    "mckey": "ah-in-use",
+}
+
 _CHOICE = re.compile(r"\{(.*?)\}")
 
 
@@ -76,6 +84,11 @@ class Row:
             return " ".join([*prefixes, command])
 
         return replace(self, server=helped(self.server), client=helped(self.client))
+
+    @property
+    def true_findings(self) -> list[str]:
+        """The sanitizer's rules that this case is known to break."""
+        return [rule for names, rule in _TRUE_FINDINGS.items() if re.match(names, self.name)]
 
     @property
     def gap_on_rxe(self) -> Gap | None:

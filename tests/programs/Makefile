@@ -10,6 +10,7 @@ CFLAGS += -Wall -Wextra -Wno-unused-parameter -Werror
 
 # The first use all of the library, and the second only its base.
 VERBS_USERS := $(addprefix $(O)/,verbs-test provider-test efa-test verbs-stress workload)
+VERBS_USERS += $(addprefix $(O)/,misuse puppet)
 CONSUMERS := $(addprefix $(O)/,disk-test rds-test 9p-relay)
 
 all: $(VERBS_USERS) $(CONSUMERS) $(O)/mirror-test ud-server
@@ -19,6 +20,10 @@ $(O)/verbs-test: $(wildcard verbs/*.[ch])
 $(O)/provider-test: $(wildcard provider/*.[ch] shared/*.[ch])
 $(O)/efa-test: $(wildcard efa/*.[ch] shared/runner.[ch] shared/udmabuf.[ch])
 $(O)/verbs-stress: $(wildcard stress/*.[ch] shared/pair.[ch] shared/rings.[ch])
+$(O)/misuse: misuse/misuse.c $(wildcard shared/pair.[ch])
+# The tests look for its functions in stacks.
+$(O)/misuse: CFLAGS += -fno-optimize-sibling-calls
+$(O)/puppet: misuse/puppet.c
 $(O)/workload: $(wildcard workload/*.[ch])
 $(VERBS_USERS): $(wildcard lib/*.[ch])
 $(VERBS_USERS): LDLIBS := -lefa -libverbs

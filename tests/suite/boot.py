@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rdma_vm import Cluster, Guest, arguments, kconfig, process
+from rdma_vm import Cluster, Guest, MisuseError, arguments, kconfig, process
 from rdma_vm.provision import checkout, kernels, modules
 
 from . import programs, results
@@ -40,6 +40,7 @@ class Boot:
     `judge` names tests in tests/captures, to run on the capture of the link.
     `soak` asks the groups for their long runs, and holds them to their limits on the wall clock.
     `busy` runs an endless loop on each core of the host meanwhile.
+    `true_findings` are the sanitizer's rules that the programs are known to break.
     """
 
     name: str
@@ -55,6 +56,7 @@ class Boot:
     soak: bool = False
     busy: bool = False
     timeout: int = 1200
+    true_findings: tuple[str, ...] = ()
 
     @contextlib.contextmanager
     def booted(self, directory: Path, only: str = "") -> Iterator[Guest]:
@@ -66,6 +68,7 @@ class Boot:
         modules.ensure(linux)
         env = {"DEVICE": self.device, "DRIVER": self.driver, "SOAK": "1" * self.soak, "ONLY": only}
         env |= {"PROGRAMS": str(programs.ensure()), "RESULTS": str(directory)}
+        env["SANITIZED"] = "1" * bool(self.options.get("sanitize"))
         options: dict[str, Any] = {"cpus": 1, "device": self.device, "driver": self.driver}
         options |= {"device": "rxe", "driver": None} if self.driver == "rxe" else {}
         options |= self.options
@@ -91,6 +94,10 @@ class Boot:
                 serve = ["sh", "-c", 'exec "$0" --serve >"$RESULTS/peer.log" 2>&1', MAIN]
                 cluster[1].start(serve, env={"PROVIDER": provider_for(self.peer)}, settle=0)
             yield cluster[0]
+            if others := [
+                str(it) for it in cluster.findings() if it.rule not in self.true_findings
+            ]:
+                raise MisuseError(*others)
 
     def run_groups(self, cases: "Cases", guest: Guest) -> None:
         """Reports what they found, even if the guest is lost meanwhile."""

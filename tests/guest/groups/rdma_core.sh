@@ -13,6 +13,11 @@ group_rdma_core() {
 		# A parent domain's allocator takes its memory from these.
 		echo 4 >/proc/sys/vm/nr_hugepages
 	fi
+	if [[ ${SANITIZED:-} ]]; then
+		# That case overflows a queue on purpose, and gets a finding in place of ENOMEM.
+		grep -hv test_full_rq_bad_flow "${lists[@]}" >/tmp/sanitized.list
+		lists=(/tmp/sanitized.list)
+	fi
 	subsuite rdma-core python3 -B "$ours/run_listed.py" "${options[@]}" "$PROGRAMS/rdma-core" \
 		"${lists[@]}"
 }
