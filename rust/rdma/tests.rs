@@ -243,6 +243,19 @@ mod verbs {
     }
 
     #[test]
+    fn a_flush_waits_until_the_queue_pair_is_ready_or_fails() -> Result {
+        with_consumer(|consumer| {
+            let qp = consumer.create_unconnected_qp(2)?;
+            assert_eq!(qp.post_receives(&[1, 2], 1), Ok(()));
+            let second = consumer.state().last_cookie;
+            assert!(matches!(report(consumer, success(second)), (Err(_), None)));
+            qp.enter(bindings::IB_QPS_ERR)?;
+            assert_eq!(flushed(consumer)?, [1, 2]);
+            Ok(())
+        })
+    }
+
+    #[test]
     fn a_lost_completion_flushes_the_queue_pair() -> Result {
         with_consumer(|consumer| {
             let qp = consumer.create_qp(2)?;

@@ -22,7 +22,7 @@ _DONE_BY_THE_CRATE = {
     "destroy_ah": "Drops the driver's handle",
     "disassociate_ucontext": "Nothing: having it lets the core detach processes",
     "drain_rq": "Waits for the flush of a last receive, and drains the sends again",
-    "drain_sq": "Waits for room for a last send, and for its flush",
+    "drain_sq": "Makes room for a last send, and waits for its flush",
     "get_dev_fw_str": "Gives the version in the driver's ``Config``",
     "get_link_layer": "Answers Ethernet for RoCE, and otherwise unspecified",
     "get_port_immutable": "Derives the answer from ``Config`` and ``enable_roce``",

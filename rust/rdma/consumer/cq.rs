@@ -246,6 +246,12 @@ impl Membership {
         self.with_member(Members::flush);
     }
 
+    pub(super) fn is_flushing(&self) -> bool {
+        let mut is_flushing = false;
+        self.with_member(|_, it| is_flushing = it.flushing.get());
+        is_flushing
+    }
+
     /// Has [`Self::flush`] be due at `deadline`, unless it already is due.
     pub(super) fn flush_at(&self, deadline: Instant<Monotonic>) {
         self.with_member(|_, it| it.deadline.set(it.deadline.get().or(Some(deadline))));

@@ -3,7 +3,7 @@
 //! Waiting until a consumer's queue is empty.
 //!
 //! The core's own drain gives up if the queue is full, and the consumer then frees requests that
-//! are still outstanding. A driver could bring that about, so this one waits for room.
+//! are still outstanding. A driver could bring that about, so this one makes room.
 
 use super::ledger::Side;
 use crate::{
@@ -63,6 +63,8 @@ impl Marker {
         let wr_cqe = ptr::from_ref(self).cast_mut().cast();
         let (mut send, mut receive) = <(bindings::ib_rdma_wr, bindings::ib_recv_wr)>::default();
         (send.wr.opcode, send.wr.__bindgen_anon_1.wr_cqe) = (bindings::IB_WR_RDMA_WRITE, wr_cqe);
+        // Or a later completion could pass over it.
+        send.wr.send_flags = bindings::IB_SEND_SIGNALED as c_int;
         receive.__bindgen_anon_1.wr_cqe = wr_cqe;
 
         // SAFETY: A live queue pair has a registered device, whose operations do not change.
@@ -79,11 +81,13 @@ impl Marker {
 
 /// Fails `qp`, and returns once the handlers of all requests on its `side` have run.
 ///
+/// If the queue is full, `flush` must have its requests completed without the driver.
+///
 /// # Safety
 ///
 /// `qp` must be a live queue pair of a consumer's, which has asked for a drain of that side. The
 /// side must have room for a request when it is empty.
-pub(super) unsafe fn drain(_: Sleepable, qp: *mut bindings::ib_qp, side: Side) {
+pub(super) unsafe fn drain(_: Sleepable, qp: *mut bindings::ib_qp, side: Side, flush: impl Fn()) {
     let mut failed = bindings::ib_qp_attr {
         qp_state: bindings::IB_QPS_ERR,
         ..Default::default()
@@ -111,6 +115,8 @@ pub(super) unsafe fn drain(_: Sleepable, qp: *mut bindings::ib_qp, side: Side) {
         if error != ENOMEM {
             return;
         }
+        // The device owes nothing for unsignalled requests that have succeeded.
+        flush();
         pause();
     }
     // SAFETY: The completion is initialised.

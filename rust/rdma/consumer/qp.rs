@@ -235,6 +235,9 @@ impl Qp {
                 // SAFETY: The queue pair is fully created, and `retire` comes before its end.
                 unsafe { membership.enter(Stage::Live) };
             }
+            if self.memberships().any(Membership::is_flushing) {
+                self.flush();
+            }
         }
         self.wanted.store(state, Relaxed);
         let result = modify();
@@ -292,7 +295,7 @@ impl Qp {
             if ledger.is_some_and(|it| it.has_places()) {
                 // SAFETY: The queue pair is live, and the consumer has asked to drain this side,
                 // now or earlier.
-                unsafe { drain(sleepable, self.qp, side) };
+                unsafe { drain(sleepable, self.qp, side, || self.flush()) };
             }
         };
         wait_for(side);

@@ -369,6 +369,7 @@ static void refused_list(struct kunit *test)
 			.sg_list = &sge,
 			.num_sge = 1,
 			.opcode = IB_WR_RDMA_READ,
+			.send_flags = IB_SEND_SIGNALED,
 		},
 		.remote_addr = p.region->iova,
 		.rkey = p.region->mr->rkey,
