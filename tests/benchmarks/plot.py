@@ -6,7 +6,7 @@ from html import escape
 
 from .report import Result, Series, number
 
-_LEFT, _WIDTH, _MARGIN, _LINE = 480, 400, 40, 22
+_LEFT, _WIDTH, _MARGIN, _LINE = 560, 400, 40, 22
 _MET, _MISSED, _NOT_JUDGED = "#1b6ca8", "#c8401e", "#8fb8d8"
 
 

@@ -58,7 +58,7 @@ def _lines(result: Result) -> list[list[str]]:
         ]
         for series in filter(None, [*result.ours, result.peer])
     ]
-    bound = f"{'≥' if target.is_minimum else '≤'} {target.bound:g}"
+    bound = f"{'≥' if target.is_minimum else '≤'} {target.bound:.3g}"
     lines[0][0], lines[0][-1] = row.name, f"{bound}: {'met' if result.met else 'MISSED'}"
     return lines
 

@@ -22,7 +22,7 @@ class Work:
 
     `measure` is a request for the guest, or a function that watches it. Each guest is asked for
     `start` before the first round and for `finish` after the last. The first of `ours` is judged.
-    `in_kernel` says that the queues are a kernel consumer's, which alone have quiet doorbells.
+    `in_kernel` says that the queues are a kernel consumer's, and so have quiet doorbells.
     """
 
     measure: str | Callable[[Running], Figures]
@@ -41,6 +41,8 @@ class Work:
         """Names what `side` puts to the test. That is our driver only beside the C one."""
         if isinstance(side, OnHost):
             return side.name
+        if self.ours[0].sanitized:
+            return "sanitized" if side.sanitized else "plain"
         if side == self.peer:
             return "C" if side.driver == "c" else side.driver
         return "Rust" if isinstance(self.peer, Side) and self.peer.driver == "c" else "rdma-emu"
@@ -49,10 +51,13 @@ class Work:
         """Says all that sets `side` apart from the peer."""
         if self.peer in (side, None) or isinstance(side, OnHost):
             return ""
+        if side.sanitized:
+            return "the sanitizer"
+        provider = ", our provider" * (side.provider == "rust")
         if not isinstance(self.peer, Side):
-            return "a guest and a device around the copy"
+            return f"a guest and a device around the copy{provider}"
         if self.peer.driver == "rxe":
-            return "device on the host, not in the guest"
+            return f"device on the host, not in the guest{provider}"
         advantages = {
             "posted writes": self.peer.synchronous and not side.synchronous,
             "quiet doorbells": self.in_kernel and not side.without_quiet_doorbells,
@@ -125,11 +130,15 @@ def _counting(side: Side) -> Side:
     return replace(side, name=f"{side.name}-counting", counting=True)
 
 
+def _with_each_provider(side: Side) -> tuple[Side, Side]:
+    return replace(side, name=f"{side.name}-provider", provider="rust"), side
+
+
 def _perftest(server: str, operation: str, size: int, ours: Side, peer: Side | OnHost) -> Work:
     """perftest looks at no data, so the verbs test then does, with the same operation."""
     return Work(
         f"perftest_figure {server} ib_{operation}_bw {size} -x 1 -u 18",
-        (ours,),
+        _with_each_provider(ours),
         peer,
         finish=f"intact {server} rc/{operation}/{1 if size < 4096 else 8 << 20} rc/pipeline",
     )
@@ -149,7 +158,7 @@ _REGISTER = _process_beside_c("workload register")
 _WRITE = _perftest("here", "write", 1 << 20, _RUST, _MEMCPY)
 _READ = _perftest("here", "read", 1 << 20, _RUST, _MEMCPY)
 _SMALL_WRITE = _perftest("here", "write", 64, _RUST, _RXE)
-_ROUND_TRIP = Work("workload round-trip", (_RUST,), _RXE)
+_ROUND_TRIP = Work("workload round-trip", _with_each_provider(_RUST), _RXE)
 _WIRE = _perftest(
     "peer",
     "write",
@@ -171,7 +180,7 @@ _INSTRUCTIONS = Unit("instructions")
 _MILLISECONDS = Unit("ms", 1e-3)
 _MEBIBYTES_A_SECOND = Unit("MiB/s", 1 << 20)
 
-ROWS = [
+_PLAIN_ROWS = [
     *(
         Row(f"instructions-{call}", _COUNTS, call, _INSTRUCTIONS, _at_most(1.3))
         for call in ("post-send", "post-recv", "poll-one", "poll-batch")
@@ -191,3 +200,30 @@ ROWS = [
     Row("efa-control-register", _EFA_REGISTER, "seconds", _MILLISECONDS, _at_most(1)),
     Row("efa-read-1m", _EFA_READ, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.5)),
 ]
+
+
+def _sanitized(row: Row) -> Row:
+    """Returns the row's first side under the sanitizer, beside that side without it."""
+    plain = row.work.ours[0]
+    ours = replace(plain, name=f"{plain.name}-sanitized", sanitized=True)
+    target = _at_least(1 / _SLOWDOWN) if row.target.is_minimum else _at_most(_SLOWDOWN)
+    return Row(
+        f"sanitized-{row.name}",
+        replace(row.work, ours=(ours,), peer=plain),
+        row.figure,
+        row.unit,
+        target,
+    )
+
+
+_SLOWDOWN = 3
+_MOVE_DATA = (
+    "kernel-sends",
+    "nvme-reads",
+    "write-1m",
+    "write-64",
+    "round-trip",
+    "wire-write-64k",
+    "efa-read-1m",
+)
+ROWS = [*_PLAIN_ROWS, *(_sanitized(row) for row in _PLAIN_ROWS if row.name in _MOVE_DATA)]

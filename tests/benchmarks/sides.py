@@ -32,6 +32,8 @@ class Side:
     synchronous: bool = False
     counting: bool = False
     without_quiet_doorbells: bool = False
+    provider: str = "stock"
+    sanitized: bool = False
 
 
 class Running:
@@ -68,9 +70,11 @@ def boot(side: Side) -> Iterator[Running]:
     emu = ["--disable quiet-doorbells"] * side.without_quiet_doorbells
     # The benchmarks in the kernel are KUnit suites. The drivers' own would run as they load.
     kunit = ("release", side.peer, "kunit.filter_glob=bench")
-    # The C driver has only the stock provider, and a row's sides differ in as little as they can.
-    options = {"cpus": side.cpus, "emu": emu, "provider": "stock"}
-    setup = Boot(side.name, "", side.driver, side.device, *kunit, options)
+    options = {"cpus": side.cpus, "emu": emu, "provider": side.provider, "sanitize": side.sanitized}
+    # Benchmarks use one buffer for everything.
+    setup = Boot(
+        side.name, "", side.driver, side.device, *kunit, options, true_findings=("overlap",)
+    )
     variables = {
         "RDMA_VM_POSTED_WRITES": f"{not side.synchronous:d}",
         "_RDMA_VM_COUNT_INSTRUCTIONS": "1" * side.counting,
