@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::abi;
-use crate::shared::{Doorbell, NotePort, Stack};
+use crate::shared::{Doorbell, Moment, NotePort, Stack};
 
 /// Further stacks are unknown. Each is remembered at no more addresses than this either.
 const MAX_STACKS: usize = 1 << 14;
@@ -32,6 +32,10 @@ pub struct Sanitizer {
     /// Its lock also keeps notes apart.
     calls: Mutex<Calls>,
     posts: AtomicU32,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn packed(text: &str) -> impl Iterator<Item = u32> {
@@ -68,10 +72,6 @@ impl Sanitizer {
         })
     }
 
-    fn calls(&self) -> MutexGuard<'_, Calls> {
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Returns the number by which the device knows the caller's stack, or 0.
     #[inline(never)]
     fn stack(&self, calls: &mut Calls) -> u16 {
@@ -87,7 +87,7 @@ impl Sanitizer {
             Some(&number) => number,
             None if calls.posts.len() == MAX_STACKS => 0,
             None => {
-                let (number, lines) = (calls.posts.len() as u16, Stack::describe(local).concat());
+                let (number, lines) = (calls.posts.len() as u16, stack.describe().concat());
                 self.port.write(
                     abi::NOTE_STACK,
                     [number.into()].into_iter().chain(packed(&lines)),
@@ -106,13 +106,13 @@ impl Sanitizer {
     }
 
     pub fn note(&self, kind: u32, words: &[u32]) {
-        let _calls = self.calls();
+        let _calls = locked(&self.calls);
         self.port.write(kind, words.iter().copied());
     }
 
     /// Notes that the caller does something to `object`, and waits for the device to judge that.
     pub fn note_call(&self, kind: u32, object: u32, more: Option<u32>) {
-        let mut calls = self.calls();
+        let mut calls = locked(&self.calls);
         let stack = self.stack(&mut calls).into();
         self.port
             .write(kind, [object, stack].into_iter().chain(more));
@@ -148,7 +148,7 @@ impl Marker {
 
     /// Adds the mark of a request that the caller posts to its `num_sge` and `total_len`.
     pub fn mark(&mut self, num_sge: &mut u32, total_len: &mut u32) {
-        let mut calls = self.sanitizer.calls();
+        let mut calls = locked(&self.sanitizer.calls);
         let stack = self.sanitizer.stack(&mut calls);
         let posts = &mut calls.posts[usize::from(stack)];
         *posts = posts.wrapping_add(1);
@@ -176,7 +176,8 @@ pub struct Vigil {
     handle: u32,
     pub polled: Arc<AtomicU32>,
     owes_poll: AtomicBool,
-    posts_at_arming: AtomicU32,
+    /// When it was armed, and how many requests the context had posted by then.
+    arming: Mutex<Option<(Moment, u32)>>,
 }
 
 impl Vigil {
@@ -186,7 +187,7 @@ impl Vigil {
             handle,
             polled: Arc::default(),
             owes_poll: false.into(),
-            posts_at_arming: 0.into(),
+            arming: None.into(),
         }
     }
 
@@ -197,8 +198,7 @@ impl Vigil {
     pub fn armed(&self) {
         // The device must see the queue as it is now, and not as later posts leave it.
         self.sanitizer.port.catch_up();
-        self.posts_at_arming
-            .store(self.sanitizer.posts.load(Relaxed), Relaxed);
+        *locked(&self.arming) = Some((Moment::now(), self.sanitizer.posts.load(Relaxed)));
         self.owes_poll.store(true, Relaxed);
     }
 
@@ -206,10 +206,16 @@ impl Vigil {
         self.owes_poll.store(false, Relaxed);
     }
 
-    pub fn woken(&self) {
-        if self.owes_poll.swap(false, Relaxed) {
-            let has_posted =
-                self.posts_at_arming.load(Relaxed) != self.sanitizer.posts.load(Relaxed);
+    /// An event has been read from `channel`. That can also be on another thread, or in passing.
+    pub fn woken(&self, channel: std::ffi::c_int) {
+        let arming = self
+            .owes_poll
+            .load(Relaxed)
+            .then(|| *locked(&self.arming))
+            .flatten();
+        if let Some((_, posts)) = arming.filter(|(moment, _)| moment.was_followed_by_wait(channel))
+        {
+            let has_posted = posts != self.sanitizer.posts.load(Relaxed);
             self.sanitizer
                 .note_call(abi::NOTE_UNPOLLED, self.handle, Some(has_posted.into()));
         }

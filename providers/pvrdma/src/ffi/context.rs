@@ -78,12 +78,14 @@ impl Context {
 
 /// Makes a context of the file `fd`. `shake_hands` returns the extensions that it may use.
 ///
+/// Only the process that `is_first` to have it tells a sanitizer anything, or their notes would mix.
+///
 /// # Safety
 ///
 /// `device` must be ours, and `fd` a file of it that this takes over.
 unsafe fn open(
     device: *mut ibv_device,
-    fd: c_int,
+    (fd, is_first): (c_int, bool),
     shake_hands: impl FnOnce(*mut verbs_context) -> Result<u32>,
 ) -> Result<*mut verbs_context> {
     let (size, driver) = (size_of::<Whole>(), sys::RDMA_DRIVER_VMW_PVRDMA);
@@ -102,7 +104,9 @@ unsafe fn open(
         let doorbells = DoorbellPage::map(fd)?;
         Ok(Context {
             // SAFETY: Only verbs on the context and its objects use it, while that is open.
-            sanitizer: unsafe { doorbells.note_port() }.map(Sanitizer::new),
+            sanitizer: unsafe { doorbells.note_port() }
+                .filter(|_| is_first)
+                .map(Sanitizer::new),
             features,
             limits: attributes.orig_attr,
             doorbells,
@@ -137,7 +141,7 @@ pub unsafe extern "C" fn create(
         Ok(response.driver.agreed.features & FEATURES)
     };
     // SAFETY: libibverbs hands us a new file of our device.
-    pointer(|| unsafe { open(device, fd, shake_hands) })
+    pointer(|| unsafe { open(device, (fd, true), shake_hands) })
 }
 
 /// Whichever provider shook hands, each new object says for itself which extensions it uses.
@@ -148,7 +152,7 @@ pub unsafe extern "C" fn import(device: *mut ibv_device, fd: c_int) -> *mut verb
             .map(|()| FEATURES)
     };
     // SAFETY: The program hands us a file of our device.
-    pointer(|| unsafe { open(device, fd, ask) })
+    pointer(|| unsafe { open(device, (fd, false), ask) })
 }
 
 unsafe extern "C" fn close(context: *mut ibv_context) {

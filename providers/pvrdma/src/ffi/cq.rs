@@ -228,7 +228,8 @@ pub unsafe extern "C" fn woken(cq: *mut ibv_cq) {
     // SAFETY: By the verb's contract.
     if let Some(vigil) = &unsafe { Cq::data(cq) }.vigil {
         let _ = guard(|| {
-            vigil.woken();
+            // SAFETY: Only a queue with a channel has events.
+            vigil.woken(unsafe { (*(*cq).channel).fd });
             Ok(())
         });
     }

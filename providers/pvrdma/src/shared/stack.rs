@@ -5,7 +5,7 @@
 //! Unwinding takes a hundred times as long as a post. So a stack that has been unwound once is
 //! known again by its return addresses, which lie at the same places.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
@@ -21,15 +21,6 @@ unsafe extern "C" {
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
     fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
 }
-
-/// The start of glibc's `struct link_map`.
-#[repr(C)]
-struct LoadedFile {
-    bias: usize,
-    name: *const c_char,
-}
-
-const RTLD_DL_LINKMAP: c_int = 2;
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -98,39 +89,42 @@ extern "C" fn visit(frame: *mut c_void, frames: *mut c_void) -> c_int {
     (frames.len() == MAX_FRAMES).into()
 }
 
-/// Where some code is.
-struct Location {
+/// A loaded segment of a program or a library.
+struct Segment {
     /// Empty for the program itself.
     file: String,
     /// What the file's addresses are offset by.
     bias: usize,
-    /// The function, if the file exports it.
-    symbol: Option<String>,
+    addresses: Range<usize>,
 }
 
-/// # Safety
-///
-/// This thread must have a call in the code at `address`, or its file could be unloaded meanwhile.
-unsafe fn locate(address: usize) -> Option<Location> {
-    let (mut info, mut file) = (MaybeUninit::uninit(), ptr::null_mut());
-    let address = ptr::without_provenance(address);
-    // SAFETY: This only compares the address, and fills the two places.
-    let found = unsafe { libc::dladdr1(address, info.as_mut_ptr(), &mut file, RTLD_DL_LINKMAP) };
-    if found == 0 {
-        return None;
+/// `dladdr` would take the lock under which libraries' constructors run, and those can use verbs.
+fn segments() -> Vec<Segment> {
+    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        // SAFETY: The loader passes a description that lasts for the call, and the list below.
+        let (info, all) = unsafe { (&*info, &mut *all.cast::<Vec<Segment>>()) };
+        // SAFETY: The description has a name, and that many headers.
+        let (name, headers) = unsafe {
+            (
+                CStr::from_ptr(info.dlpi_name),
+                std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+            )
+        };
+        for header in headers.iter().filter(|it| it.p_type == libc::PT_LOAD) {
+            let (file, bias) = (name.to_string_lossy().into(), info.dlpi_addr as usize);
+            let start = bias.wrapping_add(header.p_vaddr as usize);
+            all.push(Segment {
+                file,
+                bias,
+                addresses: start..start.wrapping_add(header.p_memsz as usize),
+            });
+        }
+        0
     }
-    // SAFETY: It has filled them, from a file that the caller keeps loaded.
-    let (info, file) = unsafe { (info.assume_init(), &*file.cast::<LoadedFile>()) };
-    let text = |name: *const c_char| {
-        // SAFETY: The names are that file's too.
-        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?;
-        Some(name.to_string_lossy().into_owned())
-    };
-    Some(Location {
-        file: text(file.name)?,
-        bias: file.bias,
-        symbol: text(info.dli_sname),
-    })
+    let mut all = Vec::new();
+    // SAFETY: `add` takes this list, and cannot panic.
+    unsafe { libc::dl_iterate_phdr(Some(add), ptr::from_mut::<Vec<Segment>>(&mut all).cast()) };
+    all
 }
 
 impl Stack {
@@ -157,32 +151,28 @@ impl Stack {
         self.0.iter().map(|it| it.return_address).collect()
     }
 
-    /// Returns a line for each call above `local` that is outside this library: its address in its
-    /// file, its function or a dash, and that file.
-    pub fn describe(local: &u8) -> Vec<String> {
-        // SAFETY: This is given only our own code, and calls that are under way.
-        let locate = |address| unsafe { locate(address) };
+    /// Returns a line for each call outside this library: its address in its file, and that file.
+    pub fn describe(&self) -> Vec<String> {
+        let segments = segments();
+        let locate = |address| segments.iter().find(|it| it.addresses.contains(&address));
         let own = locate(visit as Visit as usize).map(|it| it.bias);
-        // A return address can be that of the next line, or of the next function.
-        let calls = Self::above(local)
-            .0
-            .into_iter()
-            .map(|it| it.return_address - 1);
-        let line = |call| {
-            let Location { file, bias, symbol } = locate(call).filter(|it| Some(it.bias) != own)?;
+        let line = |frame: &Frame| {
+            // A return address can be that of the next line, or of the next function.
+            let call = frame.return_address - 1;
+            let Segment { file, bias, .. } = locate(call).filter(|it| Some(it.bias) != own)?;
             let path = std::fs::canonicalize(if file.is_empty() {
                 "/proc/self/exe"
             } else {
-                &file
+                file
             });
-            let (symbol, path) = (symbol.unwrap_or("-".into()), path.unwrap_or(file.into()));
+            let path = path.unwrap_or(file.into());
             Some(format!(
-                "{:#x} {symbol} {}
+                "{:#x} {}
 ",
-                call.wrapping_sub(bias),
+                call.wrapping_sub(*bias),
                 path.display()
             ))
         };
-        calls.filter_map(line).collect()
+        self.0.iter().filter_map(line).collect()
     }
 }

@@ -10,7 +10,6 @@ use rdma_emu_srd::{Completion, Srd};
 
 use crate::limits::{MAX_MR, MAX_QP};
 use crate::objects::Objects;
-use crate::wqe::WorkQueue;
 
 pub(crate) struct Sanitizing {
     pub(crate) sanitizer: Sanitizer,
@@ -60,11 +59,8 @@ impl Objects {
             memory,
             regions: srd.regions(),
         };
-        let (mut sends, mut receives) = (
-            qp.send.unseen(),
-            qp.receive.as_mut().and_then(WorkQueue::unseen),
-        );
-        while let Some(send) = sends.as_mut().and_then(|it| it.take_send(send_memory)) {
+        // Only a doorbell brings another look, so no send may be left out. They are few enough.
+        while let Some(send) = qp.send.peek(|it| it.take_send(send_memory)) {
             let request = match send {
                 Ok(send) => {
                     Request::of_srd_send(&send, srd.destination(qp.pd, send.address_handle))
@@ -74,7 +70,11 @@ impl Objects {
             it.sanitizer
                 .posted(QueueId::Send(qpn), request, view, &polled);
         }
-        while let Some(receive) = receives.as_mut().and_then(|it| it.take_receive(memory)) {
+        while it.sanitizer.has_room(QueueId::Receive(qpn)) {
+            let queue = qp.receive.as_mut();
+            let Some(receive) = queue.and_then(|it| it.peek(|it| it.take_receive(memory))) else {
+                return;
+            };
             let request = receive.map_or_else(|id| Request::unknown(id.into()), Request::from);
             it.sanitizer
                 .posted(QueueId::Receive(qpn), request, view, &polled);

@@ -33,14 +33,17 @@ impl WorkQueue {
         (self.ring.position, self.producer, self.seen) = (0, 0, 0);
     }
 
-    /// Returns a queue of the entries that have been announced since the last call.
-    pub(crate) fn unseen(&mut self) -> Option<Self> {
-        let mut ring = self.ring;
-        ring.position = self.seen;
+    /// Has `take` read the first request that is neither taken nor seen by this.
+    pub(crate) fn peek<T>(&mut self, take: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let mut ahead = Self { ..*self };
+        if self.seen.wrapping_sub(self.ring.position) <= self.ring.depth {
+            ahead.ring.position = self.seen;
+        }
         // A doorbell can also take entries back.
-        let count = Some(ring.announced(self.producer)).filter(|&it| it <= ring.depth)?;
-        self.seen = self.seen.wrapping_add(count);
-        Some(Self { ring, ..*self })
+        let is_announced = ahead.ring.announced(self.producer) <= self.ring.depth;
+        let request = is_announced.then(|| take(&mut ahead))?;
+        self.seen = ahead.ring.position;
+        request
     }
 
     pub(crate) fn ring_doorbell(&mut self, producer: u16) -> Result<(), Refusal> {

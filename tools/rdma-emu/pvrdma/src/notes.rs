@@ -27,12 +27,6 @@ fn text(words: &[u32]) -> String {
         .into()
 }
 
-/// Has a ring's entries carry marks, and returns the size that it has been said to have.
-fn mark(ring: &mut WorkRing, size: u32) -> u32 {
-    ring.is_marked = true;
-    size.min(ring.depth())
-}
-
 impl Notes<'_> {
     fn words(&mut self) -> Result<&mut Vec<u32>, Refusal> {
         self.objects.context(self.context)?;
@@ -67,7 +61,7 @@ impl Notes<'_> {
                 self.size_qp(handle, sends, receives)?
             }
             (abi::NOTE_SRQ_SIZE, &[srq, size]) => {
-                let size = mark(self.own_srq(srq)?, size);
+                let size = size.min(self.own_srq(srq)?.depth());
                 self.objects
                     .sanitize(|it| it.resize_queue(QueueId::Shared(srq), size));
             }
@@ -100,19 +94,19 @@ impl Notes<'_> {
         ensure(context == self.context, "it is another context's")
     }
 
-    fn own_srq(&mut self, handle: u32) -> Result<&mut WorkRing, Refusal> {
+    fn own_srq(&self, handle: u32) -> Result<&WorkRing, Refusal> {
         let pd = self.objects.srqs.peek(handle)?.pd;
         self.check_owner(self.objects.pds.peek(pd)?.context)?;
-        Ok(&mut self.objects.srqs.get(handle)?.ring)
+        Ok(&self.objects.srqs.peek(handle)?.ring)
     }
 
     fn size_qp(&mut self, handle: u32, sends: u32, receives: u32) -> Result<(), Refusal> {
         let qpn = self.objects.qp_number(handle);
         self.check_owner(self.objects.qps.peek(qpn)?.context)?;
         let qp = self.objects.qps.get(qpn)?;
-        let sends = qp.send_ring().map_or(0, |ring| mark(ring, sends));
-        let receives = match &mut qp.receives {
-            Receives::Own { ring, .. } => mark(ring, receives),
+        let sends = qp.send_ring().map_or(0, |ring| sends.min(ring.depth()));
+        let receives = match &qp.receives {
+            Receives::Own { ring, .. } => receives.min(ring.depth()),
             _ => 0,
         };
         self.objects.sanitize(|it| {

@@ -178,6 +178,11 @@ impl Objects {
         }
     }
 
+    /// Tells whether the requests of `context` can have marks for the sanitizer.
+    pub(crate) fn has_marks(&self, context: u32) -> bool {
+        self.sanitizing.is_some() && context != KERNEL_CONTEXT
+    }
+
     pub(crate) fn owner(&self, context: u32) -> Owner {
         match context == KERNEL_CONTEXT && !self.passes_for_kernel(FIRST_USER_PAGE) {
             true => Owner::Kernel,

@@ -155,8 +155,8 @@ impl Objects {
             solicited,
             ticket,
         } = finished;
-        if let Some(ticket) = &ticket {
-            let ring = &self.cqs.peek(handle)?.ring;
+        let Cq { ring, failed, .. } = self.cqs.peek(handle)?;
+        if let Some(ticket) = ticket.as_ref().filter(|_| !failed) {
             let state = (ring.produced(), ring.unread(memory).unwrap_or(0));
             self.sanitize(|it| it.written(ticket, handle, state));
         }

@@ -177,7 +177,7 @@ pub(crate) struct WorkRing {
     taken: u32,
     /// How many entries from there on the sanitizer has seen.
     seen: u32,
-    /// Its entries carry a provider's marks for the sanitizer.
+    /// Its entries can carry a provider's marks for the sanitizer.
     pub(crate) is_marked: bool,
     /// The oldest entry that the guest may not yet overwrite.
     released: u32,

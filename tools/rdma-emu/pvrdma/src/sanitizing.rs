@@ -115,7 +115,14 @@ impl Objects {
         if self.sanitizing.is_some()
             && !matches!(queue, QueueId::Send(GSI_QPN) | QueueId::Receive(GSI_QPN))
         {
-            while let Some(request) = self.peek(queue, view.memory) {
+            while self
+                .sanitizing
+                .as_ref()
+                .is_some_and(|it| it.sanitizer.has_room(queue))
+            {
+                let Some(request) = self.peek(queue, view.memory) else {
+                    return;
+                };
                 let Some(it) = &mut self.sanitizing else {
                     return;
                 };

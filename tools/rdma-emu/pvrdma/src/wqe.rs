@@ -83,7 +83,7 @@ fn take_mark(ring: &WorkRing, words: [&mut u32; 2]) -> Mark {
     });
     Mark {
         stack,
-        polled: Some(polled),
+        polled: (stack != 0).then_some(polled),
         address_handle: None,
     }
 }
@@ -216,7 +216,7 @@ impl SendReader<'_> {
     ) -> Result<(SendRequest, Mark), Refusal> {
         let mut wqe: abi::SendWqe = self.memory.read_value(entry)?;
         let mut mark = take_mark(&sends.ring, [&mut wqe.num_sge, &mut wqe.total_len]);
-        if sends.ring.is_marked && service == Service::Ud {
+        if mark.stack != 0 && service == Service::Ud {
             let abi::DatagramOperands { av, .. } = member(&wqe);
             mark.address_handle = u32::read_from_bytes(&av.reserved[abi::AV_HANDLE_OFFSET..]).ok();
         }

@@ -80,7 +80,7 @@ fn describe(mishap: &Mishap, rank: usize) -> Value {
     json!({
         "outcome": outcome,
         "rank": rank,
-        "qp": mishap.qpn,
+        "qp": (mishap.cause != Cause::Damaged).then_some(mishap.qpn),
         "id": id,
         "status": status,
         "subject": mishap.subject.to_string(),

@@ -41,6 +41,7 @@ use rustc_hash::FxHashMap;
 pub use checks::Checks;
 pub use completions::{Arming, Ticket};
 pub use journal::Journal;
+pub use message::is_own_frame;
 pub use objects::{Kind, NewQp};
 pub use pace::Late;
 pub use port::Port;
@@ -73,6 +74,8 @@ pub struct Sanitizer {
     random: fastrand::Rng,
     qps: FxHashMap<u32, objects::Qp>,
     queues: FxHashMap<QueueId, queue::Queue>,
+    /// The outstanding requests of all those.
+    tracked: usize,
     cqs: completions::Cqs,
     targets: targets::Targets,
     snapshots: snapshot::Camera,
@@ -94,6 +97,7 @@ impl Sanitizer {
             random: fastrand::Rng::with_seed(seed),
             qps: Default::default(),
             queues: Default::default(),
+            tracked: 0,
             cqs: Default::default(),
             targets: Default::default(),
             snapshots: Default::default(),

@@ -63,3 +63,8 @@ impl Message {
         (message.ether_type == ETHER_TYPE && message.checksum == message.sum()).then_some(message)
     }
 }
+
+/// Tells whether `frame` is a well-formed one between two sanitizers.
+pub fn is_own_frame(frame: &[u8]) -> bool {
+    Message::decode(frame).is_some()
+}

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use rdma_emu_memory::{KeyRole, Regions, Segment};
 use rdma_emu_transport::{Action, State};
 
-use crate::queue::{Start, Tracked};
+use crate::queue::{Queue, Start, Tracked};
 use crate::reporter::{Place, Site};
 use crate::{Call, Checks, Kind, Polled, QueueId, Request, Sanitizer, Ticket, View};
 
 /// A provider waits for us to see this many posts of each call stack.
 pub const WATCHED_POSTS: u32 = 8;
 
-/// More than any queue holds. Only a guest that rewrites its rings gets there.
-const MAX_OUTSTANDING: usize = 1 << 15;
+/// For all queues together, which can share their pages. That takes about 150 MiB.
+const MAX_TRACKED: usize = 500_000;
 
 /// Whether the transport may take a send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,21 +47,28 @@ fn without(mut headroom: u32, segments: &[Segment]) -> impl Iterator<Item = Segm
 }
 
 impl Sanitizer {
+    /// Tells whether [`Self::posted`] has room for more. It has if a send queue could not go on.
+    pub fn has_room(&self, id: QueueId) -> bool {
+        let is_starved =
+            |it: &Queue| matches!(id, QueueId::Send(_)) && it.started == it.outstanding.len();
+        self.tracked < MAX_TRACKED || self.queues.get(&id).is_some_and(is_starved)
+    }
+
     /// Checks the next request of a queue.
     pub fn posted(&mut self, id: QueueId, request: Request, view: View<'_>, polled: Polled<'_>) {
         let Some(queue) = self.queues.get_mut(&id) else {
             return;
         };
-        let (pd, cq, ordinal, is_full) = (
-            queue.pd,
-            queue.cq,
-            queue.posted,
-            queue.outstanding.len() == MAX_OUTSTANDING,
-        );
+        let (pd, cq, ordinal) = (queue.pd, queue.cq, queue.posted);
         queue.posted += 1;
         if request.fence {
             queue.fenced = ordinal;
         }
+        // What a fence waits for may well change the buffer.
+        let is_final = queue
+            .outstanding
+            .front()
+            .is_none_or(|it| it.ordinal >= queue.fenced);
         let call = Call {
             owner: queue.owner,
             stack: request.mark.stack,
@@ -90,6 +97,7 @@ impl Sanitizer {
             if request.fills() {
                 self.claim_memory((id, ordinal), &request, site, view.regions);
             } else if !self.follows_read(id, &request, &site, view.regions)
+                && is_final
                 && self.has(Checks::BUFFER_CHANGED)
             {
                 snapshot = self.snapshots.take(view, pd, &request.segments);
@@ -99,9 +107,7 @@ impl Sanitizer {
             has_question = is_live && self.inquire(qpn, &request, site);
             self.cqs.start_awaiting(cq.filter(|_| request.signalled));
         }
-        if is_full {
-            self.retire(id, 0);
-        }
+        self.tracked += 1;
         let start = Start::Undecided {
             is_watched,
             has_question,
@@ -237,6 +243,7 @@ impl Sanitizer {
     pub(crate) fn retire(&mut self, id: QueueId, index: usize) -> Option<Tracked> {
         let queue = self.queues.get_mut(&id)?;
         let tracked = queue.outstanding.remove(index)?;
+        self.tracked -= 1;
         queue.started -= usize::from(index < queue.started);
         if tracked.request.fills() {
             for segment in without(queue.headroom, &tracked.request.segments) {

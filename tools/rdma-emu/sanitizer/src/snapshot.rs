@@ -41,13 +41,12 @@ impl Camera {
     pub(crate) fn take(&mut self, view: View<'_>, pd: u32, list: &[Segment]) -> Option<Snapshot> {
         let length = total_length(list);
         let middle = length.checked_sub(1)?.saturating_sub(2 * u64::from(END));
-        self.credit = MAX_CREDIT.min(self.credit + length / SHARE);
         let is_whole = middle <= self.credit;
         self.credit -= if is_whole { middle } else { 0 };
         self.sum(view, pd, list, is_whole)
     }
 
-    /// Tells whether the bytes are known to differ from those of `old`.
+    /// Tells whether the bytes are known to differ from those of `old`, once they are sent.
     pub(crate) fn sees_change(
         &mut self,
         view: View<'_>,
@@ -55,6 +54,7 @@ impl Camera {
         list: &[Segment],
         old: Snapshot,
     ) -> bool {
+        self.credit = MAX_CREDIT.min(self.credit + total_length(list) / SHARE);
         self.sum(view, pd, list, old.is_whole)
             .is_some_and(|new| new != old)
     }

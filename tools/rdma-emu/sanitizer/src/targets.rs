@@ -9,6 +9,8 @@ use rdma_emu_memory::{Regions, Segment};
 use crate::QueueId;
 use crate::reporter::Site;
 
+const MAX_CANDIDATES: usize = 8;
+
 pub(crate) struct Target {
     segment: Segment,
     pub(crate) queue: QueueId,
@@ -31,7 +33,10 @@ impl Targets {
             .range((pd, 0)..(pd, end(segment)))
             .rev()
             .map(|(_, it)| it);
-        earlier.take_while(move |it| segment.length > 0 && end(it.segment) > segment.address)
+        // The limit keeps a request that spans many from taking long.
+        earlier
+            .take(MAX_CANDIDATES)
+            .take_while(move |it| segment.length > 0 && end(it.segment) > segment.address)
     }
 
     /// Returns the targets that share a byte with `segment`.

@@ -81,7 +81,7 @@ class Explanations:
             "unsent": f"did not send {what} to {self._peer(entry)}",
             "stopped": f"was stopped by {what}",
         }[entry["outcome"]]
-        who = f"{mishap.role.name} QP {entry['qp']}" if entry["qp"] else mishap.role.name
+        who = mishap.role.name + ("" if entry["qp"] is None else f" QP {entry['qp']}")
         return f"{who} {event}, which {entry['cause']}"
 
     def take(self) -> list[str]:

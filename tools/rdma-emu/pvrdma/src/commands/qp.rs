@@ -227,7 +227,7 @@ impl Commands<'_> {
             abi::QPT_XRC_INI => (Some(sends()?), Receives::None),
             _ => (Some(sends()?), self.open_receives(command, quiet)?),
         };
-        Ok(Qp {
+        let mut qp = Qp {
             service,
             context,
             pd,
@@ -235,7 +235,15 @@ impl Commands<'_> {
             receives,
             hears_itself: !has(Features::MULTICAST, abi::QP_BLOCK_OWN_MULTICAST),
             address: Default::default(),
-        })
+        };
+        let is_marked = self.objects.has_marks(context);
+        qp.send_ring()
+            .into_iter()
+            .for_each(|ring| ring.is_marked = is_marked);
+        if let Receives::Own { ring, .. } = &mut qp.receives {
+            ring.is_marked = is_marked;
+        }
+        Ok(qp)
     }
 
     pub(super) fn create_qp(&mut self, command: abi::CreateQp) -> Outcome {

@@ -132,6 +132,7 @@ impl Commands<'_> {
         let mut ring =
             WorkRing::new::<abi::ReceiveWqe>(&directory, Indices::Rx, 1, max_wr, (max_sge, 0))?
                 .exposed(&self.objects.faults, RECEIVE);
+        ring.is_marked = self.objects.has_marks(context);
         if self.objects.has_quiet_doorbells(context, false) {
             ring.set_quiet_word(abi::QUIET_RECEIVE_OFFSET);
         }

@@ -124,8 +124,8 @@ fn a_note_cannot_concern_another_process() {
 #[test]
 fn the_journal_has_a_limit_and_still_counts() {
     let (mut driver, journal) = sanitized(1, Checks::empty());
-    for name in 0..300 {
-        driver.become_user(2 + u64::from(name));
+    for name in 0..300u64 {
+        driver.become_user(2 + name);
         note(
             &mut driver,
             NOTE_PROCESS,
