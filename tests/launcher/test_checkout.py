@@ -91,6 +91,8 @@ FAULTS = {
 
 
 def test_linters_find_what_is_planted(checkout):
+    # The linters' sandbox cannot follow this link.
+    (checkout / provider.INSTALLED).unlink()
     for name, text in FAULTS.values():
         (checkout / name).write_text(text)
     done = call(checkout / "scripts/lint", *FAULTS)
