@@ -14,7 +14,7 @@ use crate::shared::{Doorbell, Moment, NotePort, Stack};
 const MAX_STACKS: usize = 1 << 14;
 
 /// After a stack's first posts, the device is waited for once in this many.
-const WATCH_INTERVAL: u32 = 256;
+const WATCH_INTERVAL: u32 = 1024;
 
 #[derive(Default)]
 struct Calls {

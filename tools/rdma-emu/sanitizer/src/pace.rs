@@ -15,7 +15,7 @@ const LONG_MICROSECONDS: Range<u64> = 2000..4000;
 
 /// All other delays add up to this much at once, and then to a share of the time.
 const MAX_BUDGET: Duration = Duration::from_millis(50);
-const SHARE: u32 = 4;
+const SHARE: u32 = 8;
 
 pub(crate) struct Pace {
     is_on: bool,

@@ -12,7 +12,7 @@ const END: u32 = 256;
 
 /// The middles of messages are summed for this many bytes at once, and then for a share of all.
 const MAX_CREDIT: u64 = 64 << 20;
-const SHARE: u64 = 8;
+const SHARE: u64 = 32;
 
 const CHUNK: usize = 16 << 10;
 
