@@ -179,22 +179,14 @@ impl Queues for GuestQueues<'_> {
         let Some(Sanitizing { sanitizer, late }) = self.objects.sanitizing.as_deref_mut() else {
             return self.write(qpn, &completion);
         };
+        let has_failed = completion.status != Status::Success;
         // The tickets are for a device that sees polls.
         let _: Option<Ticket> = match is_send {
-            true => sanitizer.end_send(
-                qpn.into(),
-                completion.id.into(),
-                completion.status == Status::Success,
-                view,
-            ),
+            true => sanitizer.end_send(qpn.into(), completion.id.into(), !has_failed, view),
             false => sanitizer.end_receive(qpn.into()),
         };
-        if late
-            .admit((qpn.into(), is_send), (qpn, completion), || {
-                sanitizer.lateness(self.now)
-            })
-            .is_some()
-        {
+        let (lane, until) = ((qpn.into(), is_send), || sanitizer.lateness(self.now));
+        for (qpn, completion) in late.admit(lane, (qpn, completion), has_failed, until) {
             self.write(qpn, &completion);
         }
     }

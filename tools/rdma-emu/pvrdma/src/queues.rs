@@ -139,7 +139,11 @@ impl Objects {
             None => self.write(memory, finished),
             Some(it) => it
                 .admit(now, is_send, finished)
-                .map_or(Ok(()), |it| self.write(memory, it)),
+                .into_iter()
+                .map(|it| self.write(memory, it))
+                // One CQ's overflow must not cost the other its completions.
+                .reduce(Result::and)
+                .unwrap_or(Ok(())),
         }
     }
 

@@ -31,24 +31,26 @@ pub(crate) struct Sanitizing {
 }
 
 impl Sanitizing {
-    /// Returns `finished` if it is to be written at once.
+    /// Returns the completions that are to be written at once.
     pub(crate) fn admit(
         &mut self,
         now: Instant,
         is_send: bool,
         mut finished: Finished,
-    ) -> Option<Finished> {
+    ) -> Vec<Finished> {
         let (cqe, sanitizer) = (&mut finished.entry.base, &mut self.sanitizer);
-        if cqe.status != abi::WC_SUCCESS {
+        let has_failed = cqe.status != abi::WC_SUCCESS;
+        if has_failed {
             sanitizer
                 .rubbish()
                 .into_iter()
                 .for_each(|random| spoil(cqe, random));
         }
         let is_watched = finished.qpn != GSI_QPN;
-        self.late.admit((finished.qpn, is_send), finished, || {
-            is_watched.then(|| sanitizer.lateness(now))?
-        })
+        self.late
+            .admit((finished.qpn, is_send), finished, has_failed, || {
+                is_watched.then(|| sanitizer.lateness(now))?
+            })
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {

@@ -74,21 +74,33 @@ impl<T> Default for Late<T> {
 }
 
 impl<T> Late<T> {
-    /// Returns `completion` unless it must wait: behind others, or `until` a time.
+    /// Returns what is to be written now. A success may wait: behind others, or `until` a time.
+    ///
+    /// A failure follows all of its QP's at once, or flushes could overtake and hide their cause.
     pub fn admit(
         &mut self,
-        lane: Lane,
+        lane @ (qpn, _): Lane,
         completion: T,
+        has_failed: bool,
         until: impl FnOnce() -> Option<Instant>,
-    ) -> Option<T> {
+    ) -> Vec<T> {
+        if has_failed {
+            let held = [true, false].map(|is_send| self.lanes.remove(&(qpn, is_send)));
+            return held
+                .into_iter()
+                .flatten()
+                .flatten()
+                .chain([completion])
+                .collect();
+        }
         if !self.lanes.contains_key(&lane) {
             let Some(time) = until() else {
-                return Some(completion);
+                return vec![completion];
             };
             self.timers.insert((time, lane));
         }
         self.lanes.entry(lane).or_default().push(completion);
-        None
+        Vec::new()
     }
 
     /// Takes those that are due `now`, or else all.
@@ -108,5 +120,23 @@ impl<T> Late<T> {
     /// Returns when the next is due.
     pub fn deadline(&self) -> Option<Instant> {
         self.timers.first().map(|&(time, _)| time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_neither_overtakes_nor_is_overtaken() {
+        let (mut late, soon) = (Late::default(), || Some(Instant::now()));
+        assert!(late.admit((1, false), "received", false, soon).is_empty());
+        assert!(late.admit((2, true), "another's", false, soon).is_empty());
+        assert_eq!(
+            late.admit((1, true), "cause", true, soon),
+            ["received", "cause"]
+        );
+        assert_eq!(late.admit((1, false), "flushed", true, soon), ["flushed"]);
+        assert_eq!(late.release(None), ["another's"]);
     }
 }
