@@ -63,6 +63,8 @@ def test_all_under_the_sanitizer(cases):
     build(cases)
     # perftest's tools share their code, so one of each operation will do.
     rows = [it for it in table.CASES if "perftest/" not in it.name or it.name.endswith("/bw-RC")]
+    # With the sanitizer's delays, mckey loses the race that it loses on Soft-RoCE.
+    rows = [it.for_rxe() if it.name == "mckey" else it for it in rows]
     run(cases, rows, ["pvrdma"], PACKAGES, sanitize=True)
 
 

@@ -82,7 +82,12 @@ def and_consumer(boot):
         timeout=7200,
     ),
     Boot("soak-sanitized-storage", "peer-nvme peer-nfs", peer="pvrdma", options=SANITIZE),
-    Boot("soak-sanitized-rdma-core", "rdma-core", options=SANITIZE, true_findings=("overlap",)),
+    Boot(
+        "soak-sanitized-rdma-core",
+        "rdma-core",
+        options=SANITIZE,
+        true_findings=("overlap", "no-receive"),
+    ),
     soak("soak-cycles", "one-provider cycles", append="slab_debug=Z"),
     soak(
         "soak-iommu",

@@ -46,7 +46,7 @@ RXE_GAPS = (
     Gap(
         "mckey -s",
         "The sender does not wait for its sends, and destroys its QP before Soft-RoCE is done.",
-        prefix="strace -o /dev/null -e inject=write:delay_exit=50ms",
+        prefix="strace -o /dev/null -e inject=write:delay_exit=300ms",
     ),
 )
 
