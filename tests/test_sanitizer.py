@@ -241,3 +241,11 @@ def test_emulator_launcher_and_manual_name_the_same_checks():
     manual = (TOP / "Documentation/sanitizer.rst").read_text()
     assert names == list(CHECKS) == re.findall(r"(?m)^``([a-z-]+)``\n(?:-{3}|    )", manual)
     assert {*WITH_OURS.values(), "objects-left"} == set(names[:-4])
+
+
+def test_stack_is_known_to_a_device_that_needs_no_doorbell():
+    """Such a device can find a request in its ring before it has read the registers' writes."""
+    misuse = programs.ensure() / "misuse"
+    for cluster in sanitized():
+        cluster[0].run(f"for i in $(seq 60); do {misuse} unsignalled_sends bug; done", check=True)
+        assert [list(it.stacks) for it in cluster.findings()] == [["posted"]]

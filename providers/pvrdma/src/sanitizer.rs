@@ -116,7 +116,6 @@ impl Sanitizer {
         let stack = self.stack(&mut calls).into();
         self.port
             .write(kind, [object, stack].into_iter().chain(more));
-        self.port.catch_up();
     }
 }
 
@@ -162,10 +161,12 @@ impl Marker {
     pub fn published(&mut self) {
         if std::mem::take(&mut self.is_watched) {
             match self.summons {
-                Summons::Doorbell(doorbell) => doorbell.ring(),
+                Summons::Doorbell(doorbell) => {
+                    doorbell.ring();
+                    self.sanitizer.port.catch_up();
+                }
                 Summons::SharedQueue(srq) => self.sanitizer.note(abi::NOTE_SRQ_POSTED, &[srq]),
             }
-            self.sanitizer.port.catch_up();
         }
     }
 }

@@ -110,6 +110,8 @@ impl NotePort {
         unsafe { self.0[0].register.read_volatile() == 1 }
     }
 
+    /// Returns once the device has the note, which a request in a ring could otherwise overtake.
+    ///
     /// No other thread may write a note meanwhile, or both are garbled.
     pub fn write(&self, kind: u32, words: impl IntoIterator<Item = u32>) {
         let [_, word, end] = self.0;
@@ -117,5 +119,6 @@ impl NotePort {
             Doorbell { value, ..word }.ring();
         }
         Doorbell { value: kind, ..end }.ring();
+        self.catch_up();
     }
 }
