@@ -38,8 +38,7 @@ impl ReceiveQueue {
             marker.mark(&mut header.num_sge, &mut header.total_len);
         }
         self.ring.write(0, header.as_bytes());
-        self.ring
-            .write(size_of::<ReceiveWqe>(), segments.as_bytes());
+        self.ring.write_segments(size_of::<ReceiveWqe>(), segments);
         self.ring.finish_entry();
         Ok(())
     }

@@ -53,11 +53,8 @@ unsafe fn finish(qp: *mut ibv_qp_ex, action: impl FnOnce(&mut SendQueue) -> Resu
 }
 
 unsafe extern "C" fn start(qp: *mut ibv_qp_ex) {
-    // SAFETY: By the verb's contract.
-    unsafe { Qp::data(qp) }
-        .sends
-        .iter()
-        .for_each(|it| it.acquire());
+    // SAFETY: By the verb's contract, and a queue pair never moves.
+    unsafe { Qp::data(qp).sends.iter().for_each(|it| it.acquire()) };
 }
 
 unsafe extern "C" fn complete(qp: *mut ibv_qp_ex) -> c_int {

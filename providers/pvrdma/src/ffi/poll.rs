@@ -57,7 +57,8 @@ unsafe extern "C" fn start(cq: *mut ibv_cq_ex, attr: *mut sys::ibv_poll_cq_attr)
     let (queue, attr) = unsafe { (Cq::data(cq), attr.as_ref()) };
     queue.vigil.iter().for_each(Vigil::polling);
     if !queue.is_single_threaded {
-        queue.entries.acquire();
+        // SAFETY: A queue never moves.
+        unsafe { queue.entries.acquire() };
     }
     let outcome = status(|| {
         ensure(attr.is_none_or(|it| it.comp_mask == 0), EINVAL)?;

@@ -90,6 +90,7 @@ impl SendQueue {
     }
 
     /// Finishes the last request, and starts another. `flags` are those of the verbs.
+    #[inline]
     pub fn begin(&mut self, wr_id: u64, flags: u32, operation: Operation) -> Result {
         self.finish()?;
         let Operation {
@@ -129,7 +130,7 @@ impl SendQueue {
     pub fn set_segments(&mut self, segments: &[Sge]) -> Result {
         let header = &mut self.draft.as_mut().ok_or(EINVAL)?.header;
         ensure(segments.len() <= self.max_sge as usize, EINVAL)?;
-        self.ring.write(HEADER_SIZE, segments.as_bytes());
+        self.ring.write_segments(HEADER_SIZE, segments);
         header.num_sge = segments.len() as u32;
         header.send_flags &= !abi::SEND_INLINE;
         Ok(())
@@ -184,6 +185,7 @@ impl SendQueue {
     }
 
     /// Hands the finished requests to the device, and drops an unfinished one.
+    #[inline]
     pub fn publish(&mut self) {
         self.draft = None;
         if self.ring.publish() {

@@ -4,8 +4,8 @@
 
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{Ordering::SeqCst, fence};
 
+use super::full_barrier;
 use crate::abi::{self, PAGE_SIZE};
 use crate::errno::{Errno, Result};
 
@@ -97,7 +97,7 @@ impl Drop for DoorbellPage {
 impl Doorbell {
     pub fn ring(self) {
         // The device must find in memory what the doorbell announces.
-        fence(SeqCst);
+        full_barrier();
         // SAFETY: The doorbell's maker vouched that its page is still mapped.
         unsafe { self.register.write_volatile(self.value) };
     }

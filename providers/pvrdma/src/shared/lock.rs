@@ -3,25 +3,25 @@
 //! A mutex that C can hold between calls, and that a program can waive.
 
 use std::cell::UnsafeCell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// It makes no system call unless threads meet. It must not move once it has been used.
+/// It calls no function unless threads meet: under TCG, a call costs more than the rest of it.
 pub struct Lock<T> {
+    /// Borrows `mutex` from [`Self::acquire`] to [`Self::release`], and is declared first so that
+    /// it is dropped first.
+    guard: UnsafeCell<Option<MutexGuard<'static, ()>>>,
     /// Missing if the program has promised to use the value from one thread at a time.
-    mutex: Option<UnsafeCell<libc::pthread_mutex_t>>,
+    mutex: Option<Mutex<()>>,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: The mutex, or the program's promise, gives the value to one thread at a time.
 unsafe impl<T: Send> Sync for Lock<T> {}
+// SAFETY: It has no guard when it moves, as `acquire` requires.
+unsafe impl<T: Send> Send for Lock<T> {}
 
-/// Releases a lock, even in a panic.
-struct Release<'a, T>(&'a Lock<T>);
-
-impl<T> Drop for Release<'_, T> {
-    fn drop(&mut self) {
-        // SAFETY: This is made only after `acquire`, and its maker's reference is gone.
-        unsafe { self.0.release() }
-    }
+fn locked(mutex: &Mutex<()>) -> MutexGuard<'_, ()> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<T> Lock<T> {
@@ -30,24 +30,31 @@ impl<T> Lock<T> {
     /// Unless it `is_shared`, the lock must never be taken while it is held.
     pub unsafe fn new(value: T, is_shared: bool) -> Self {
         Self {
-            mutex: is_shared.then(|| libc::PTHREAD_MUTEX_INITIALIZER.into()),
+            guard: None.into(),
+            mutex: is_shared.then(Mutex::default),
             value: value.into(),
         }
     }
 
     /// Runs `action` with the lock held.
     pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
-        self.acquire();
-        let _release = Release(self);
+        let _guard = self.mutex.as_ref().map(locked);
         // SAFETY: The lock has just been taken, and the reference ends before its release.
         action(unsafe { &mut *self.value.get() })
     }
 
     /// Takes the lock, and keeps it until [`Self::release`].
-    pub fn acquire(&self) {
+    ///
+    /// # Safety
+    ///
+    /// The lock must not move until then.
+    #[inline]
+    pub unsafe fn acquire(&self) {
         if let Some(mutex) = &self.mutex {
-            // SAFETY: The mutex is initialised.
-            unsafe { libc::pthread_mutex_lock(mutex.get()) };
+            // SAFETY: The guard is in `self`, which stays where it is, and ends before the mutex.
+            let guard = locked(unsafe { &*std::ptr::from_ref(mutex) });
+            // SAFETY: Only the thread that holds the mutex uses the cell.
+            unsafe { *self.guard.get() = Some(guard) };
         }
     }
 
@@ -65,9 +72,7 @@ impl<T> Lock<T> {
     /// The thread must hold the lock by [`Self::acquire`], and be in no call of
     /// [`Self::while_held`].
     pub unsafe fn release(&self) {
-        if let Some(mutex) = &self.mutex {
-            // SAFETY: This thread has locked the mutex.
-            unsafe { libc::pthread_mutex_unlock(mutex.get()) };
-        }
+        // SAFETY: This thread holds the mutex until the guard has left the cell.
+        drop(unsafe { self.guard.get().replace(None) });
     }
 }

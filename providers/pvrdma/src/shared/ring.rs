@@ -8,13 +8,13 @@
 use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, fence};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::Buffer;
-use crate::abi::{self, Cqe, LargeCqe, PAGE_SIZE, RingIndices, RingState};
+use super::{Buffer, full_barrier};
+use crate::abi::{self, Cqe, LargeCqe, PAGE_SIZE, RingIndices, RingState, Sge};
 use crate::errno::{EINVAL, EIO, Result, ensure};
 
 /// How large a ring is. Both numbers are powers of two, as in the driver and the device.
@@ -184,6 +184,13 @@ impl WorkRing {
         self.ring.write(self.next, offset, bytes);
     }
 
+    /// Does the same for a scatter list. One entry at a time needs no call of `memcpy`.
+    pub fn write_segments(&mut self, offset: usize, segments: &[Sge]) {
+        for (index, segment) in segments.iter().enumerate() {
+            self.write(offset + index * size_of::<Sge>(), segment.as_bytes());
+        }
+    }
+
     pub fn finish_entry(&mut self) {
         self.next = self.ring.wrap(self.next + 1);
     }
@@ -195,7 +202,7 @@ impl WorkRing {
         }
         self.ring.tail().store(self.next, Release);
         // The device clears the word and then reads the index, with a fence of its own between.
-        fence(SeqCst);
+        full_barrier();
         self.ring.buffer.word(self.quiet_word).load(Relaxed) == 0
     }
 
@@ -262,6 +269,7 @@ impl CompletionRing {
     }
 
     /// Takes the oldest entry.
+    #[inline]
     pub fn pop(&mut self) -> Result<Option<LargeCqe>> {
         if self.count()? == 0 {
             return Ok(None);
