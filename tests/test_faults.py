@@ -4,12 +4,14 @@
 import contextlib
 import subprocess
 
+import pytest
 from suite import results
 from suite.boot import MAIN, Boot
 from suite.cases import each
 from suite.results import Case, Status
+from support import PATIENCE
 
-from rdma_vm import GuestError
+from rdma_vm import Cluster, GuestError
 from rdma_vm.vm import report
 
 BAD_WIRE = [
@@ -67,3 +69,12 @@ def test_observe_c_driver(cases, boot):
     (cases.directory / "figures").write_text("".join(table))
     assert finished.exists()
     cases.finish()
+
+
+@pytest.mark.suite("device-faults")
+def test_lost_interrupt_of_a_response():
+    """With prompt responses there is no such interrupt, so device-faults.list cannot lose it."""
+    with Cluster(cpus=1, emu="--disable prompt-responses", timeout=PATIENCE) as (guest,):
+        guest.fault("lost-interrupt,on=0,count=1")
+        assert guest.run("ibv_devinfo").returncode != 0
+        assert "no valid response" in guest.run("dmesg").stdout

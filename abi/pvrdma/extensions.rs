@@ -27,6 +27,7 @@ constants! {
     EXT_MULTICAST: u32 = 1 << 12;
     EXT_XRC: u32 = 1 << 13;
     EXT_RESHAPE: u32 = 1 << 14;
+    EXT_PROMPT_RESPONSES: u32 = 1 << 15;
 
     REG_EXT_FEATURES: usize = 0x28;
     REG_EXT_FAST_REG_PAGES: usize = 0x2c;

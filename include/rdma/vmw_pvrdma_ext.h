@@ -35,6 +35,7 @@
 #define PVRDMA_EXT_MULTICAST		BIT(12)
 #define PVRDMA_EXT_XRC			BIT(13)
 #define PVRDMA_EXT_RESHAPE		BIT(14)
+#define PVRDMA_EXT_PROMPT_RESPONSES	BIT(15)
 
 /* Registers, which exist only if the capabilities have the magic value. */
 #define PVRDMA_REG_EXT_FEATURES		0x28	/* R/W: The features in use. */

@@ -100,13 +100,16 @@ pub(crate) struct Channel {
     slots: Mutex<()>,
     #[pin]
     interrupt: Completion,
+    /// A response is in its slot once the error register has been read, and brings no interrupt.
+    is_prompt: bool,
 }
 
 impl Channel {
-    pub(crate) fn new() -> impl PinInit<Self> {
+    pub(crate) fn new(is_prompt: bool) -> impl PinInit<Self> {
         pin_init!(Self {
             slots <- new_mutex!((), "vmw_pvrdma_rust::Channel"),
             interrupt <- Completion::new(),
+            is_prompt,
         })
     }
 
@@ -159,8 +162,11 @@ impl Channel {
             let header: abi::ResponseHeader = link.response.read(0).ok()?;
             (header.ack != 0 || health.is_dead()).then_some(header)
         };
-        let header = self.interrupt.wait_until(sleepable, TIMEOUT, response).ok();
-        let header = header
+        let header = self
+            .is_prompt
+            .then(response)
+            .flatten()
+            .or_else(|| self.interrupt.wait_until(sleepable, TIMEOUT, response).ok())
             .filter(|it| it.ack == opcode | abi::CMD_FIRST_RESP)
             .ok_or(Failure::Lost)?;
         if header.err != 0 {

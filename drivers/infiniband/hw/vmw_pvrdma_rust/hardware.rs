@@ -59,7 +59,8 @@ const EXTENSIONS: u32 = abi::EXT_COUNTERS
     | abi::EXT_WINDOWS
     | abi::EXT_MULTICAST
     | abi::EXT_XRC
-    | abi::EXT_RESHAPE;
+    | abi::EXT_RESHAPE
+    | abi::EXT_PROMPT_RESPONSES;
 
 /// No MAC address packs to this.
 const NO_MAC: u64 = u64::MAX;
@@ -127,7 +128,7 @@ impl<'bound> Hardware<'bound> {
 
         let hardware = try_pin_init!(Self {
             registry <- Registry::new(&limits, contexts),
-            channel <- Channel::new(),
+            channel <- Channel::new(extensions & abi::EXT_PROMPT_RESPONSES != 0),
             health <- Health::new(pdev.as_ref(), events),
             link,
             caps,

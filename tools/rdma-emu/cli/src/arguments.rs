@@ -214,6 +214,7 @@ enum Extension {
     Multicast,
     Xrc,
     Reshape,
+    PromptResponses,
     All,
 }
 
@@ -265,6 +266,7 @@ impl PvrdmaArguments {
             Extension::Multicast => Features::MULTICAST,
             Extension::Xrc => Features::XRC,
             Extension::Reshape => Features::RESHAPE,
+            Extension::PromptResponses => Features::PROMPT_RESPONSES,
             Extension::All => Features::all(),
         });
         let (profile, offered) = match self.profile {

@@ -105,7 +105,7 @@ impl<A: Adapter> Machine<A> {
     /// Returns how long to wait for the files, or `None` for no limit.
     fn time_to_spare(&mut self) -> Option<Duration> {
         let (Slot { function, bus, .. }, now) = (&mut self.slot, Instant::now());
-        if function.watch(bus) || self.busy {
+        if self.busy {
             self.patience.reward();
         } else if !self.patience.lasts(now) {
             if !function.stop_watching(bus) {
@@ -123,6 +123,9 @@ impl<A: Adapter> Machine<A> {
         control: Option<Control>,
     ) -> Result<()> {
         loop {
+            if self.slot.function.watch(&self.slot.bus) {
+                self.patience.reward();
+            }
             self.take_turn(Instant::now());
             if let Some(error) = self.failure.take() {
                 return Err(error.into());

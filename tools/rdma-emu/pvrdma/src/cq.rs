@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Completion queues: their entries, and when they notify.
+//! Completion queues: their state and their entries.
 
 use rdma_emu_memory::GuestMemory;
 use rdma_emu_transport::wire::{Atomic, Extra, Network, Route};
@@ -8,15 +8,9 @@ use rdma_emu_transport::{Operation, ReceiveCompletion, Received, SendCompletion,
 use zerocopy::IntoBytes;
 
 use crate::abi::{self, CqFlags, Cqe, LargeCqe};
+use crate::notifier::{Arm, Notifier};
 use crate::refusal::{Refusal, ensure};
 use crate::ring::ResultRing;
-
-/// Which completions an armed CQ reports. Arming for more overrides arming for less.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Arm {
-    Solicited,
-    Any,
-}
 
 /// Who reads the completion of a datagram.
 #[derive(Clone, Copy)]
@@ -36,11 +30,7 @@ pub(crate) struct Cq {
     pub(crate) users: u32,
     pub(crate) failed: bool,
     pub(crate) ring: ResultRing,
-    armed: Option<Arm>,
-    /// How many entries had been produced at the last notification.
-    announced: u64,
-    /// How many had been produced with the last solicited or failed one.
-    solicited: u64,
+    notifier: Notifier,
 }
 
 impl Cq {
@@ -51,36 +41,14 @@ impl Cq {
             users: 0,
             failed: false,
             ring,
-            armed: None,
-            announced: 0,
-            solicited: 0,
+            notifier: Notifier::default(),
         }
     }
 
     /// Arms the CQ, and returns whether to notify at once.
-    ///
-    /// A driver arms and then polls, but a posted doorbell can arrive after that poll. An entry
-    /// written in between would never be reported, so one that no notification has covered and
-    /// that is still unread counts as new.
     pub(crate) fn arm(&mut self, memory: &GuestMemory, arm: Arm) -> bool {
-        self.armed = self.armed.max(Some(arm));
         let unread = self.ring.unread(memory).unwrap_or(0);
-        self.announced = self
-            .announced
-            .max(self.ring.produced().saturating_sub(unread.into()));
-        self.take_notification()
-    }
-
-    fn take_notification(&mut self) -> bool {
-        let due = match self.armed {
-            None => false,
-            Some(Arm::Solicited) => self.solicited > self.announced,
-            Some(Arm::Any) => self.ring.produced() > self.announced,
-        };
-        if due {
-            (self.armed, self.announced) = (None, self.ring.produced());
-        }
-        due
+        self.notifier.arm(arm, unread)
     }
 
     /// Appends an entry, and returns whether to notify.
@@ -95,10 +63,8 @@ impl Cq {
             self.ring.push(memory, entry.as_bytes())?,
             "the CQ is overrun",
         )?;
-        if solicited || entry.base.status != Status::Success as u32 {
-            self.solicited = self.ring.produced();
-        }
-        Ok(self.take_notification())
+        let has_failed = entry.base.status != Status::Success as u32;
+        Ok(self.notifier.add(solicited || has_failed))
     }
 
     /// Only a datagram has a `reader`.

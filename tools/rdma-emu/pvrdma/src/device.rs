@@ -16,11 +16,11 @@ use zerocopy::IntoBytes;
 
 use crate::abi::{self, MAX_CQ_VECTORS};
 use crate::commands::Commands;
-use crate::cq::Arm;
 use crate::events::Events;
 use crate::faults::{BAD_CAPABILITY, register_value};
 use crate::limits::{self, MAX_MR, MAX_UAR};
 use crate::notes::Notes;
+use crate::notifier::Arm;
 use crate::objects::{KERNEL_CONTEXT, Objects};
 use crate::options::{DEVICE_ID, VENDOR_ID};
 use crate::queues::GuestQueues;
@@ -352,7 +352,7 @@ impl Pvrdma {
             objects,
             transport,
         };
-        if commands.execute()? {
+        if commands.execute()? && !self.has(Features::PROMPT_RESPONSES) {
             self.interrupt(bus, abi::INTR_CAUSE_RESPONSE);
         }
         Ok(())

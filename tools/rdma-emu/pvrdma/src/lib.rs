@@ -12,7 +12,10 @@ mod device;
 mod events;
 mod faults;
 pub mod limits;
+#[cfg(test)]
+mod models;
 mod notes;
+mod notifier;
 mod objects;
 mod options;
 mod queues;

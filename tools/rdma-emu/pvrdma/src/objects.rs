@@ -17,7 +17,6 @@ use crate::limits::*;
 use crate::refusal::Refusal;
 use crate::ring::WorkRing;
 use crate::sanitizing::Sanitizing;
-use crate::watch::Watched;
 use crate::wqe::Writer;
 use crate::{Features, Profile, abi};
 
@@ -110,7 +109,8 @@ pub(crate) struct Objects {
     pub(crate) srqs: Handles<Srq>,
     /// By number, which is not always the handle.
     pub(crate) qps: Handles<Qp>,
-    pub(crate) watched: Watched,
+    /// The QPs whose send rings are watched.
+    pub(crate) watched: Vec<u32>,
     pub(crate) journal: Journal,
     pub(crate) sanitizing: Option<Box<Sanitizing>>,
     started: Instant,
@@ -143,7 +143,7 @@ impl Objects {
                 "QP",
                 GSI_QPN + 1..profile.max_qp() + Self::qpn_offset(version),
             ),
-            watched: Watched::default(),
+            watched: Vec::new(),
             journal,
             sanitizing: None,
             started: Instant::now(),

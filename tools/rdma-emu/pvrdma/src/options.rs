@@ -34,6 +34,7 @@ bitflags::bitflags! {
         const MULTICAST = abi::EXT_MULTICAST;
         const XRC = abi::EXT_XRC;
         const RESHAPE = abi::EXT_RESHAPE;
+        const PROMPT_RESPONSES = abi::EXT_PROMPT_RESPONSES;
     }
 }
 

@@ -185,6 +185,8 @@ pub(crate) struct WorkRing {
     ran_dry: bool,
     /// The bus address of the word that waives doorbells, if the driver reads one.
     quiet_word: Option<u64>,
+    /// How much longer a send ring is watched. While this is 0 it is not.
+    pub(crate) looks_left: u32,
 }
 
 impl WorkRing {
@@ -219,6 +221,7 @@ impl WorkRing {
             released: 0,
             ran_dry: false,
             quiet_word: None,
+            looks_left: 0,
         })
     }
 
@@ -311,6 +314,10 @@ impl WorkRing {
     /// Says that the driver reads the word at `offset` in the page of the indices.
     pub(crate) fn set_quiet_word(&mut self, offset: usize) {
         self.quiet_word = Some(self.ring.indices / PAGE_SIZE * PAGE_SIZE + offset as u64);
+    }
+
+    pub(crate) fn has_quiet_word(&self) -> bool {
+        self.quiet_word.is_some()
     }
 
     /// Promises the driver that new entries will be seen without a doorbell.

@@ -12,8 +12,9 @@ use rdma_emu_transport::wire::Service;
 use rdma_emu_transport::{GSI_QPN, Link, Transport};
 
 use crate::abi;
-use crate::cq::{Arm, Cq, spoil};
+use crate::cq::{Cq, spoil};
 use crate::limits::MAX_MR;
+use crate::notifier::Arm;
 use crate::objects::{Objects, Qp, Receives};
 use crate::queues::Finished;
 use crate::wqe::{SendReader, read_receive};

@@ -2,81 +2,79 @@
 
 //! The send rings that the device looks at without waiting for a doorbell.
 
-use std::collections::VecDeque;
-
 use rdma_emu_memory::GuestMemory;
 use rdma_emu_model::Handles;
 use rdma_emu_transport::Transport;
 
 use crate::objects::Qp;
+use crate::ring::WorkRing;
 
-/// Bounds what one look costs, however many QPs there are.
-const MAX_WATCHED: usize = 16;
+/// A ring is watched until this many looks have found nothing new, which together cost about as
+/// much as the doorbell that they might spare.
+const LOOKS: u32 = 1024;
 
-/// The QPs whose send doorbells have rung since the device last slept, earliest first.
-#[derive(Default)]
-pub(crate) struct Watched(VecDeque<u32>);
+/// A ring whose doorbells come anyway gains only their delay.
+const LOOKS_DESPITE_DOORBELLS: u32 = 64;
 
 /// The watched QPs, with all that watching them takes.
 pub(crate) struct Watcher<'a> {
-    pub(crate) watched: &'a mut Watched,
+    /// Can also have the numbers of QPs that were destroyed since the last look.
+    pub(crate) watched: &'a mut Vec<u32>,
     pub(crate) qps: &'a mut Handles<Qp>,
     pub(crate) transport: &'a mut Transport,
     pub(crate) memory: &'a GuestMemory,
 }
 
-impl Watched {
-    /// Keeps a later QP of the same number from passing for watched.
-    pub(crate) fn forget(&mut self, qpn: u32) {
-        self.0.retain(|&watched| watched != qpn);
+fn all_looks(ring: &WorkRing) -> u32 {
+    match ring.has_quiet_word() {
+        true => LOOKS,
+        false => LOOKS_DESPITE_DOORBELLS,
     }
 }
 
 impl Watcher<'_> {
-    /// Watches a QP, if need be in place of another.
+    /// Watches a QP.
     pub(crate) fn start(&mut self, qpn: u32) {
-        if self.watched.0.contains(&qpn) {
-            return;
-        }
-        if self.watched.0.len() == MAX_WATCHED {
-            self.stop_earliest();
-        }
         if let Some(ring) = self.qps.table.get_mut(qpn).and_then(Qp::send_ring) {
-            ring.waive_doorbells(self.memory);
-            self.watched.0.push_back(qpn);
+            if ring.looks_left == 0 {
+                ring.waive_doorbells(self.memory);
+                self.watched.push(qpn);
+            }
+            ring.looks_left = all_looks(ring);
         }
     }
 
     /// Wakes the QPs that have new requests, and returns whether there are any.
     pub(crate) fn look(&mut self) -> bool {
-        let mut found = false;
-        for &qpn in &self.watched.0 {
-            let ring = self.qps.table.get_mut(qpn).and_then(Qp::send_ring);
-            if ring.is_some_and(|ring| ring.was_refilled(self.memory)) {
-                self.transport.wake(qpn);
-                found = true;
-            }
-        }
-        found
+        self.look_and_spend(1)
     }
 
     /// Asks for doorbells on every ring, and returns whether a last look found requests.
     pub(crate) fn stop(&mut self) -> bool {
-        (0..self.watched.0.len()).fold(false, |found, _| found | self.stop_earliest())
+        self.look_and_spend(u32::MAX)
     }
 
-    fn stop_earliest(&mut self) -> bool {
-        let Some(qpn) = self.watched.0.pop_front() else {
-            return false;
-        };
-        let ring = self.qps.table.get_mut(qpn).and_then(Qp::send_ring);
-        let found = ring.is_some_and(|ring| {
-            ring.demand_doorbells(self.memory);
-            !ring.is_dry(self.memory)
+    fn look_and_spend(&mut self, looks: u32) -> bool {
+        let mut found = false;
+        self.watched.retain(|&qpn| {
+            let Some(ring) = self.qps.table.get_mut(qpn).and_then(Qp::send_ring) else {
+                return false;
+            };
+            ring.looks_left = ring.looks_left.saturating_sub(looks);
+            let is_last = ring.looks_left == 0;
+            let has_news = if is_last {
+                ring.demand_doorbells(self.memory);
+                !ring.is_dry(self.memory)
+            } else {
+                ring.was_refilled(self.memory)
+            };
+            if has_news {
+                ring.looks_left = if is_last { 0 } else { all_looks(ring) };
+                self.transport.wake(qpn);
+                found = true;
+            }
+            !is_last
         });
-        if found {
-            self.transport.wake(qpn);
-        }
         found
     }
 }

@@ -375,7 +375,6 @@ impl Commands<'_> {
         self.look_at_qp(qpn);
         self.objects.sanitize(|it| it.destroy_qp(qpn));
         self.objects.qps.table.remove(qpn);
-        self.objects.watched.forget(qpn);
         self.transport.destroy_qp(qpn);
         Ok(None)
     }

@@ -26,9 +26,20 @@ fn commands_work_only_between_activation_and_reset() {
     assert_eq!(driver.read(REG_ERR), EFAULT);
 }
 
+fn with_interrupts() -> Driver {
+    Driver::start(OPTIONS, Features::all() - Features::PROMPT_RESPONSES)
+}
+
+#[test]
+fn a_prompt_response_brings_no_interrupt() {
+    let mut driver = Driver::new();
+    assert_eq!(driver.command(CMD_QUERY_PKEY, [1u8, 0]), Ok(0xffffu16));
+    assert_eq!(driver.bus.interrupts.take(), 0);
+}
+
 #[test]
 fn only_awaited_responses_interrupt() {
-    let mut driver = Driver::new();
+    let mut driver = with_interrupts();
     driver.bus.interrupts.take();
     let pd: u32 = driver.command(CMD_CREATE_PD, 0u32).unwrap();
     assert_eq!(driver.bus.interrupts.take(), INTR_CAUSE_RESPONSE);
@@ -42,7 +53,7 @@ fn only_awaited_responses_interrupt() {
 
 #[test]
 fn a_masked_interrupt_waits_for_the_unmasking() {
-    let mut driver = Driver::new();
+    let mut driver = with_interrupts();
     driver.bus.interrupts.take();
     driver.write(REG_IMR, !0);
     assert_eq!(driver.command(CMD_QUERY_PKEY, [1u8, 0]), Ok(0xffffu16));
@@ -323,7 +334,7 @@ fn a_path_needs_a_filled_gid_entry() {
 
 #[test]
 fn a_refused_modification_fails_in_its_response() {
-    let mut driver = Driver::new();
+    let mut driver = with_interrupts();
     let qp = driver.open(QPT_RC);
     let attrs = QpAttr {
         qp_state: 9,

@@ -56,16 +56,28 @@ fn the_last_look_finds_what_was_posted_on_the_promise() {
 }
 
 #[test]
-fn a_ring_that_makes_way_for_others_gets_a_last_look_too() {
+fn a_ring_is_watched_until_it_has_long_been_idle() {
     let mut driver = Driver::new();
-    let qp = watched(&mut driver);
-    push_write(&driver, qp);
-    for _ in 0..16 {
-        assert!(is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
-        watched(&mut driver);
+    let (idle, busy) = (watched(&mut driver), watched(&mut driver));
+    for look in 1..=2048 {
+        if look % 512 == 0 {
+            push_write(&driver, busy);
+        }
+        assert_eq!(driver.device.watch(&driver.bus), look % 512 == 0);
+        assert_eq!(is_quiet(&driver, idle.send, QUIET_SEND_OFFSET), look < 1024);
+        assert!(is_quiet(&driver, busy.send, QUIET_SEND_OFFSET));
+        driver.settle();
     }
-    assert!(!is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
-    assert_eq!(driver.outcomes(), [WRITTEN]);
+    assert_eq!(driver.outcomes(), [WRITTEN; 4]);
+}
+
+#[test]
+fn many_rings_are_watched_at_once() {
+    let mut driver = Driver::new();
+    let qps = [(); 24].map(|()| watched(&mut driver));
+    for qp in qps {
+        assert!(is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
+    }
 }
 
 #[test]

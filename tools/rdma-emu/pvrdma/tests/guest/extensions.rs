@@ -192,6 +192,7 @@ fn each_extension_works_only_when_negotiated() {
             driver.command::<()>(CMD_ATTACH_GROUP, group).is_ok(),
             driver.create_qp(QPT_XRC_TGT, |_| {}).is_ok(),
             driver.command::<()>(CMD_MOVE_CQ, place).is_ok(),
+            driver.bus.interrupts.take() & INTR_CAUSE_RESPONSE == 0,
         ];
         assert!(
             working

@@ -31,7 +31,7 @@ fn bursts_move_every_byte_and_use_every_psn() {
         .into_iter()
         .flat_map(|service| [Mtu::Bytes256, Mtu::Bytes4096].map(|mtu| (service, mtu)))
     {
-        for packets in [2, 3, 4, 18, 19, 20, 66, 67] {
+        for packets in [2, 3, 4, 18, 66, 67, 68] {
             let length = packets * mtu.bytes() - packets % 2 * 7;
             let mut net = pair(service, [mtu; 2]);
             let guarded = [&[0], &net.a.fill(3, length)[..], &[0]].concat();

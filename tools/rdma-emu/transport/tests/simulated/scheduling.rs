@@ -22,7 +22,8 @@ fn a_long_transfer_takes_many_runs_and_starves_nobody() {
         Vec::from_iter(a.queues.sent.iter().map(|completion| completion.length)),
         [1]
     );
-    assert!(a.count(Counter::LoopbackPackets) <= 256 && a.transport.has_work(&a.outbox));
+    // The last step of a run can be a whole burst.
+    assert!(a.count(Counter::LoopbackPackets) < 256 + 64 && a.transport.has_work(&a.outbox));
 }
 
 #[test]
