@@ -7,18 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from middleware import table
 from middleware.pair import Pair
+from middleware.table import PACKAGES
 from suite import programs
 from support import call
 
 from rdma_vm.provision import checkout, root
 
-PACKAGES = ("libopenmpi-dev", "openmpi-bin", "qperf", "ucx-utils")
 BUILDS = {
     "allreduce": "mpicc samples/mpi/allreduce.c",
     "window": "mpicc samples/mpi/window.c",
     "known_device.so": "cc -shared -fPIC tests/middleware/known_device.c",
 }
-# These need none of the above, except UCX.
+# These need none of those programs, and of the packages only UCX.
 QUICK = (
     *("ucx/rc-zcopy/get", "ucx/ud/short", "ucx/defaults", "libfabric/reliable/rdm", "mckey"),
     *("perftest/write/bw-UC", "perftest/send/lat-XRC", "perftest/cm-send/bw-UD"),

@@ -6,7 +6,9 @@ import mmap
 import os
 import platform
 import re
+import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rdma_vm.errors import SetupError
@@ -38,6 +40,29 @@ def memcpy() -> Figures:
         if source[:] != target[:]:
             raise SetupError("memcpy did not copy")
     return {"bandwidth": copies * _MEBIBYTE / seconds}
+
+
+def unix_socket() -> Figures:
+    """Streams 64 KiB at a time from one thread to another."""
+    sender, receiver = socket.socketpair()
+    message, arrived = os.urandom(64 << 10), bytearray(64 << 10)
+
+    def receive() -> None:
+        while receiver.recv_into(arrived, 0, socket.MSG_WAITALL):
+            pass
+
+    with receiver, ThreadPoolExecutor() as threads:
+        received = threads.submit(receive)
+        with sender:
+            sent, start = 0, time.perf_counter()
+            while time.perf_counter() - start < _SECONDS:
+                sender.sendall(message)
+                sent += len(message)
+        received.result()
+        seconds = time.perf_counter() - start
+    if arrived != message:
+        raise SetupError("the socket damaged a message")
+    return {"bandwidth": sent / seconds}
 
 
 def idle_cost(guest: Running) -> Figures:

@@ -11,8 +11,9 @@ from rdma_vm.errors import SetupError
 
 from . import host, plot, report, sides
 from .report import Result, Series
-from .rows import ROWS, OnHost, Row, Work
+from .rows import ROWS
 from .sides import OUTPUT, Figures, Running, Side
+from .work import OnHost, Row, Work
 
 _ROUNDS = 5
 
@@ -43,7 +44,7 @@ def _take_turns(work: Work, guests: dict[Side, Running], rounds: int) -> Samples
         if isinstance(side, OnHost):
             return side.measure()
         if isinstance(work.measure, str):
-            return guests[side].run(work.measure)
+            return guests[side].run(work.measure.format(side=side))
         return work.measure(guests[side])
 
     involved = [guests[side] for side in work.sides if isinstance(side, Side)]

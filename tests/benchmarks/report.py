@@ -4,7 +4,7 @@
 import statistics
 from dataclasses import dataclass
 
-from .rows import Row
+from .work import Row
 
 
 @dataclass(frozen=True)

@@ -1,100 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """What is measured, beside what, and the targets."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from . import host
-from .sides import Figures, Running, Side
-
-
-@dataclass(frozen=True)
-class OnHost:
-    """A peer that needs no guest."""
-
-    name: str
-    measure: Callable[[], Figures]
-
-
-@dataclass(frozen=True)
-class Work:
-    """One measurement, which `ours` and `peer` make in turn. It may serve several rows.
-
-    `measure` is a request for the guest, or a function that watches it. Each guest is asked for
-    `start` before the first round and for `finish` after the last. The first of `ours` is judged.
-    `in_kernel` says that the queues are a kernel consumer's, and so have quiet doorbells.
-    """
-
-    measure: str | Callable[[Running], Figures]
-    ours: tuple[Side, ...]
-    peer: Side | OnHost | None
-    start: str = "true"
-    finish: str = "true"
-    in_kernel: bool = False
-
-    @property
-    def sides(self) -> list[Side | OnHost]:
-        """All who take turns."""
-        return [*self.ours, self.peer] if self.peer else [*self.ours]
-
-    def label(self, side: Side | OnHost) -> str:
-        """Names what `side` puts to the test. That is our driver only beside the C one."""
-        if isinstance(side, OnHost):
-            return side.name
-        if self.ours[0].sanitized:
-            return "sanitized" if side.sanitized else "plain"
-        if side == self.peer:
-            return "C" if side.driver == "c" else side.driver
-        return "Rust" if isinstance(self.peer, Side) and self.peer.driver == "c" else "rdma-emu"
-
-    def differences(self, side: Side | OnHost) -> str:
-        """Says all that sets `side` apart from the peer."""
-        if self.peer in (side, None) or isinstance(side, OnHost):
-            return ""
-        if side.sanitized:
-            return "the sanitizer"
-        provider = ", our provider" * (side.provider == "rust")
-        if not isinstance(self.peer, Side):
-            return f"a guest and a device around the copy{provider}"
-        if self.peer.driver == "rxe":
-            return f"device on the host, not in the guest{provider}"
-        advantages = {
-            "posted writes": self.peer.synchronous and not side.synchronous,
-            "quiet doorbells": self.in_kernel and not side.without_quiet_doorbells,
-        }
-        found = [name for name, has in advantages.items() if has]
-        return ", ".join(["driver", *found]) if found else "driver only"
-
-
-@dataclass(frozen=True)
-class Target:
-    """A bound on our figure divided by the peer's, or on the figure itself if there is no peer."""
-
-    bound: float
-    is_minimum: bool
-
-    def met_by(self, value: float) -> bool:
-        """Tells whether `value` is within the bound."""
-        return value >= self.bound if self.is_minimum else value <= self.bound
-
-
-@dataclass(frozen=True)
-class Unit:
-    """A unit, and how many of what a measurement prints make one."""
-
-    name: str
-    size: float = 1
-
-
-@dataclass(frozen=True)
-class Row:
-    """One figure of a measurement."""
-
-    name: str
-    work: Work
-    figure: str
-    unit: Unit
-    target: Target
+from .sides import Side
+from .work import OnHost, Row, Target, Unit, Work
 
 
 def _at_least(bound: float) -> Target:
@@ -105,40 +16,55 @@ def _at_most(bound: float) -> Target:
     return Target(bound, is_minimum=False)
 
 
+_QUIET, _PROMPT = "quiet-doorbells", "prompt-responses"
+
 _RUST = Side("rust")
 _RUST_SYNCHRONOUS = Side("rust-synchronous", synchronous=True)
-_RUST_RINGING = Side("rust-ringing", without_quiet_doorbells=True)
-_RUST_LIKE_C = Side("rust-like-c", synchronous=True, without_quiet_doorbells=True)
+_RUST_RINGING = Side("rust-ringing", disabled=(_QUIET,))
+_RUST_LIKE_C = Side("rust-like-c", synchronous=True, disabled=(_QUIET, _PROMPT))
 _C = Side("c", "c", synchronous=True)
 _RXE = Side("rxe", "rxe")
 # QEMU posts no writes to EFA, even if it is allowed to.
 _EFA_RUST = Side("efa-rust", device="efa", synchronous=True)
 _EFA_C = replace(_EFA_RUST, name="efa-c", driver="c")
-_MEMCPY = OnHost("memcpy", host.memcpy)
+_SIW = Side("siw", "siw")
+_OURS = Side("rust-provider", provider="rust")
+_MEMCPY = OnHost("memcpy", host.memcpy, "a guest and a device around the copy")
+_SOCKET = OnHost("socket", host.unix_socket, "two guests and devices around the socket")
 
 
 def _process_beside_c(request: str) -> Work:
-    return Work(request, (_RUST, _RUST_SYNCHRONOUS), _C)
+    return Work(request, (_RUST, _RUST_LIKE_C), _C, extension=_PROMPT)
 
 
 def _kernel_beside_c(request: str) -> Work:
     ours = (_RUST, _RUST_SYNCHRONOUS, _RUST_RINGING, _RUST_LIKE_C)
-    return Work(request, ours, _C, in_kernel=True)
+    return Work(request, ours, _C, extension=_QUIET)
 
 
 def _counting(side: Side) -> Side:
     return replace(side, name=f"{side.name}-counting", counting=True)
 
 
-def _with_each_provider(side: Side) -> tuple[Side, Side]:
-    return replace(side, name=f"{side.name}-provider", provider="rust"), side
+def _pair(side: Side) -> Side:
+    peer = "pvrdma" if side.driver == "rust" else "rxe"
+    return replace(side, name=f"{side.name}-pair", peer=peer)
 
 
-def _perftest(server: str, operation: str, size: int, ours: Side, peer: Side | OnHost) -> Work:
+def _mpi(side: Side) -> Side:
+    return replace(side, name=f"{side.name}-mpi", mpi=True)
+
+
+def _crowd(side: Side, copies: int = 4) -> Side:
+    return replace(side, name=f"{side.name}-{copies}-on-2-cores", copies=copies, cores=2)
+
+
+def _perftest(operation: str, size: int, ours: tuple[Side, ...], peer: Side | OnHost) -> Work:
     """perftest looks at no data, so the verbs test then does, with the same operation."""
+    server = "peer" if ours[0].peer else "here"
     return Work(
-        f"perftest_figure {server} ib_{operation}_bw {size} -x 1 -u 18",
-        _with_each_provider(ours),
+        f"connected_figure {server} ib_{operation}_bw {size}",
+        ours,
         peer,
         finish=f"intact {server} rc/{operation}/{1 if size < 4096 else 8 << 20} rc/pipeline",
     )
@@ -149,23 +75,30 @@ _COUNTS = Work(
     "kernel_figures instructions",
     (_counting(_RUST_SYNCHRONOUS), _counting(_RUST_LIKE_C)),
     _counting(_C),
-    in_kernel=True,
+    extension=_QUIET,
 )
 _SENDS = _kernel_beside_c("kernel_figures sends")
-_NVME = replace(_kernel_beside_c("nvme_figure"), start="open_nvme", finish="close_nvme")
+_NVME = Work(
+    "nvme_figure",
+    (*_SENDS.ours, _SIW),
+    _C,
+    start="open_nvme",
+    finish="close_nvme",
+    extension=_QUIET,
+)
 _QPS = _process_beside_c("workload qps")
 _REGISTER = _process_beside_c("workload register")
-_WRITE = _perftest("here", "write", 1 << 20, _RUST, _MEMCPY)
-_READ = _perftest("here", "read", 1 << 20, _RUST, _MEMCPY)
-_SMALL_WRITE = _perftest("here", "write", 64, _RUST, _RXE)
-_ROUND_TRIP = Work("workload round-trip", _with_each_provider(_RUST), _RXE)
-_WIRE = _perftest(
-    "peer",
-    "write",
-    64 << 10,
-    replace(_RUST, name="rust-pair", peer="pvrdma"),
-    replace(_RXE, name="rxe-pair", peer="rxe"),
-)
+_QPS_BESIDE_RXE = Work("workload qps", (_OURS, _RUST), _RXE)
+_WRITE = _perftest("write", 1 << 20, (_OURS, _RUST, _SIW), _MEMCPY)
+_READ = _perftest("read", 1 << 20, (_OURS, _RUST, _SIW), _MEMCPY)
+_SMALL_WRITE = _perftest("write", 64, (_OURS, _RUST, _SIW), _RXE)
+_ROUND_TRIP = Work("workload round-trip", (_OURS, _RUST), _RXE)
+_MANY_QPS = Work("workload sends {side.qps}", (replace(_OURS, name="many-qps", qps=1000),), _OURS)
+_CROWD_SENDS = Work("workload sends 1", (_crowd(_OURS),), _crowd(_OURS, 1))
+_CROWD_ROUND_TRIP = Work("workload round-trip", (_crowd(_OURS),), _crowd(_RXE))
+_WIRE = _perftest("write", 64 << 10, (_pair(_OURS), _pair(_RUST), _pair(_SIW)), _pair(_RXE))
+_WIRE_BESIDE_SOCKET = _perftest("write", 64 << 10, (_pair(_OURS),), _SOCKET)
+_ALLREDUCE = Work("allreduce_figures", (_mpi(_OURS),), _mpi(_RXE))
 _IDLE = Work(host.idle_cost, (_RUST,), None, start="hold_qps", finish="release_qps")
 _EFA_QPS = Work("workload qps", (_EFA_RUST,), _EFA_C)
 _EFA_REGISTER = Work("workload register", (_EFA_RUST,), _EFA_C)
@@ -178,6 +111,8 @@ _EFA_READ = Work(
 
 _INSTRUCTIONS = Unit("instructions")
 _MILLISECONDS = Unit("ms", 1e-3)
+_MICROSECONDS = Unit("µs", 1e-6)
+_THOUSANDS_A_SECOND = Unit("k/s", 1e3)
 _MEBIBYTES_A_SECOND = Unit("MiB/s", 1 << 20)
 
 _PLAIN_ROWS = [
@@ -185,20 +120,28 @@ _PLAIN_ROWS = [
         Row(f"instructions-{call}", _COUNTS, call, _INSTRUCTIONS, _at_most(1.3))
         for call in ("post-send", "post-recv", "poll-one", "poll-batch")
     ),
-    Row("kernel-sends", _SENDS, "rate", Unit("k/s", 1e3), _at_least(5)),
-    Row("nvme-reads", _NVME, "reads", Unit("k/s", 1e3), _at_least(1.2)),
+    Row("kernel-sends", _SENDS, "rate", _THOUSANDS_A_SECOND, _at_least(5)),
+    Row("nvme-reads", _NVME, "reads", _THOUSANDS_A_SECOND, _at_least(1.2)),
     Row("control-qps", _QPS, "seconds", _MILLISECONDS, _at_most(1)),
+    Row("control-qps-rxe", _QPS_BESIDE_RXE, "seconds", _MILLISECONDS, _at_most(1)),
     Row("control-register", _REGISTER, "seconds", _MILLISECONDS, _at_most(1)),
-    Row("write-1m", _WRITE, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.5)),
-    Row("read-1m", _READ, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.5)),
-    Row("write-64", _SMALL_WRITE, "bandwidth", Unit("k/s", 64e3), _at_least(8)),
-    Row("round-trip", _ROUND_TRIP, "seconds", Unit("µs", 1e-6), _at_most(0.25)),
+    Row("write-1m", _WRITE, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.8)),
+    Row("read-1m", _READ, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.8)),
+    Row("write-64", _SMALL_WRITE, "bandwidth", Unit("k/s", 64e3), _at_least(100)),
+    Row("round-trip", _ROUND_TRIP, "seconds", _MICROSECONDS, _at_most(0.02)),
+    Row("busy-qps", _MANY_QPS, "rate", _THOUSANDS_A_SECOND, _at_least(0.7)),
+    # Each of the four gets at least half of its share.
+    Row("crowd-sends", _CROWD_SENDS, "rate", _THOUSANDS_A_SECOND, _at_least(1 / 8)),
+    Row("crowd-round-trip", _CROWD_ROUND_TRIP, "seconds", _MICROSECONDS, _at_most(0.25)),
     Row("idle-cpu", _IDLE, "cpu", Unit("%", 0.01), _at_most(1)),
     Row("idle-memory", _IDLE, "memory", Unit("MiB", 1 << 20), _at_most(64)),
     Row("wire-write-64k", _WIRE, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(50)),
+    Row("wire-socket-64k", _WIRE_BESIDE_SOCKET, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.7)),
+    Row("allreduce-8", _ALLREDUCE, "small", Unit("/s"), _at_least(10)),
+    Row("allreduce-1m", _ALLREDUCE, "large", Unit("/s"), _at_least(30)),
     Row("efa-control-qps", _EFA_QPS, "seconds", _MILLISECONDS, _at_most(1)),
     Row("efa-control-register", _EFA_REGISTER, "seconds", _MILLISECONDS, _at_most(1)),
-    Row("efa-read-1m", _EFA_READ, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.5)),
+    Row("efa-read-1m", _EFA_READ, "bandwidth", _MEBIBYTES_A_SECOND, _at_least(0.7)),
 ]
 
 

@@ -20,6 +20,8 @@ _TRUE_FINDINGS = {
     "mckey": "ah-in-use",
 }
 
+PACKAGES = ("libopenmpi-dev", "openmpi-bin", "qperf", "ucx-utils")
+
 _CHOICE = re.compile(r"\{(.*?)\}")
 
 

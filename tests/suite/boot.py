@@ -21,7 +21,8 @@ MAIN = str(checkout.TOP / "tests/guest/main")
 
 # Each process loads every provider that has a file here, which takes an emulated CPU a while.
 _FORGET_OTHER_VENDORS = """cd /etc/libibverbs.d
-    rm $(ls | grep -Ev '^(efa|rxe|vmw_pvrdma)[.]')"""
+    rm $(ls | grep -Ev '^(efa|rxe|siw|vmw_pvrdma)[.]')"""
+_SIW_FOR_RXE = "rdma link delete rxe0 && modprobe siw && rdma link add siw0 type siw netdev eth0"
 
 
 @contextlib.contextmanager
@@ -70,8 +71,8 @@ class Boot:
         env |= {"PROGRAMS": str(programs.ensure()), "RESULTS": str(directory)}
         env["SANITIZED"] = "1" * bool(self.options.get("sanitize"))
         options: dict[str, Any] = {"cpus": 1, "device": self.device, "driver": self.driver}
-        options |= {"device": "rxe", "driver": None} if self.driver == "rxe" else {}
-        options |= self.options
+        options |= {"device": "rxe", "driver": None} if self.driver in ("rxe", "siw") else {}
+        options |= {"package": programs.PACKAGES} | self.options
         provider_for = arguments.from_keywords(options | {"peer": self.peer}).provider_for
         env["PROVIDER"] = provider_for(options["device"])
         cluster = Cluster(
@@ -80,7 +81,6 @@ class Boot:
             kernel_config=self.fragment or (),
             append=["kunit.enable=1"] * linux.has("KUNIT") + [self.append],
             peer=self.peer,
-            package=programs.PACKAGES,
             share=checkout.TOP,
             env=env,
             pcap=directory / "link.pcap" if self.judge else None,
@@ -88,6 +88,8 @@ class Boot:
             timeout=self.timeout,
         )
         with _busy_host() if self.busy else contextlib.nullcontext(), cluster:
+            for guest in cluster if self.driver == "siw" else ():
+                guest.run(_SIW_FOR_RXE, check=True)
             if self.peer:
                 for guest in cluster:
                     guest.run(_FORGET_OTHER_VENDORS, check=True)

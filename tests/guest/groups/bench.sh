@@ -26,6 +26,19 @@ perftest_figure() {
 	awk -v size="$3" '{ printf "= bandwidth %.0f\n", $1 * 1e6 * size }' <<<"$rate"
 }
 
+# connected_figure SERVER TOOL SIZE: the same over RC. iWARP connects only through rdma_cm.
+connected_figure() {
+	local path=(-x 1 -u 18)
+	[[ $DRIVER != siw ]] || path=(-R)
+	perftest_figure "$@" "${path[@]}"
+}
+
+# Open MPI would fall back to TCP, where this fails.
+allreduce_figures() {
+	limited mpirun -H guest1,guest2 --mca pml ucx -x UCX_TLS=rc_verbs,ud_verbs,self \
+		"$RESULTS/allreduce"
+}
+
 # fio_on_nvme OPTION...
 fio_on_nvme() {
 	limited fio --name=nvme --filename="$NVME_DISK" --direct=1 --ioengine=io_uring --iodepth=16 \
@@ -53,9 +66,13 @@ close_nvme() {
 	stop_target
 }
 
-# intact SERVER CASE...: those cases of the verbs test pass.
+# intact SERVER CASE...: those cases of the verbs test pass. It cannot run on iWARP, but rping can.
 intact() {
 	local test=(verbs-test)
+	if [[ $DRIVER == siw ]]; then
+		verified_rping "$1" here 4
+		return
+	fi
 	[[ $1 == here ]] || test=(verbs_with_peer 1)
 	shift
 	prints "^1\.\.$#\$" "${test[@]}" "$@"
@@ -84,7 +101,7 @@ gives_figure() {
 # perftest calibrates its clock after the traffic. If a busy host spoils that, it says so and
 # reports a rate of 0.
 perftest_gives_figure() {
-	perftest_figure here ib_write_bw 64 -x 1 -u 18 2>&1 |
+	connected_figure here ib_write_bw 64 2>&1 |
 		prints '^= bandwidth [1-9]|^Correlation coefficient' cat
 }
 
@@ -102,6 +119,7 @@ group_bench_smoke() {
 	for name in round-trip qps register; do
 		check "bench/$name" gives_figure workload $name
 	done
+	check bench/sends gives_figure workload sends 100
 }
 
 group_kernel_bench_smoke() {

@@ -14,6 +14,7 @@ static const struct workload {
 	const char *help;
 } workloads[] = {
 	{ "round-trip", time_round_trips, NULL, "time a 64-byte send and its answer" },
+	{ "sends", NULL, time_sends, "count the 64-byte sends of a second, over COUNT QPs" },
 	{ "qps", time_qps, NULL, "time the creation, connection and destruction of 1,000 QPs" },
 	{ "register", time_registration, NULL, "time the registration of 256 MiB" },
 	{ "hold", hold_qps, NULL, "keep 1,000 QPs open until a signal comes" },

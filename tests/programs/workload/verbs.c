@@ -77,6 +77,14 @@ void connect_qps(struct ibv_qp *a, struct ibv_qp *b)
 	b->qp_context = (void *)(uintptr_t)a->qp_num;
 }
 
+struct ibv_qp *create_looped_qp(struct ibv_cq *cq, int depth)
+{
+	struct ibv_qp *qp = create_qp(cq, cq, NULL, depth);
+
+	connect_qp(qp, qp, path);
+	return qp;
+}
+
 void post_receive(struct ibv_qp *qp, struct ibv_mr *mr, struct message *message)
 {
 	struct ibv_sge sge = { (uintptr_t)message, sizeof(*message), mr->lkey };

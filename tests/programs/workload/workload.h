@@ -28,6 +28,8 @@ struct ibv_mr *create_messages(int count);
 struct ibv_qp *create_qp(struct ibv_cq *send_cq, struct ibv_cq *recv_cq, struct ibv_srq *srq,
 			 int depth);
 void connect_qps(struct ibv_qp *a, struct ibv_qp *b);
+/* An RC QP that is its own partner. */
+struct ibv_qp *create_looped_qp(struct ibv_cq *cq, int depth);
 
 /* A request's ID is the address of its message. */
 void post_receive(struct ibv_qp *qp, struct ibv_mr *mr, struct message *message);
@@ -41,6 +43,7 @@ void expect_number(const struct ibv_wc *wc, uint64_t number);
 
 void check_srd_read(void);
 void time_round_trips(void);
+void time_sends(unsigned long qps);
 void time_qps(void);
 void time_registration(void);
 void hold_qps(void);
