@@ -77,7 +77,9 @@ def test_provider_package_wins_steps_aside_and_leaves_no_trace(debs):
     (deb,) = (it for it in debs if "provider" in it.name)
     script = FORGET_PROVIDER + SWAP_PROVIDER
     options = ("--provider=stock", "--cpus=1", f"--share={deb.parent}")
-    done = call(RDMA_VM, *options, "--", "sh", "-ec", script, "sh", deb)
+    # The C driver cannot probe with posted writes.
+    env = {"RDMA_VM_POSTED_WRITES": 0}
+    done = call(RDMA_VM, *options, "--", "sh", "-ec", script, "sh", deb, env=env)
     assert done.returncode == 0, done.err
     linked, *shown = done.out.split()
     assert (linked, shown[::2]) == ("rust", ["rust", "rust", "stock", "stock"])
