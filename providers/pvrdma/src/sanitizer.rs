@@ -163,10 +163,7 @@ impl Marker {
     pub fn published(&mut self) {
         if std::mem::take(&mut self.is_watched) {
             match self.summons {
-                Summons::Doorbell(doorbell) => {
-                    doorbell.ring();
-                    self.sanitizer.port.catch_up();
-                }
+                Summons::Doorbell(doorbell) => doorbell.ring_and_wait(),
                 Summons::SharedQueue(srq) => self.sanitizer.note(abi::NOTE_SRQ_POSTED, &[srq]),
             }
         }
@@ -199,8 +196,6 @@ impl Vigil {
     }
 
     pub fn armed(&self) {
-        // The device must see the queue as it is now, and not as later posts leave it.
-        self.sanitizer.port.catch_up();
         *locked(&self.arming) = Some((Moment::now(), self.sanitizer.posts.load(Relaxed)));
         self.owes_poll.store(true, Relaxed);
     }

@@ -110,6 +110,21 @@ static void awake_device(int unused)
 	check(count, "not even the first post rang");
 }
 
+/* The event is owed even though its completion has been polled. */
+static void send_after_arming(int unused)
+{
+	struct pair pair = OPEN_PAIR();
+
+	for (int id = 0; id < 2000; id++) {
+		receive_numbered(&pair, id % DEPTH);
+		MUST(ibv_req_notify_cq(pair.send_cq, false));
+		send_numbered(&pair, id % DEPTH);
+		spin_for(pair.send_cq, id % DEPTH);
+		spin_for(pair.recv_cq, id % DEPTH);
+		check(next_cq_event(pair.channel, PATIENCE_US / 1000), "event %d was lost", id);
+	}
+}
+
 void doorbell_cases(void)
 {
 	if (prctl(PR_GET_SECCOMP) < 0) {
@@ -121,4 +136,5 @@ void doorbell_cases(void)
 	run_case("quiet/polls-and-receives/qp", polls_and_receives, false);
 	run_case("quiet/polls-and-receives/srq", polls_and_receives, true);
 	run_case("quiet/sends-to-an-awake-device", awake_device, 0);
+	run_case("quiet/send-after-arming", send_after_arming, 0);
 }

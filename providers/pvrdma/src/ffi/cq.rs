@@ -213,12 +213,12 @@ pub unsafe extern "C" fn resize(cq: *mut ibv_cq, wanted: c_int) -> c_int {
 pub unsafe extern "C" fn arm(cq: *mut ibv_cq, solicited_only: c_int) -> c_int {
     // SAFETY: By the verb's contract.
     let queue = unsafe { Cq::data(cq) };
-    if solicited_only == 0 {
-        queue.arm
-    } else {
-        queue.arm_solicited
-    }
-    .ring();
+    let doorbell = match solicited_only {
+        0 => queue.arm,
+        _ => queue.arm_solicited,
+    };
+    // A send that needs no doorbell could otherwise complete, and be polled, before the arming.
+    doorbell.ring_and_wait();
     queue.vigil.iter().for_each(Vigil::armed);
     0
 }

@@ -101,11 +101,18 @@ impl Doorbell {
         // SAFETY: The doorbell's maker vouched that its page is still mapped.
         unsafe { self.register.write_volatile(self.value) };
     }
+
+    /// Rings, and returns once the device has heard that.
+    pub fn ring_and_wait(self) {
+        self.ring();
+        // SAFETY: As in `ring`, and reads change nothing.
+        unsafe { self.register.read_volatile() };
+    }
 }
 
 impl NotePort {
     /// Waits until the device has had all earlier writes. Returns whether it has a sanitizer.
-    pub fn catch_up(&self) -> bool {
+    fn catch_up(&self) -> bool {
         // SAFETY: The port's maker vouched that its page is still mapped.
         unsafe { self.0[0].register.read_volatile() == 1 }
     }

@@ -17,7 +17,7 @@ pub struct Lock<T> {
 
 // SAFETY: The mutex, or the program's promise, gives the value to one thread at a time.
 unsafe impl<T: Send> Sync for Lock<T> {}
-// SAFETY: It has no guard when it moves, as `acquire` requires.
+// SAFETY: A guard stays with the thread that took it, as `acquire` requires.
 unsafe impl<T: Send> Send for Lock<T> {}
 
 fn locked(mutex: &Mutex<()>) -> MutexGuard<'_, ()> {
@@ -47,7 +47,7 @@ impl<T> Lock<T> {
     ///
     /// # Safety
     ///
-    /// The lock must not move until then.
+    /// Until this thread has called that, the lock must not move, or be dropped by another.
     #[inline]
     pub unsafe fn acquire(&self) {
         if let Some(mutex) = &self.mutex {

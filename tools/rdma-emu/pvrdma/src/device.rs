@@ -25,7 +25,7 @@ use crate::objects::{KERNEL_CONTEXT, Objects};
 use crate::options::{DEVICE_ID, VENDOR_ID};
 use crate::queues::GuestQueues;
 use crate::refusal::{Refusal, ensure, errno};
-use crate::watch::Watcher;
+use crate::watch::{Rings, Watcher};
 use crate::{Features, Options, Profile};
 
 const MSIX_BAR: usize = abi::PCI_RESOURCE_MSIX as usize;
@@ -140,11 +140,11 @@ impl Pvrdma {
         })
     }
 
-    /// Looks at the send rings whose doorbells have rung lately, and returns whether that gave
+    /// Looks at those `rings` whose doorbells have rung lately, and returns whether that gave
     /// [`Self::run`] something to do. Call it often, until [`Self::stop_watching`].
-    pub fn watch(&mut self, bus: &Bus) -> bool {
+    pub fn watch(&mut self, bus: &Bus, rings: Rings) -> bool {
         let active = self.active.as_mut();
-        active.is_some_and(|active| active.watcher(&bus.memory).look())
+        active.is_some_and(|active| active.watcher(&bus.memory).look(rings))
     }
 
     /// Has the driver ring for every send again, and otherwise does as [`Self::watch`].

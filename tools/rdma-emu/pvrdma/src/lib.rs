@@ -28,3 +28,4 @@ mod wqe;
 pub use device::Pvrdma;
 pub use faults::FAULT_KINDS;
 pub use options::{Features, Options, Profile};
+pub use watch::Rings;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The protocols that let a side sleep, under `loom`, which tries every order of their steps and
-//! every value that a load may see. It needs atomics of its own, so these restate the accesses.
+//! The protocols that let a side sleep, under `loom`, which tries the orders of their steps and the
+//! stale values that a load may see. It needs atomics of its own, so these restate the accesses.
 //!
 //! Each model is also run with one step left out, and must then lose a wakeup.
 

@@ -2,6 +2,7 @@
 
 //! Watched rings, and the doorbells that a driver may leave out.
 
+use rdma_emu_pvrdma::Rings;
 use rdma_emu_pvrdma::abi::*;
 use rdma_emu_transport::State;
 
@@ -35,9 +36,9 @@ fn a_watched_ring_needs_no_doorbell() {
     let qp = watched(&mut driver);
     for _ in 0..3 * DEPTH {
         assert!(is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
-        assert!(!driver.device.watch(&driver.bus));
+        assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
         push_write(&driver, qp);
-        assert!(driver.device.watch(&driver.bus));
+        assert!(driver.device.watch(&driver.bus, Rings::Quiet));
         driver.settle();
         assert_eq!(driver.outcomes(), [WRITTEN]);
     }
@@ -63,7 +64,10 @@ fn a_ring_is_watched_until_it_has_long_been_idle() {
         if look % 512 == 0 {
             push_write(&driver, busy);
         }
-        assert_eq!(driver.device.watch(&driver.bus), look % 512 == 0);
+        assert_eq!(
+            driver.device.watch(&driver.bus, Rings::Quiet),
+            look % 512 == 0
+        );
         assert_eq!(is_quiet(&driver, idle.send, QUIET_SEND_OFFSET), look < 1024);
         assert!(is_quiet(&driver, busy.send, QUIET_SEND_OFFSET));
         driver.settle();
@@ -86,9 +90,9 @@ fn requests_that_must_wait_do_not_keep_the_device_awake() {
     let qp = watched(&mut driver);
     driver.set_state(qp, State::SendDrain);
     push_write(&driver, qp);
-    driver.device.watch(&driver.bus);
+    driver.device.watch(&driver.bus, Rings::Quiet);
     driver.settle();
-    assert!(!driver.device.watch(&driver.bus));
+    assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
     assert_eq!(driver.outcomes(), []);
     driver.set_state(qp, State::ReadyToSend);
     assert_eq!(driver.outcomes(), [WRITTEN]);
@@ -99,10 +103,10 @@ fn a_corrupt_index_in_a_watched_ring_is_fatal_once() {
     let mut driver = Driver::new();
     let qp = watched(&mut driver);
     driver.store(qp.send.indices, &u32::MAX);
-    assert!(driver.device.watch(&driver.bus));
+    assert!(driver.device.watch(&driver.bus, Rings::Quiet));
     driver.settle();
     assert_eq!(driver.take_events(), [[EVENT_QP_FATAL, qp.handle]]);
-    assert!(!driver.device.watch(&driver.bus));
+    assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
 }
 
 #[test]
@@ -146,5 +150,6 @@ fn a_process_is_watched_but_its_pages_get_no_words() {
     assert!(!is_quiet(&driver, qp.receive, QUIET_RECEIVE_OFFSET));
     assert!(!is_quiet(&driver, srq.ring, QUIET_RECEIVE_OFFSET));
     push_write(&driver, qp);
-    assert!(driver.device.watch(&driver.bus));
+    assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
+    assert!(driver.device.watch(&driver.bus, Rings::Ringing));
 }
