@@ -109,7 +109,7 @@ fn a_client_gets_dma_and_interrupts_and_its_leaving_ends_the_program() {
     }
     interrupt.read_exact(&mut [0; 8]).unwrap();
     let offered = std::mem::offset_of!(SharedRegion, caps.device_cap_flags2) as u64;
-    for (address, expected) in [(0x2010, 0xffff), (offered, 0x5258_7fee)] {
+    for (address, expected) in [(0x2010, 0xffff), (offered, 0x5258_ffee)] {
         memory.read_exact_at(&mut word, address).unwrap();
         assert_eq!(u32::from_le_bytes(word), expected);
     }
