@@ -63,7 +63,7 @@ def _perftest(operation: str, size: int, ours: tuple[Side, ...], peer: Side | On
     """perftest looks at no data, so the verbs test then does, with the same operation."""
     server = "peer" if ours[0].peer else "here"
     return Work(
-        f"connected_figure {server} ib_{operation}_bw {size}",
+        f"connected_figure {server} {operation} {size}",
         ours,
         peer,
         finish=f"intact {server} rc/{operation}/{1 if size < 4096 else 8 << 20} rc/pipeline",

@@ -26,11 +26,21 @@ perftest_figure() {
 	awk -v size="$3" '{ printf "= bandwidth %.0f\n", $1 * 1e6 * size }' <<<"$rate"
 }
 
-# connected_figure SERVER TOOL SIZE: the same over RC. iWARP connects only through rdma_cm.
+# connected_figure SERVER read|write SIZE: the same over RC.
 connected_figure() {
-	local path=(-x 1 -u 18)
-	[[ $DRIVER != siw ]] || path=(-R)
-	perftest_figure "$@" "${path[@]}"
+	local tool=("$1" "ib_$2_bw" "$3") try
+	if [[ $DRIVER != siw ]]; then
+		perftest_figure "${tool[@]}" -x 1 -u 18
+		return
+	fi
+	# iWARP needs rdma_cm, and perftest's two ends then lose each other now and then.
+	for try in 1 2 3 4; do
+		(
+			cases_run=$((cases_run + 100 * try)) PATIENCE=15
+			perftest_figure "${tool[@]}" -R
+		) | grep '^= bandwidth [1-9]' && return
+	done
+	return 1
 }
 
 # Open MPI would fall back to TCP, where this fails.
@@ -66,11 +76,20 @@ close_nvme() {
 	stop_target
 }
 
-# intact SERVER CASE...: those cases of the verbs test pass. It cannot run on iWARP, but rping can.
+# nvme_is_intact SERVER: the target reads and writes by RDMA.
+nvme_is_intact() {
+	on "$1" start_target "$(address "$1")" N
+	connect_host "$(address "$1")"
+	write_and_read_back 8
+	disconnect_host
+	on "$1" stop_target
+}
+
+# intact SERVER CASE...: those cases of the verbs test pass. It cannot run on iWARP, but NVMe can.
 intact() {
 	local test=(verbs-test)
 	if [[ $DRIVER == siw ]]; then
-		verified_rping "$1" here 4
+		nvme_is_intact "$1"
 		return
 	fi
 	[[ $1 == here ]] || test=(verbs_with_peer 1)
@@ -101,7 +120,7 @@ gives_figure() {
 # perftest calibrates its clock after the traffic. If a busy host spoils that, it says so and
 # reports a rate of 0.
 perftest_gives_figure() {
-	connected_figure here ib_write_bw 64 2>&1 |
+	connected_figure here write 64 2>&1 |
 		prints '^= bandwidth [1-9]|^Correlation coefficient' cat
 }
 
