@@ -146,7 +146,7 @@ impl Marker {
     }
 
     /// Adds the mark of a request that the caller posts to its `num_sge` and `total_len`.
-    #[cold]
+    #[inline(never)]
     pub fn mark(&mut self, num_sge: &mut u32, total_len: &mut u32) {
         let mut calls = locked(&self.sanitizer.calls);
         let stack = self.sanitizer.stack(&mut calls);
@@ -159,7 +159,7 @@ impl Marker {
     }
 
     /// Now and then, lets the device see what was published before the process can change it.
-    #[cold]
+    #[inline(never)]
     pub fn published(&mut self) {
         if std::mem::take(&mut self.is_watched) {
             match self.summons {

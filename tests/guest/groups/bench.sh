@@ -36,6 +36,7 @@ connected_figure() {
 	# iWARP needs rdma_cm, and perftest's two ends then lose each other now and then.
 	for try in 1 2 3 4; do
 		(
+			# shellcheck disable=SC2034 # "limited" reads it.
 			cases_run=$((cases_run + 100 * try)) PATIENCE=15
 			perftest_figure "${tool[@]}" -R
 		) | grep '^= bandwidth [1-9]' && return

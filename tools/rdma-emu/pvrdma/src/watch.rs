@@ -9,6 +9,10 @@ use rdma_emu_transport::Transport;
 use crate::objects::Qp;
 use crate::ring::WorkRing;
 
+/// A ring is watched until this many looks have found nothing new. Together they cost about as much
+/// as the doorbell that they might spare.
+const LOOKS: u32 = 1024;
+
 /// The two kinds of send rings.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rings {
@@ -23,15 +27,6 @@ impl Rings {
         match ring.has_quiet_word() {
             true => Self::Quiet,
             false => Self::Ringing,
-        }
-    }
-
-    /// A ring is watched until this many looks have found nothing new. Together they cost about as
-    /// much as they might save.
-    fn looks(self) -> u32 {
-        match self {
-            Self::Quiet => 1024,
-            Self::Ringing => 64,
         }
     }
 }
@@ -53,7 +48,7 @@ impl Watcher<'_> {
                 ring.waive_doorbells(self.memory);
                 self.watched.push(qpn);
             }
-            ring.looks_left = Rings::of(ring).looks();
+            ring.looks_left = LOOKS;
         }
     }
 
@@ -86,7 +81,7 @@ impl Watcher<'_> {
                 ring.was_refilled(self.memory)
             };
             if has_news {
-                ring.looks_left = if is_last { 0 } else { Rings::of(ring).looks() };
+                ring.looks_left = if is_last { 0 } else { LOOKS };
                 self.transport.wake(qpn);
                 found = true;
             }
