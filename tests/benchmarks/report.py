@@ -41,7 +41,7 @@ class Result:
 
 def number(value: float) -> str:
     """Three significant digits, or all that are before the point."""
-    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}" if value >= 0.001 else "0"
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}" if value >= 1e-4 else "0"
 
 
 def _lines(result: Result) -> list[list[str]]:
