@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::abi;
-use crate::shared::{Doorbell, Moment, NotePort, Stack};
+use crate::shared::{Doorbell, Moment, NotePort, Stack, locked};
 
 /// Further stacks are unknown. Each is remembered at no more addresses than this either.
 const MAX_STACKS: usize = 1 << 14;
@@ -32,10 +32,6 @@ pub struct Sanitizer {
     /// Its lock also keeps notes apart.
     calls: Mutex<Calls>,
     posts: AtomicU32,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn packed(text: &str) -> impl Iterator<Item = u32> {

@@ -20,7 +20,8 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 // SAFETY: A guard stays with the thread that took it, as `acquire` requires.
 unsafe impl<T: Send> Send for Lock<T> {}
 
-fn locked(mutex: &Mutex<()>) -> MutexGuard<'_, ()> {
+/// Takes `mutex`, even after a panic under it.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -11,7 +11,7 @@ mod thread;
 
 pub use buffer::{Allocator, Buffer};
 pub use doorbell::{Doorbell, DoorbellPage, NotePort};
-pub use lock::Lock;
+pub use lock::{Lock, locked};
 pub use ring::{CompletionRing, Shape, WorkRing};
 pub use stack::Stack;
 pub use thread::Moment;
