@@ -76,6 +76,20 @@ fn a_ring_is_watched_until_it_has_long_been_idle() {
 }
 
 #[test]
+fn a_ring_that_has_long_been_idle_gets_a_last_look() {
+    let mut driver = Driver::new();
+    let qp = watched(&mut driver);
+    for _ in 1..1024 {
+        assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
+    }
+    push_write(&driver, qp);
+    assert!(driver.device.watch(&driver.bus, Rings::Quiet));
+    assert!(!is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
+    driver.settle();
+    assert_eq!(driver.outcomes(), [WRITTEN]);
+}
+
+#[test]
 fn many_rings_are_watched_at_once() {
     let mut driver = Driver::new();
     let qps = [(); 24].map(|()| watched(&mut driver));
