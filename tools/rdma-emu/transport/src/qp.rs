@@ -21,7 +21,7 @@ use crate::{
 const MAD_SIZE: usize = 256;
 
 /// The most packets in a burst.
-const MAX_BURST: u32 = 64;
+const MAX_BURST: u32 = 256;
 
 /// What a queue pair can reach while it works.
 pub(crate) struct Context<'a> {

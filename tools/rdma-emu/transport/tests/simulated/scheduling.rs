@@ -23,7 +23,7 @@ fn a_long_transfer_takes_many_runs_and_starves_nobody() {
         [1]
     );
     // The last step of a run can be a whole burst.
-    assert!(a.count(Counter::LoopbackPackets) < 256 + 64 && a.transport.has_work(&a.outbox));
+    assert!(a.count(Counter::LoopbackPackets) < 256 + 256 && a.transport.has_work(&a.outbox));
 }
 
 #[test]
