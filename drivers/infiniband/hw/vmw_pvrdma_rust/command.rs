@@ -7,6 +7,7 @@ use crate::{
     link::Link, //
 };
 use kernel::{
+    io::poll::read_poll_timeout,
     new_mutex,
     prelude::*,
     sync::{
@@ -25,6 +26,9 @@ use rdma::{
 };
 
 const TIMEOUT: Delta = Delta::from_secs(10);
+
+/// How long to look for a prompt response. Reading the error register takes about as long.
+const GLANCE: Delta = Delta::from_micros(100);
 
 /// The body of a command.
 pub(crate) trait Command: FromBytes + IntoBytes {
@@ -149,30 +153,39 @@ impl Channel {
         )?;
         link.command.write(size_of::<abi::CommandHeader>(), body)?;
 
-        match link.request() {
-            0 if answered => {}
-            0 => return Ok(R::default()),
-            // This is what a read gives when the device is gone.
-            u32::MAX => return Err(Failure::Lost),
-            error => return Err(refusal(error)),
+        link.request();
+
+        let header = || link.response.read::<abi::ResponseHeader>(0);
+        let has_come = |header: &abi::ResponseHeader| header.ack != 0;
+        let came_at_once = self.is_prompt
+            && answered
+            && read_poll_timeout(header, has_come, Delta::ZERO, GLANCE).is_ok();
+        if !came_at_once {
+            match link.error() {
+                0 if answered => {}
+                0 => return Ok(R::default()),
+                // This is what a read gives when the device is gone.
+                u32::MAX => return Err(Failure::Lost),
+                error => return Err(refusal(error)),
+            }
         }
 
         // An interrupt that comes without a response is a stray one.
-        let response = || {
-            let header: abi::ResponseHeader = link.response.read(0).ok()?;
-            (header.ack != 0 || health.is_dead()).then_some(header)
-        };
-        let header = self
-            .is_prompt
-            .then(response)
-            .flatten()
-            .or_else(|| self.interrupt.wait_until(sleepable, TIMEOUT, response).ok())
-            .filter(|it| it.ack == opcode | abi::CMD_FIRST_RESP)
-            .ok_or(Failure::Lost)?;
+        let end = || header().ok().filter(|it| has_come(it) || health.is_dead());
+        if !self.is_prompt || end().is_none() {
+            let ended = self.interrupt.wait_until(sleepable, TIMEOUT, end);
+            ended.map_err(|_| Failure::Lost)?;
+        }
+
+        // The device writes `ack` last, so the rest is read after it.
+        dma_mb(Read);
+        let header = header()?;
+        if header.ack != opcode | abi::CMD_FIRST_RESP {
+            return Err(Failure::Lost);
+        }
         if header.err != 0 {
             return Err(refusal(header.err.into()));
         }
-        dma_mb(Read);
         Ok(link.response.read(size_of::<abi::ResponseHeader>())?)
     }
 }

@@ -209,7 +209,7 @@ impl<'bound> Link<'bound> {
     }
 
     /// Waits for earlier writes to arrive, and returns the outcome of the last.
-    fn error(&self) -> u32 {
+    pub(crate) fn error(&self) -> u32 {
         self.registers.read32(abi::REG_ERR)
     }
 
@@ -243,10 +243,9 @@ impl<'bound> Link<'bound> {
         }
     }
 
-    /// Has the device run the command in its slot. Returns zero unless that was refused.
-    pub(crate) fn request(&self) -> u32 {
+    /// Has the device run the command in its slot. [`Self::error`] tells whether it refused.
+    pub(crate) fn request(&self) {
         self.registers.write32(0, abi::REG_REQUEST);
-        self.error()
     }
 
     /// Tells a device that has the extension for it what its net device is like.

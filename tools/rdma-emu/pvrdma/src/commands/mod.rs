@@ -9,9 +9,10 @@ mod queues;
 mod regions;
 
 use std::fmt::Debug;
+use std::mem::offset_of;
 
 use log::debug;
-use rdma_emu_memory::GuestMemory;
+use rdma_emu_memory::{DmaFault, GuestMemory};
 use rdma_emu_sanitizer::View;
 use rdma_emu_transport::Transport;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -77,8 +78,19 @@ impl Commands<'_> {
         if let Some(hit) = self.objects.faults.fire_on(&BAD_RESPONSE, name) {
             hit.overwrite(&mut response);
         }
-        self.memory.write(self.shared.resp_slot_dma, &response)?;
+        self.publish(response)?;
         Ok(true)
+    }
+
+    /// Writes `ack` last, as a driver may be waiting for it.
+    fn publish(&self, mut response: Vec<u8>) -> Result<(), DmaFault> {
+        const ACK: usize = offset_of!(abi::ResponseHeader, ack);
+
+        let mut ack = 0u32;
+        (ack.as_mut_bytes()).swap_with_slice(&mut response[ACK..][..size_of::<u32>()]);
+        let slot = self.shared.resp_slot_dma;
+        self.memory.write(slot, &response)?;
+        self.memory.store_index(slot + ACK as u64, ack)
     }
 
     fn dispatch(&mut self, command: u32) -> Outcome {
