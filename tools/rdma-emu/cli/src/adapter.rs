@@ -8,7 +8,7 @@ use rdma_emu_efa::Efa;
 use rdma_emu_faults::wire::{Frame, Impairment, is_looped_back};
 use rdma_emu_pci::{Bus, Function};
 use rdma_emu_port::Port;
-use rdma_emu_pvrdma::{Pvrdma, Rings};
+use rdma_emu_pvrdma::Pvrdma;
 use rdma_emu_transport::Link;
 
 /// A PCI function with an Ethernet port.
@@ -28,7 +28,7 @@ pub(crate) trait Adapter: Function {
     }
 
     /// Looks for requests whose doorbells have not come, and returns whether it found new ones.
-    fn watch(&mut self, _bus: &Bus, _rings: Rings) -> bool {
+    fn watch(&mut self, _bus: &Bus) -> bool {
         false
     }
 
@@ -57,8 +57,8 @@ impl Adapter for Pvrdma {
         Pvrdma::receive(self, bus, link, now, (&frame.bytes, frame.local_sender));
     }
 
-    fn watch(&mut self, bus: &Bus, rings: Rings) -> bool {
-        Pvrdma::watch(self, bus, rings)
+    fn watch(&mut self, bus: &Bus) -> bool {
+        Pvrdma::watch(self, bus)
     }
 
     fn stop_watching(&mut self, bus: &Bus) -> bool {

@@ -16,7 +16,6 @@ use rdma_emu_faults::Faults;
 use rdma_emu_faults::wire::{Impairment, LINK_DOWN};
 use rdma_emu_pci::{Server, Slot};
 use rdma_emu_port::Port;
-use rdma_emu_pvrdma::Rings;
 use rdma_emu_sanitizer::Journal;
 
 use crate::adapter::{Adapter, Wire};
@@ -94,7 +93,7 @@ impl<A: Adapter> Machine<A> {
     fn obey(&mut self, action: &mut dyn FnMut(&mut Slot<A>)) {
         self.patience.reward();
         // What the guest posted without a doorbell comes first, as it would have with one.
-        if self.slot.function.watch(&self.slot.bus, Rings::Quiet) || self.slot.bus.reply_first {
+        if self.slot.function.watch(&self.slot.bus) || self.slot.bus.reply_first {
             self.take_turn(Instant::now());
         }
         action(&mut self.slot);
@@ -106,8 +105,7 @@ impl<A: Adapter> Machine<A> {
     /// Returns how long to wait for the files, or `None` for no limit.
     fn time_to_spare(&mut self) -> Option<Duration> {
         let (Slot { function, bus, .. }, now) = (&mut self.slot, Instant::now());
-        // What this finds runs after QEMU's waiting requests, one of which may arm its CQ.
-        if function.watch(bus, Rings::Ringing) || self.busy {
+        if self.busy {
             self.patience.reward();
         } else if !self.patience.lasts(now) {
             if !function.stop_watching(bus) {
@@ -127,7 +125,7 @@ impl<A: Adapter> Machine<A> {
         control: Option<Control>,
     ) -> Result<()> {
         loop {
-            if self.slot.function.watch(&self.slot.bus, Rings::Quiet) {
+            if self.slot.function.watch(&self.slot.bus) {
                 self.patience.reward();
             }
             self.take_turn(Instant::now());

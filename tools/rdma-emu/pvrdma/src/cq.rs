@@ -8,6 +8,7 @@ use rdma_emu_transport::{Operation, ReceiveCompletion, Received, SendCompletion,
 use zerocopy::IntoBytes;
 
 use crate::abi::{self, CqFlags, Cqe, LargeCqe};
+use crate::lead::{EarlyEntries, Lead};
 use crate::notifier::{Arm, Notifier};
 use crate::refusal::{Refusal, ensure};
 use crate::ring::ResultRing;
@@ -31,6 +32,7 @@ pub(crate) struct Cq {
     pub(crate) failed: bool,
     pub(crate) ring: ResultRing,
     notifier: Notifier,
+    early: EarlyEntries,
 }
 
 impl Cq {
@@ -42,13 +44,14 @@ impl Cq {
             failed: false,
             ring,
             notifier: Notifier::default(),
+            early: EarlyEntries::default(),
         }
     }
 
     /// Arms the CQ, and returns whether to notify at once.
-    pub(crate) fn arm(&mut self, memory: &GuestMemory, arm: Arm) -> bool {
+    pub(crate) fn arm(&mut self, memory: &GuestMemory, arm: Arm, lead: Lead) -> bool {
         let unread = self.ring.unread(memory).unwrap_or(0);
-        self.notifier.arm(arm, unread)
+        self.notifier.arm(arm, unread.max(self.early.during(lead)))
     }
 
     /// Appends an entry, and returns whether to notify.
@@ -57,12 +60,14 @@ impl Cq {
         memory: &GuestMemory,
         entry: &LargeCqe,
         solicited: bool,
+        lead: Lead,
     ) -> Result<bool, Refusal> {
         ensure(!self.failed, "the CQ has failed")?;
         ensure(
             self.ring.push(memory, entry.as_bytes())?,
             "the CQ is overrun",
         )?;
+        self.early.add(lead);
         let has_failed = entry.base.status != Status::Success as u32;
         Ok(self.notifier.add(solicited || has_failed))
     }

@@ -25,7 +25,7 @@ use crate::objects::{KERNEL_CONTEXT, Objects};
 use crate::options::{DEVICE_ID, VENDOR_ID};
 use crate::queues::GuestQueues;
 use crate::refusal::{Refusal, ensure, errno};
-use crate::watch::{Rings, Watcher};
+use crate::watch::Watcher;
 use crate::{Features, Options, Profile};
 
 const MSIX_BAR: usize = abi::PCI_RESOURCE_MSIX as usize;
@@ -140,11 +140,11 @@ impl Pvrdma {
         })
     }
 
-    /// Looks at those `rings` whose doorbells have rung lately, and returns whether that gave
+    /// Looks at the rings whose doorbells have rung lately, and returns whether that gave
     /// [`Self::run`] something to do. Call it often, until [`Self::stop_watching`].
-    pub fn watch(&mut self, bus: &Bus, rings: Rings) -> bool {
+    pub fn watch(&mut self, bus: &Bus) -> bool {
         let active = self.active.as_mut();
-        active.is_some_and(|active| active.watcher(&bus.memory).look(rings))
+        active.is_some_and(|active| active.watcher(&bus.memory).look())
     }
 
     /// Has the driver ring for every send again, and otherwise does as [`Self::watch`].
@@ -430,6 +430,7 @@ impl Active {
                 );
                 self.transport.wake(qpn);
                 if send {
+                    self.objects.lead.end();
                     self.watcher(memory).start(qpn);
                 }
             }
@@ -439,7 +440,7 @@ impl Active {
                 check_owner(cq.context)?;
                 let arm = if arm { Arm::Any } else { Arm::Solicited };
                 debug!("cq {handle}: armed for {arm:?}");
-                let notifies = cq.arm(memory, arm);
+                let notifies = cq.arm(memory, arm, self.objects.lead);
                 if notifies {
                     self.objects.events.notify(cq.flags.vector, handle);
                 }

@@ -11,6 +11,7 @@ mod cq;
 mod device;
 mod events;
 mod faults;
+mod lead;
 pub mod limits;
 #[cfg(test)]
 mod models;
@@ -28,4 +29,3 @@ mod wqe;
 pub use device::Pvrdma;
 pub use faults::FAULT_KINDS;
 pub use options::{Features, Options, Profile};
-pub use watch::Rings;

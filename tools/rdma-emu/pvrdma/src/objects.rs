@@ -13,6 +13,7 @@ use rdma_emu_transport::wire::Service;
 
 use crate::cq::Cq;
 use crate::events::Events;
+use crate::lead::Lead;
 use crate::limits::*;
 use crate::refusal::Refusal;
 use crate::ring::WorkRing;
@@ -111,6 +112,7 @@ pub(crate) struct Objects {
     pub(crate) qps: Handles<Qp>,
     /// The QPs whose send rings are watched.
     pub(crate) watched: Vec<u32>,
+    pub(crate) lead: Lead,
     pub(crate) journal: Journal,
     pub(crate) sanitizing: Option<Box<Sanitizing>>,
     started: Instant,
@@ -144,6 +146,7 @@ impl Objects {
                 GSI_QPN + 1..profile.max_qp() + Self::qpn_offset(version),
             ),
             watched: Vec::new(),
+            lead: Lead::default(),
             journal,
             sanitizing: None,
             started: Instant::now(),

@@ -174,7 +174,7 @@ impl Objects {
         }
         let copies = self.admit_completion(&mut entry.base);
         let cq = self.cqs.get(handle)?;
-        let push = |notify, _| Ok(notify | cq.push(memory, &entry, solicited)?);
+        let push = |notify, _| Ok(notify | cq.push(memory, &entry, solicited, self.lead)?);
         let pushed = copies.and_then(|copies| (0..copies).try_fold(false, push));
         match pushed {
             Ok(true) => self.events.notify(flags.vector, handle),
@@ -223,6 +223,9 @@ impl Queues for GuestQueues<'_> {
                 (Some(Turn::None), Some(ring)) => ring.run_dry(memory).map(|()| None)?,
                 _ => reader.take(qpn, qp)?,
             };
+            if request.is_some() && qp.send_ring().is_some_and(|it| it.awaits_doorbell()) {
+                objects.lead.begin();
+            }
             Ok(request.inspect(|request| debug!("qp {qpn}: WQE {request:x?}")))
         })
     }

@@ -183,6 +183,8 @@ pub(crate) struct WorkRing {
     released: u32,
     /// The last attempt to take an entry found none, so only news will bring another attempt.
     ran_dry: bool,
+    /// A send doorbell has come since such an attempt.
+    pub(crate) was_rung: bool,
     /// The bus address of the word that waives doorbells, if the driver reads one.
     quiet_word: Option<u64>,
     /// How much longer a send ring is watched. While this is 0 it is not.
@@ -220,6 +222,7 @@ impl WorkRing {
             is_marked: false,
             released: 0,
             ran_dry: false,
+            was_rung: false,
             quiet_word: None,
             looks_left: 0,
         })
@@ -277,6 +280,7 @@ impl WorkRing {
     /// Returns the next entry's bus address.
     pub(crate) fn take(&mut self, memory: &GuestMemory) -> Result<Option<u64>, Refusal> {
         self.ran_dry = self.waiting(memory)? == 0;
+        self.was_rung &= !self.ran_dry;
         Ok((!self.ran_dry).then(|| {
             let address = self.ring.entry(self.taken);
             self.taken = self.ring.wrap(self.taken + 1);
@@ -316,8 +320,9 @@ impl WorkRing {
         self.quiet_word = Some(self.ring.indices / PAGE_SIZE * PAGE_SIZE + offset as u64);
     }
 
-    pub(crate) fn has_quiet_word(&self) -> bool {
-        self.quiet_word.is_some()
+    /// Tells whether a doorbell is sure to follow for the entry that was last taken.
+    pub(crate) fn awaits_doorbell(&self) -> bool {
+        self.quiet_word.is_none() && !self.was_rung
     }
 
     /// Promises the driver that new entries will be seen without a doorbell.

@@ -7,29 +7,10 @@ use rdma_emu_model::Handles;
 use rdma_emu_transport::Transport;
 
 use crate::objects::Qp;
-use crate::ring::WorkRing;
 
 /// A ring is watched until this many looks have found nothing new. Together they cost about as much
 /// as the doorbell that they might spare.
 const LOOKS: u32 = 1024;
-
-/// The two kinds of send rings.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rings {
-    /// Their owners leave doorbells out while they are watched.
-    Quiet,
-    /// Their doorbells come anyway, so watching them saves only the delay.
-    Ringing,
-}
-
-impl Rings {
-    fn of(ring: &WorkRing) -> Self {
-        match ring.has_quiet_word() {
-            true => Self::Quiet,
-            false => Self::Ringing,
-        }
-    }
-}
 
 /// The watched QPs, with all that watching them takes.
 pub(crate) struct Watcher<'a> {
@@ -41,36 +22,33 @@ pub(crate) struct Watcher<'a> {
 }
 
 impl Watcher<'_> {
-    /// Watches a QP.
+    /// Watches a QP whose send doorbell has come.
     pub(crate) fn start(&mut self, qpn: u32) {
         if let Some(ring) = self.qps.table.get_mut(qpn).and_then(Qp::send_ring) {
             if ring.looks_left == 0 {
                 ring.waive_doorbells(self.memory);
                 self.watched.push(qpn);
             }
-            ring.looks_left = LOOKS;
+            (ring.looks_left, ring.was_rung) = (LOOKS, true);
         }
     }
 
-    /// Wakes the QPs that have new requests in such `rings`, and returns whether there are any.
-    pub(crate) fn look(&mut self, rings: Rings) -> bool {
-        self.look_and_spend(|ring| (Rings::of(ring) == rings).then_some(1))
+    /// Wakes the QPs that have new requests, and returns whether there are any.
+    pub(crate) fn look(&mut self) -> bool {
+        self.look_and_spend(1)
     }
 
     /// Asks for doorbells on every ring, and returns whether a last look found requests.
     pub(crate) fn stop(&mut self) -> bool {
-        self.look_and_spend(|_| Some(u32::MAX))
+        self.look_and_spend(u32::MAX)
     }
 
-    /// `looks` says how many a ring loses, or that it is to be passed over.
-    fn look_and_spend(&mut self, looks: impl Fn(&WorkRing) -> Option<u32>) -> bool {
+    /// `looks` is how many each ring loses.
+    fn look_and_spend(&mut self, looks: u32) -> bool {
         let mut found = false;
         self.watched.retain(|&qpn| {
             let Some(ring) = self.qps.table.get_mut(qpn).and_then(Qp::send_ring) else {
                 return false;
-            };
-            let Some(looks) = looks(ring) else {
-                return true;
             };
             ring.looks_left = ring.looks_left.saturating_sub(looks);
             let is_last = ring.looks_left == 0;

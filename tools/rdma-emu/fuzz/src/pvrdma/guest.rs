@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rdma_emu_memory::PAGE_SIZE;
 use rdma_emu_pci::Function;
 use rdma_emu_pvrdma::abi::*;
-use rdma_emu_pvrdma::{Features, Options, Rings};
+use rdma_emu_pvrdma::{Features, Options};
 use rdma_emu_transport::wire::{Packet, Version};
 use rdma_emu_transport::{Mtu, State};
 use zerocopy::IntoBytes;
@@ -147,7 +147,7 @@ impl Guest {
         let Driver { device, bus, .. } = &mut self.driver;
         match last {
             true => device.stop_watching(bus),
-            false => device.watch(bus, Rings::Quiet) | device.watch(bus, Rings::Ringing),
+            false => device.watch(bus),
         };
         self.run();
     }

@@ -2,7 +2,6 @@
 
 //! Watched rings, and the doorbells that a driver may leave out.
 
-use rdma_emu_pvrdma::Rings;
 use rdma_emu_pvrdma::abi::*;
 use rdma_emu_transport::State;
 
@@ -36,9 +35,9 @@ fn a_watched_ring_needs_no_doorbell() {
     let qp = watched(&mut driver);
     for _ in 0..3 * DEPTH {
         assert!(is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
-        assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
+        assert!(!driver.device.watch(&driver.bus));
         push_write(&driver, qp);
-        assert!(driver.device.watch(&driver.bus, Rings::Quiet));
+        assert!(driver.device.watch(&driver.bus));
         driver.settle();
         assert_eq!(driver.outcomes(), [WRITTEN]);
     }
@@ -64,10 +63,7 @@ fn a_ring_is_watched_until_it_has_long_been_idle() {
         if look % 512 == 0 {
             push_write(&driver, busy);
         }
-        assert_eq!(
-            driver.device.watch(&driver.bus, Rings::Quiet),
-            look % 512 == 0
-        );
+        assert_eq!(driver.device.watch(&driver.bus), look % 512 == 0);
         assert_eq!(is_quiet(&driver, idle.send, QUIET_SEND_OFFSET), look < 1024);
         assert!(is_quiet(&driver, busy.send, QUIET_SEND_OFFSET));
         driver.settle();
@@ -80,10 +76,10 @@ fn a_ring_that_has_long_been_idle_gets_a_last_look() {
     let mut driver = Driver::new();
     let qp = watched(&mut driver);
     for _ in 1..1024 {
-        assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
+        assert!(!driver.device.watch(&driver.bus));
     }
     push_write(&driver, qp);
-    assert!(driver.device.watch(&driver.bus, Rings::Quiet));
+    assert!(driver.device.watch(&driver.bus));
     assert!(!is_quiet(&driver, qp.send, QUIET_SEND_OFFSET));
     driver.settle();
     assert_eq!(driver.outcomes(), [WRITTEN]);
@@ -104,9 +100,9 @@ fn requests_that_must_wait_do_not_keep_the_device_awake() {
     let qp = watched(&mut driver);
     driver.set_state(qp, State::SendDrain);
     push_write(&driver, qp);
-    driver.device.watch(&driver.bus, Rings::Quiet);
+    driver.device.watch(&driver.bus);
     driver.settle();
-    assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
+    assert!(!driver.device.watch(&driver.bus));
     assert_eq!(driver.outcomes(), []);
     driver.set_state(qp, State::ReadyToSend);
     assert_eq!(driver.outcomes(), [WRITTEN]);
@@ -117,10 +113,10 @@ fn a_corrupt_index_in_a_watched_ring_is_fatal_once() {
     let mut driver = Driver::new();
     let qp = watched(&mut driver);
     driver.store(qp.send.indices, &u32::MAX);
-    assert!(driver.device.watch(&driver.bus, Rings::Quiet));
+    assert!(driver.device.watch(&driver.bus));
     driver.settle();
     assert_eq!(driver.take_events(), [[EVENT_QP_FATAL, qp.handle]]);
-    assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
+    assert!(!driver.device.watch(&driver.bus));
 }
 
 #[test]
@@ -164,6 +160,52 @@ fn a_process_is_watched_but_its_pages_get_no_words() {
     assert!(!is_quiet(&driver, qp.receive, QUIET_RECEIVE_OFFSET));
     assert!(!is_quiet(&driver, srq.ring, QUIET_RECEIVE_OFFSET));
     push_write(&driver, qp);
-    assert!(!driver.device.watch(&driver.bus, Rings::Quiet));
-    assert!(driver.device.watch(&driver.bus, Rings::Ringing));
+    assert!(driver.device.watch(&driver.bus));
+}
+
+/// Has the device find a write before its doorbell, and polls the completion.
+fn complete_early(driver: &mut Driver, qp: Qp) {
+    push_write(driver, qp);
+    assert!(driver.device.watch(&driver.bus));
+    driver.settle();
+    assert_eq!(driver.outcomes(), [WRITTEN]);
+}
+
+fn arming_notifies(driver: &mut Driver) -> bool {
+    driver.doorbell(UAR_CQ_OFFSET, UAR_CQ_ARM | driver.cq.handle);
+    !driver.drain::<u32>(driver.notifications).is_empty()
+}
+
+#[test]
+fn an_arming_covers_the_requests_whose_doorbells_follow_it() {
+    let mut driver = Driver::new();
+    driver.become_user(1);
+    let qp = watched(&mut driver);
+    for _ in 0..2 {
+        complete_early(&mut driver, qp);
+        assert!(arming_notifies(&mut driver));
+        driver.doorbell(UAR_QP_OFFSET, UAR_QP_SEND | qp.handle);
+    }
+
+    // The doorbell of a receive has the device look at the sends too.
+    push_write(&driver, qp);
+    driver.doorbell(UAR_QP_OFFSET, UAR_QP_RECV | qp.handle);
+    assert_eq!(driver.outcomes(), [WRITTEN]);
+    assert!(arming_notifies(&mut driver));
+    assert!(!arming_notifies(&mut driver));
+}
+
+#[test]
+fn an_arming_covers_no_polled_request_that_has_had_its_doorbell_or_needs_none() {
+    let mut driver = Driver::new();
+    let qp = watched(&mut driver);
+    complete_early(&mut driver, qp);
+    assert!(!arming_notifies(&mut driver));
+
+    let mut driver = Driver::new();
+    driver.become_user(1);
+    let qp = watched(&mut driver);
+    complete_early(&mut driver, qp);
+    driver.doorbell(UAR_QP_OFFSET, UAR_QP_SEND | qp.handle);
+    assert!(!arming_notifies(&mut driver));
 }
