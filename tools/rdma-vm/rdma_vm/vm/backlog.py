@@ -21,8 +21,18 @@ def _read(pid: int, name: str) -> str:
     return ""
 
 
-def is_over_limit(pid: int) -> bool:
-    """The guest's memory is shared, and so is not anonymous."""
-    found = re.search(r"RssAnon:\s*(\d+)", _read(pid, "status"))
-    excess = int(found[1]) - (LIMIT_MEBIBYTES << 10) if found else 0
-    return excess > 0 and excess > sum(map(int, _CODE.findall(_read(pid, "smaps"))))
+class Gauge:
+    """Watches the memory of one QEMU."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._code_kibibytes = 0
+
+    def is_over_limit(self) -> bool:
+        """The guest's memory is shared, and so is not anonymous."""
+        found = re.search(r"RssAnon:\s*(\d+)", _read(self._pid, "status"))
+        excess = int(found[1]) - (LIMIT_MEBIBYTES << 10) if found else 0
+        # Measuring the code walks every page of the guest, so the last figure serves while it can.
+        if excess > self._code_kibibytes:
+            self._code_kibibytes = sum(map(int, _CODE.findall(_read(self._pid, "smaps"))))
+        return excess > self._code_kibibytes

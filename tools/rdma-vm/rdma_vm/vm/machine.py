@@ -98,6 +98,7 @@ class Machine:
             argv += self._start_share_server(options.served) if options.served else []
             started = self._start_qemu(argv, [agent, monitor, keyboard, *disks])
         self.qemu = started.child
+        self._backlog = backlog.Gauge(self.qemu.pid)
         if debugged:
             started.await_socket(gdb_socket)
             debugger.invite(Path(gdb_socket).parent.resolve(), parts, options.module)
@@ -212,7 +213,7 @@ class Machine:
 
     def crash(self) -> str | None:
         """Describes how one of the guest's programs failed, if one did."""
-        if self.qemu.poll() is None and backlog.is_over_limit(self.qemu.pid):
+        if self.qemu.poll() is None and self._backlog.is_over_limit():
             self._aborted_for = (
                 f"{self.role.title}'s emulator is not taking the device's register writes, and "
                 f"QEMU has grown past {backlog.LIMIT_MEBIBYTES} MiB to queue them; the log is "
