@@ -20,6 +20,8 @@ constants! {
     /// In each doorbell page, the halves of the nanoseconds that timestamps count.
     UAR_CLOCK_LOW_OFFSET: usize = 16;
     UAR_CLOCK_HIGH_OFFSET: usize = 20;
+    /// There too, after how many empty polls of a CQ to read this again. 0 is never.
+    UAR_PAUSE_OFFSET: usize = 36;
 
     WR_BIND_MW: u32 = 14;
     WR_FLUSH: u32 = 32;

@@ -170,6 +170,9 @@ struct pvrdma_cmd_create_link_bind {
 #define PVRDMA_UAR_CLOCK_LOW_OFFSET	16
 #define PVRDMA_UAR_CLOCK_HIGH_OFFSET	20
 
+/* There too: after how many empty polls of a CQ to read this again. 0 is never. */
+#define PVRDMA_UAR_PAUSE_OFFSET		36
+
 /* There too: what a provider tells a device that has a sanitizer. */
 #define PVRDMA_UAR_SANITIZER_OFFSET	24
 #define PVRDMA_UAR_NOTE_WORD_OFFSET	28

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Posting and polling take no system call, and trap to the device only to wake it. */
+/* Posting and polling take no system call, and trap only to wake the device or to pause. */
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -8,7 +9,9 @@
 #include "cases.h"
 #include "rings.h"
 
-#define BULK	(256 << 10)
+#define BULK		(256 << 10)
+#define PAUSE_OFFSET	36
+#define FIRST_PAUSE	1024
 
 static void spin_for(struct ibv_cq *cq, uint64_t id)
 {
@@ -48,7 +51,7 @@ static void no_system_call(int srq)
 	syscall(SYS_exit, EXIT_SUCCESS);
 }
 
-/* Any access to the doorbell page is fatal, but for those of the sends. */
+/* Any write to the doorbell page is fatal, but for those of the sends. So is an early read. */
 static void polls_and_receives(int srq)
 {
 	struct pair pair = OPEN_PAIR(.srq = srq);
@@ -63,10 +66,55 @@ static void polls_and_receives(int srq)
 	MUST(mprotect(page, PAGE, PROT_READ | PROT_WRITE));
 	for (int id = 0; id < DEPTH; id++)
 		send_numbered(&pair, id);
-	MUST(mprotect(page, PAGE, PROT_NONE));
+	MUST(mprotect(page, PAGE, PROT_READ));
 	for (int id = 0; id < DEPTH; id++) {
 		expect_id(&pair, pair.send_cq, id);
 		expect_numbered(&pair, id);
+	}
+}
+
+static volatile sig_atomic_t has_trapped;
+
+static void allow_access(int signal, siginfo_t *info, void *context)
+{
+	has_trapped = true;
+	mprotect((char *)info->si_addr - PAUSE_OFFSET, PAGE, PROT_READ | PROT_WRITE);
+}
+
+/* Returns which of @limit empty polls is the first to read @page, and is told @answer, or 0. */
+static int next_pause(struct ibv_cq_ex *cq, bool extended, uint32_t *page, int answer, int limit)
+{
+	struct ibv_wc wc;
+
+	MUST(mprotect(page, PAGE, PROT_READ | PROT_WRITE));
+	page[PAUSE_OFFSET / sizeof(*page)] = answer;
+	MUST(mprotect(page, PAGE, PROT_NONE));
+	has_trapped = false;
+	for (int polls = 1; polls <= limit; polls++) {
+		if (extended)
+			REFUSES(ENOENT, ibv_start_poll(cq, &(struct ibv_poll_cq_attr){}));
+		else
+			check(!poll_cq(ibv_cq_ex_to_cq(cq), &wc), "the CQ is not empty");
+		if (has_trapped)
+			return polls;
+	}
+	return 0;
+}
+
+/* Plain memory stands in for the device, whose answers depend on the host. */
+static void pauses(int extended)
+{
+	const struct sigaction trap = { .sa_sigaction = allow_access, .sa_flags = SA_SIGINFO };
+	struct ibv_cq_init_attr_ex attr = { .cqe = DEPTH };
+	struct ibv_cq_ex *cq = CREATE(ibv_create_cq_ex(open_device()->context, &attr));
+	const int intervals[] = { FIRST_PAUSE, 5, 1, 70, 0, 0 };
+	uint32_t *page = muffle_doorbells();
+
+	MUST(sigaction(SIGSEGV, &trap, NULL));
+	for (size_t i = 0; i + 1 < ARRAY_SIZE(intervals); i++) {
+		int polls = next_pause(cq, extended, page, intervals[i + 1], 2 * FIRST_PAUSE);
+
+		check(polls == intervals[i], "a pause came at poll %d, not %d", polls, intervals[i]);
 	}
 }
 
@@ -135,6 +183,8 @@ void doorbell_cases(void)
 	}
 	run_case("quiet/polls-and-receives/qp", polls_and_receives, false);
 	run_case("quiet/polls-and-receives/srq", polls_and_receives, true);
+	run_case("quiet/pauses/plain", pauses, false);
+	run_case("quiet/pauses/extended", pauses, true);
 	run_case("quiet/sends-to-an-awake-device", awake_device, 0);
 	run_case("quiet/send-after-arming", send_after_arming, 0);
 }

@@ -13,7 +13,7 @@ use crate::abi::{self, CqDoorbell, LargeCqe};
 use crate::completion;
 use crate::errno::{EINVAL, EOPNOTSUPP, Result, ensure};
 use crate::sanitizer::Vigil;
-use crate::shared::{CompletionRing, Doorbell, Lock, Shape};
+use crate::shared::{CompletionRing, Doorbell, Lock, Pauses, Shape};
 use crate::sys::{self, ibv_context, ibv_cq, ibv_cq_ex, ibv_cq_init_attr_ex};
 
 const FIELDS: u64 = (sys::IBV_WC_STANDARD_FLAGS | sys::IBV_WC_EX_WITH_COMPLETION_TIMESTAMP) as u64;
@@ -22,6 +22,7 @@ pub struct Entries {
     pub ring: CompletionRing,
     /// What the functions of an extended queue read.
     pub current: LargeCqe,
+    pub pauses: Pauses,
 }
 
 pub struct Queue {
@@ -140,6 +141,8 @@ pub unsafe fn new<P>(
         let mut entries = Entries {
             ring: CompletionRing::new(buffer, shape),
             current: LargeCqe::default(),
+            // SAFETY: Only polls of the queue use it, while its context is open.
+            pauses: unsafe { context.doorbells.pauses() },
         };
         let vigil = context
             .sanitizer

@@ -21,6 +21,10 @@ pub unsafe extern "C" fn poll(cq: *mut ibv_cq, room: c_int, out: *mut ibv_wc) ->
                     out.add(count as usize)
                         .write(completion::work_completion(&entry.base))
                 },
+                Ok(None) if count == 0 => {
+                    entries.pauses.count_empty_poll();
+                    return Ok(0);
+                }
                 // What has been taken must not be lost. The next call meets the error again.
                 Err(error) if count == 0 => return Err(error),
                 _ => return Ok(count),
@@ -41,7 +45,11 @@ pub unsafe extern "C" fn poll(cq: *mut ibv_cq, room: c_int, out: *mut ibv_wc) ->
 /// `cq` must be ours, and this thread must have its entries to itself.
 unsafe fn advance(cq: *mut ibv_cq_ex) -> Result {
     let take = |entries: &mut Entries| {
-        entries.current = entries.ring.pop()?.ok_or(ENOENT)?;
+        let Some(entry) = entries.ring.pop()? else {
+            entries.pauses.count_empty_poll();
+            return Err(ENOENT);
+        };
+        entries.current = entry;
         Ok((
             entries.current.base.wr_id,
             completion::status(&entries.current.base),

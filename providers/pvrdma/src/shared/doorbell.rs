@@ -9,6 +9,9 @@ use super::full_barrier;
 use crate::abi::{self, PAGE_SIZE};
 use crate::errno::{Errno, Result};
 
+/// A CQ that is seldom found empty never pauses.
+const POLLS_BEFORE_FIRST_PAUSE: u32 = 1024;
+
 /// The mapping keeps the kernel's context alive, so only its own context may own it.
 pub struct DoorbellPage(NonNull<u32>);
 
@@ -21,6 +24,15 @@ pub struct Doorbell {
 
 /// The registers of a [`DoorbellPage`] that are for the device's sanitizer.
 pub struct NotePort([Doorbell; 3]);
+
+/// Now and then stops a thread that polls in vain, for as long as the device takes to answer.
+///
+/// That lends the host's core to whatever has to run before a completion can come.
+pub struct Pauses {
+    register: Doorbell,
+    /// At 0 there are no more pauses.
+    polls_left: u32,
+}
 
 // SAFETY: The device takes writes from any thread, in any order.
 unsafe impl Send for Doorbell {}
@@ -52,6 +64,17 @@ impl DoorbellPage {
         Doorbell {
             register: self.register(offset),
             value,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The result must not be used once the page is dropped.
+    pub unsafe fn pauses(&self) -> Pauses {
+        Pauses {
+            // SAFETY: The caller meets the same requirement.
+            register: unsafe { self.doorbell(abi::UAR_PAUSE_OFFSET, 0) },
+            polls_left: POLLS_BEFORE_FIRST_PAUSE,
         }
     }
 
@@ -105,16 +128,30 @@ impl Doorbell {
     /// Rings, and returns once the device has heard that.
     pub fn ring_and_wait(self) {
         self.ring();
+        self.read();
+    }
+
+    /// Waits until the device has had all earlier writes, and returns its answer.
+    fn read(self) -> u32 {
         // SAFETY: As in `ring`, and reads change nothing.
-        unsafe { self.register.read_volatile() };
+        unsafe { self.register.read_volatile() }
+    }
+}
+
+impl Pauses {
+    #[inline]
+    pub fn count_empty_poll(&mut self) {
+        self.polls_left = match self.polls_left {
+            1 => self.register.read(),
+            left => left.saturating_sub(1),
+        };
     }
 }
 
 impl NotePort {
     /// Waits until the device has had all earlier writes. Returns whether it has a sanitizer.
     fn catch_up(&self) -> bool {
-        // SAFETY: The port's maker vouched that its page is still mapped.
-        unsafe { self.0[0].register.read_volatile() == 1 }
+        self.0[0].read() == 1
     }
 
     /// Returns once the device has the note, which a request in a ring could otherwise overtake.

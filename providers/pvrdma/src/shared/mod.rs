@@ -10,7 +10,7 @@ mod stack;
 mod thread;
 
 pub use buffer::{Allocator, Buffer};
-pub use doorbell::{Doorbell, DoorbellPage, NotePort};
+pub use doorbell::{Doorbell, DoorbellPage, NotePort, Pauses};
 pub use lock::{Lock, locked};
 pub use ring::{CompletionRing, Shape, WorkRing};
 pub use stack::Stack;

@@ -37,6 +37,9 @@ pub(crate) trait Adapter: Function {
     fn stop_watching(&mut self, _bus: &Bus) -> bool {
         false
     }
+
+    /// Has a guest let go of its core after so many empty polls, or never if that is 0.
+    fn ask_for_pauses(&mut self, _polls: u32) {}
 }
 
 impl Adapter for Pvrdma {
@@ -63,6 +66,10 @@ impl Adapter for Pvrdma {
 
     fn stop_watching(&mut self, bus: &Bus) -> bool {
         Pvrdma::stop_watching(self, bus)
+    }
+
+    fn ask_for_pauses(&mut self, polls: u32) {
+        Pvrdma::ask_for_pauses(self, polls);
     }
 }
 

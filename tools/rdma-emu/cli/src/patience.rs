@@ -3,7 +3,8 @@
 //! How long to keep looking for work before going to sleep.
 //!
 //! Waking a thread takes tens of microseconds, part of them the guest's. Staying awake saves that
-//! if work comes soon. On a host with no core to spare it only keeps the guest from making any.
+//! if work comes soon. On a host with no core to spare it only keeps the guest from making any. A
+//! guest that polls does the same to the device, so there it is asked to pause.
 
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,12 @@ const CORES_FOR_WIRE: usize = 4;
 /// The wire counts as busy for this long after a frame: a few turns of the host's scheduler.
 const WIRE_PAUSE: Duration = Duration::from_millis(10);
 
+/// While the wire is busy. Under TCG, so many empty polls take about as long as a pause.
+const POLLS_WHEN_CROWDED: u32 = 96;
+
+/// At other times a pause only tells the guest whether that has changed.
+const POLLS_OTHERWISE: u32 = 1 << 16;
+
 #[derive(Default)]
 enum State {
     #[default]
@@ -35,7 +42,7 @@ pub(crate) struct Patience {
     penalty: u32,
     left_out: u32,
     few_cores: bool,
-    no_wait_before: Option<Instant>,
+    crowded_until: Option<Instant>,
 }
 
 impl Patience {
@@ -48,7 +55,7 @@ impl Patience {
 
     /// Notes that work has come from the wire.
     pub(crate) fn reward_frame(&mut self, now: Instant) {
-        self.no_wait_before = self.few_cores.then_some(now + WIRE_PAUSE);
+        self.crowded_until = self.few_cores.then_some(now + WIRE_PAUSE);
         self.reward();
     }
 
@@ -60,11 +67,24 @@ impl Patience {
         self.state = State::Working;
     }
 
+    fn is_crowded(&self, now: Instant) -> bool {
+        self.crowded_until.is_some_and(|end| now < end)
+    }
+
+    /// Returns after how many empty polls a guest should let go of its core, or 0 for never.
+    pub(crate) fn polls_between_pauses(&self, now: Instant) -> u32 {
+        match (self.few_cores, self.is_crowded(now)) {
+            (false, _) => 0,
+            (true, false) => POLLS_OTHERWISE,
+            (true, true) => POLLS_WHEN_CROWDED,
+        }
+    }
+
     /// Tells whether to stay awake, now that there is no work.
     pub(crate) fn lasts(&mut self, now: Instant) -> bool {
         self.state = match self.state {
             State::Resting => State::Resting,
-            State::Working if self.no_wait_before.is_some_and(|end| now < end) => State::Resting,
+            State::Working if self.is_crowded(now) => State::Resting,
             State::Working if self.left_out > 0 => {
                 self.left_out -= 1;
                 State::Resting
@@ -114,6 +134,17 @@ mod tests {
             assert_eq!(patience.lasts(start + WIRE_PAUSE / 2), waits);
             patience.reward();
             assert!(patience.lasts(start + WIRE_PAUSE));
+        }
+    }
+
+    #[test]
+    fn only_a_small_host_asks_for_pauses_and_for_many_while_the_wire_is_busy() {
+        let start = Instant::now();
+        for (cores, polls) in [(3, [96, 65_536]), (4, [0, 0])] {
+            let mut patience = Patience::new(cores);
+            patience.reward_frame(start);
+            let moments = [start, start + WIRE_PAUSE];
+            assert_eq!(moments.map(|it| patience.polls_between_pauses(it)), polls);
         }
     }
 

@@ -60,6 +60,7 @@ pub struct Pvrdma {
     interrupt_mask: u32,
     masked_causes: u32,
     unread_causes: u32,
+    polls_between_pauses: u32,
     active: Option<Active>,
 }
 
@@ -80,6 +81,7 @@ impl Pvrdma {
             interrupt_mask: !0,
             masked_causes: 0,
             unread_causes: 0,
+            polls_between_pauses: 0,
             active: None,
         }
     }
@@ -153,6 +155,11 @@ impl Pvrdma {
         active.is_some_and(|active| active.watcher(&bus.memory).stop())
     }
 
+    /// Has providers wait for the device after so many empty polls, or never if that is 0.
+    pub fn ask_for_pauses(&mut self, polls: u32) {
+        self.polls_between_pauses = polls;
+    }
+
     /// Returns when [`Self::run`] must be called for the sake of a timer.
     pub fn deadline(&self) -> Option<Instant> {
         let active = self.active.as_ref()?;
@@ -182,6 +189,7 @@ impl Pvrdma {
         match offset {
             abi::UAR_CLOCK_LOW_OFFSET => clock as u32,
             abi::UAR_CLOCK_HIGH_OFFSET => (clock >> 32) as u32,
+            abi::UAR_PAUSE_OFFSET => active.map_or(0, |_| self.polls_between_pauses),
             abi::UAR_SANITIZER_OFFSET => active
                 .is_some_and(|it| it.objects.sanitizing.is_some())
                 .into(),

@@ -267,6 +267,15 @@ fn timestamps_lie_between_two_readings_of_the_clock() {
 }
 
 #[test]
+fn only_a_provider_that_knows_the_feature_is_asked_for_pauses() {
+    for (features, polls) in [(Features::all(), 7), (Features::empty(), 0)] {
+        let mut device = Driver::start(OPTIONS, features).device;
+        device.ask_for_pauses(7);
+        assert_eq!(device.read(DOORBELL_BAR, UAR_PAUSE_OFFSET as u64), polls);
+    }
+}
+
+#[test]
 fn without_the_feature_there_is_no_clock_and_no_such_cq() {
     let mut driver = Driver::start(OPTIONS, Features::all() - Features::USER_QUEUES);
     assert_eq!(clock(&mut driver), 0);
