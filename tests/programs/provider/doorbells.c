@@ -73,7 +73,7 @@ static void polls_and_receives(int srq)
 	}
 }
 
-static volatile sig_atomic_t has_trapped;
+static atomic_bool has_trapped;
 
 static void allow_access(int signal, siginfo_t *info, void *context)
 {
