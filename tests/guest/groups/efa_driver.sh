@@ -15,7 +15,7 @@ group_efa_kunit() {
 # What users and their scripts see of a device that is new, and then has done the same work.
 describe_efa() {
 	local path slow='mr/@(chained|huge)-*|error/@(too-many-*|unreachable)|channel/many-*'
-	local retried='data/exchange|error/@(*-not-ready|flush)'
+	local retried='data/exchange|error/@(*-not-ready|flush|address-handle-goes)'
 	# Only the C driver sends the command, and so counts its failure.
 	local differing=attributes/drain-event
 	efa-test "!@($slow|$retried|$differing|$EFA_RUST_ONLY)" '*'
