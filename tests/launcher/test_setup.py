@@ -103,6 +103,25 @@ def test_ctrl_c_leaves_no_process_and_no_half_made_layer():
         )
 
 
+def test_ctrl_c_as_a_child_starts_ends_it_before_the_cleaning_up(tmp_path, monkeypatch):
+    children, start = [], subprocess.Popen
+
+    def start_and_interrupt(*args, **options):
+        children.append(start(*args, **options))
+        signal.raise_signal(signal.SIGINT)
+        return children[0]
+
+    monkeypatch.setattr(subprocess, "Popen", start_and_interrupt)
+    # A job in the background starts with the signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Step("waiting", tmp_path / "log").run(["sleep", "10000"])
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert children[0].wait(20) == -signal.SIGKILL
+
+
 def test_jobs_run_side_by_side(tmp_path):
     def meet(mine, theirs):
         (tmp_path / mine).touch()

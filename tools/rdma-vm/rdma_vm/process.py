@@ -39,29 +39,38 @@ def child(
     stop: signal.Signals = signal.SIGKILL,
 ) -> Iterator[Child]:
     """Runs `argv` with its output in `log`. It gets `stop` when the block ends or we are killed."""
-    parent = os.getpid()
+    parent, mask = os.getpid(), signal.pthread_sigmask(signal.SIG_BLOCK, ())
 
     def die_with_parent() -> None:
         _LIBC.signal(signal.SIGINT, None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         _die_with(parent, stop)
 
-    # In a session of its own it misses the terminal's signals, so we choose the order of teardown.
-    with subprocess.Popen(
-        argv,
-        stdin=subprocess.DEVNULL,
-        stdout=log,
-        stderr=log,
-        env=env,
-        cwd=cwd,
-        pass_fds=fds,
-        start_new_session=True,
-        preexec_fn=die_with_parent,  # noqa: PLW1509 (it takes no lock)
-    ) as process:
+    def end() -> None:
+        if process.poll() is None:
+            os.killpg(process.pid, stop)
+
+    with contextlib.ExitStack() as stack:
         try:
-            yield process
+            # An exception from a handler would lose the child, which would go on with its work.
+            signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+            # In a session of its own it misses the terminal's signals, so we order the teardown.
+            process = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=env,
+                cwd=cwd,
+                pass_fds=fds,
+                start_new_session=True,
+                preexec_fn=die_with_parent,  # noqa: PLW1509 (it takes no lock)
+            )
+            stack.enter_context(process)
+            stack.callback(end)
         finally:
-            if process.poll() is None:
-                os.killpg(process.pid, stop)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        yield process
 
 
 def _stop_job(_number: int, _frame: object) -> None:

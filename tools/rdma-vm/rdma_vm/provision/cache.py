@@ -85,8 +85,8 @@ def _remove(top: Path) -> None:
 def whole_or_nothing(path: Path) -> Iterator[Path]:
     """Yields `path` as an empty directory, and removes it again unless the block succeeds."""
     _remove(path)
-    path.mkdir()
     try:
+        path.mkdir()
         yield path
     except BaseException:
         _remove(path)
