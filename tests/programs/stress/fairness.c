@@ -62,17 +62,18 @@ void long_transfers(char **args)
 {
 	struct device *device = open_device();
 	struct pair other = open_pair(device, (struct pair_options){});
-	void *memory = map_pages(GIB);
+	/* A copy onto itself would take no time. */
+	void *memory = map_pages(GIB + PAGE);
 	int64_t slowest = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(transfers); i++) {
 		struct pair hog = open_pair(device, (struct pair_options){ .depth = PROBES });
-		struct ibv_mr *mr = CREATE(ibv_reg_mr(hog.pd, memory, GIB, FULL_ACCESS));
+		struct ibv_mr *mr = CREATE(ibv_reg_mr(hog.pd, memory, GIB + PAGE, FULL_ACCESS));
 		struct ibv_wc wc[PROBES];
 		int64_t took;
 		int done;
 
-		post_transfers(&hog, transfers[i], PROBES, span(mr, 0, GIB), span(mr, 0, GIB));
+		post_transfers(&hog, transfers[i], PROBES, span(mr, PAGE, GIB), span(mr, 0, GIB));
 		took = probe(&other);
 		slowest = took > slowest ? took : slowest;
 		done = ibv_poll_cq(hog.send_cq, PROBES, wc);
