@@ -94,15 +94,24 @@ pub(crate) unsafe fn create_for_kernel<
     source_gids: bool,
     construct: impl FnOnce(&'a T, Request) -> I,
 ) -> Result {
-    let purge: consumer::Purge = |cq, qp_handle, removed| {
-        // SAFETY: The caller passes a live queue of `T`.
-        unsafe { Object::<T>::from_raw(cq) }
-            .data
-            .purge(qp_handle, removed)
-    };
     let poll = source_gids.then_some::<PollWithGids>(poll_with_gids::<T>);
     // SAFETY: The caller vouches for the arguments, and both functions are for `T`.
-    unsafe { create::<T, _>(cq, attr, Some((purge, poll)), construct) }
+    unsafe { create::<T, _>(cq, attr, Some((purge::<T>, poll)), construct) }
+}
+
+/// The [`consumer::Purge`] of `T`.
+///
+/// # Safety
+///
+/// `cq` must be a live queue on a device of `T`.
+unsafe fn purge<T: Provider<Cq: KernelOperations<T>>>(
+    cq: *mut bindings::ib_cq,
+    qp_handle: u32,
+    removed: &mut dyn FnMut(Cookie),
+) {
+    // SAFETY: The caller vouches for the queue.
+    let Object::<T> { data, .. } = unsafe { Object::<T>::from_raw(cq) };
+    data.purge(qp_handle, removed)
 }
 
 /// Polls for up to `count` completions, and for their source GIDs unless `gids` is null.
