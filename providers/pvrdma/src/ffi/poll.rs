@@ -38,15 +38,17 @@ pub unsafe extern "C" fn poll(cq: *mut ibv_cq, room: c_int, out: *mut ibv_wc) ->
     guard(|| queue.entries.with(take)).unwrap_or_else(|error| -error.0)
 }
 
-/// Makes the next entry the current one.
+/// Makes the next entry the current one. A poll is empty only if its first entry is missing.
 ///
 /// # Safety
 ///
 /// `cq` must be ours, and this thread must have its entries to itself.
-unsafe fn advance(cq: *mut ibv_cq_ex) -> Result {
+unsafe fn advance(cq: *mut ibv_cq_ex, is_first: bool) -> Result {
     let take = |entries: &mut Entries| {
         let Some(entry) = entries.ring.pop()? else {
-            entries.pauses.count_empty_poll();
+            if is_first {
+                entries.pauses.count_empty_poll();
+            }
             return Err(ENOENT);
         };
         entries.current = entry;
@@ -71,7 +73,7 @@ unsafe extern "C" fn start(cq: *mut ibv_cq_ex, attr: *mut sys::ibv_poll_cq_attr)
     let outcome = status(|| {
         ensure(attr.is_none_or(|it| it.comp_mask == 0), EINVAL)?;
         // SAFETY: The entries are now this thread's.
-        unsafe { advance(cq) }
+        unsafe { advance(cq, true) }
     });
     if outcome != 0 {
         // SAFETY: As above. The program calls no `end` after a failure.
@@ -82,7 +84,7 @@ unsafe extern "C" fn start(cq: *mut ibv_cq_ex, attr: *mut sys::ibv_poll_cq_attr)
 
 unsafe extern "C" fn next(cq: *mut ibv_cq_ex) -> c_int {
     // SAFETY: By the verb's contract, `start` has succeeded and `end` has not come.
-    status(|| unsafe { advance(cq) })
+    status(|| unsafe { advance(cq, false) })
 }
 
 unsafe extern "C" fn end(cq: *mut ibv_cq_ex) {
