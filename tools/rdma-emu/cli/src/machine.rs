@@ -91,14 +91,11 @@ impl<A: Adapter> Machine<A> {
 
     /// Carries out a request of QEMU's.
     fn obey(&mut self, action: &mut dyn FnMut(&mut Slot<A>)) {
-        let now = Instant::now();
         self.patience.reward();
         // What the guest posted without a doorbell comes first, as it would have with one.
         if self.slot.function.watch(&self.slot.bus) || self.slot.bus.reply_first {
-            self.take_turn(now);
+            self.take_turn(Instant::now());
         }
-        let polls = self.patience.polls_between_pauses(now);
-        self.slot.function.ask_for_pauses(polls);
         action(&mut self.slot);
         if !self.slot.bus.reply_first {
             self.take_turn(Instant::now());
@@ -153,6 +150,8 @@ impl<A: Adapter> Machine<A> {
                 control.answer(|| self.obey(&mut |_| {}));
             }
             if requested {
+                let polls = self.patience.polls_between_pauses(Instant::now());
+                self.slot.function.ask_for_pauses(polls);
                 let served = qemu.serve(|action| self.obey(action));
                 if !served.context("cannot serve QEMU")? {
                     self.take_turn(Instant::now());
