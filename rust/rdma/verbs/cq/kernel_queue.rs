@@ -103,7 +103,7 @@ pub(crate) unsafe fn create_for_kernel<
 ///
 /// # Safety
 ///
-/// `cq` must be a live queue on a device of `T`.
+/// `cq` must be a live queue on a device of `T`, with its lock held.
 unsafe fn purge<T: Provider<Cq: KernelOperations<T>>>(
     cq: *mut bindings::ib_cq,
     qp_handle: u32,
