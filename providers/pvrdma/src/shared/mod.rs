@@ -16,15 +16,13 @@ pub use ring::{CompletionRing, Shape, WorkRing};
 pub use stack::Stack;
 pub use thread::Moment;
 
+#[cfg(not(target_arch = "x86_64"))]
+compile_error!("the provider has only x86-64's barriers for a device");
+
 /// Orders all accesses before it and after it, as the device sees them.
 fn full_barrier() {
     // Newer compilers make the portable fence a locked instruction. TCG takes that for a plain one
     // in a guest with one CPU, although the device runs beside it.
-    #[cfg(target_arch = "x86_64")]
     // SAFETY: Every x86-64 processor has this instruction.
-    unsafe {
-        std::arch::x86_64::_mm_mfence();
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    unsafe { std::arch::x86_64::_mm_mfence() }
 }

@@ -119,7 +119,8 @@ impl Ring {
     /// Copies out the start of an entry that the device has published.
     fn read(&self, index: u32, bytes: &mut [u8]) {
         let place = self.place(index, 0, bytes.len());
-        // SAFETY: `place` has as many bytes, which the driver has pinned and so are there.
+        // SAFETY: `place` has as many bytes, which the driver has pinned and so are there. A device
+        // that still changes them can only tear the copy: they are plain bytes, read just once.
         unsafe {
             place
                 .as_ptr()

@@ -50,7 +50,6 @@ fn bounds() -> Option<Range<usize>> {
 }
 
 /// Returns the word at `place`, if that is in a frame of this thread that is above `local`.
-#[cfg(target_arch = "x86_64")]
 fn word_above(local: &u8, place: usize, bounds: &Range<usize>) -> Option<usize> {
     let local = ptr::from_ref(local).addr();
     (bounds.contains(&local) && (local..=bounds.end - WORD).contains(&place)).then(|| {
@@ -62,12 +61,6 @@ fn word_above(local: &u8, place: usize, bounds: &Range<usize>) -> Option<usize> 
         }
         word
     })
-}
-
-/// Elsewhere a return address has no fixed place, so each stack is unwound.
-#[cfg(not(target_arch = "x86_64"))]
-fn word_above(_local: &u8, _place: usize, _bounds: &Range<usize>) -> Option<usize> {
-    None
 }
 
 extern "C" fn visit(frame: *mut c_void, frames: *mut c_void) -> c_int {
