@@ -9,6 +9,7 @@
 
 mod abi;
 mod completion;
+mod ending;
 mod errno;
 #[allow(unsafe_code)]
 mod ffi;

@@ -9,6 +9,7 @@ group_provider() {
 # For a guest with two CPUs.
 group_provider_threads() {
 	check provider/threads-in-parallel provider-test 'threads/*'
+	subsuite provider provider-test --slow
 }
 
 # For a device with --disable windows,multicast,xrc,reshape,source-gid,uc,quiet-doorbells.

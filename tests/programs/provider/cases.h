@@ -51,6 +51,8 @@ void direct_cases(void);
 void doorbell_cases(void);
 void refusal_cases(void);
 
+/* Too slow for the debug kernel. */
+void slow_cases(void);
 /* For a device without the extensions that guest/groups/provider.sh names. */
 void lacking_cases(void);
 /* For a device that our provider must leave to the stock one. */

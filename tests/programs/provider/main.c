@@ -4,6 +4,7 @@
 
 static const char usage[] =
 	"usage: provider-test PATTERN            run the cases that match, and print TAP\n"
+	"       provider-test --slow PATTERN     those that make thousands of QPs\n"
 	"       provider-test --lacking PATTERN  those for a device with fewer extensions\n"
 	"       provider-test --aside PATTERN    those for a device of the stock provider\n"
 	"       provider-test --victim           print the first command that fails\n"
@@ -34,6 +35,8 @@ int main(int argc, char **argv)
 	setlinebuf(stdout);
 	if (argc == 2 && argv[1][0] != '-')
 		return run_cases(all_cases, argv[1], "");
+	if (argc == 3 && !strcmp(argv[1], "--slow"))
+		return run_cases(slow_cases, argv[2], "");
 	if (argc == 3 && !strcmp(argv[1], "--lacking"))
 		return run_cases(lacking_cases, argv[2], "");
 	if (argc == 3 && !strcmp(argv[1], "--aside"))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Threads that all post to one QP and one SRQ, and poll the same CQs. */
+/* Threads that share queues. */
 #include <pthread.h>
 #include <sched.h>
 
@@ -84,6 +84,7 @@ static void keep_resizing(void)
 	}
 }
 
+/* All post to one QP and one SRQ, and poll the same CQs. */
 static void crowd(int resize)
 {
 	pthread_t threads[THREADS];
@@ -107,4 +108,59 @@ void thread_cases(enum provider provider)
 		run_case("threads/one-qp-srq-and-cq", crowd, false);
 	else
 		run_case("threads/one-qp-srq-and-cq-resized-meanwhile", crowd, true);
+}
+
+static void *destroy_qp(void *qp)
+{
+	MUST(ibv_destroy_qp(qp));
+	return NULL;
+}
+
+/* The device reuses numbers in the order of their release, so this goes through them all. */
+static struct ibv_qp *qp_numbered(uint32_t one, uint32_t other)
+{
+	const struct ibv_qp_cap cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_recv_sge = 1 };
+
+	for (;;) {
+		struct ibv_qp *qp = CREATE(try_extra_qp(&pair, IBV_QPT_RC, NULL, cap));
+
+		if (qp->qp_num == one || qp->qp_num == other)
+			return qp;
+		MUST(ibv_destroy_qp(qp));
+	}
+}
+
+/* An event that is not acknowledged holds ibv_destroy_qp() up, with the QP's number free. */
+static void number_of_an_ending_qp(int unused)
+{
+	uint32_t ending, released_later;
+	struct ibv_async_event event;
+	struct ibv_qp *successor;
+	pthread_t thread;
+
+	pair = OPEN_PAIR(.srq = true);
+	ending = pair.receiver->qp_num;
+	released_later = pair.sender->qp_num;
+	MUST(try_set_state(pair.receiver, IBV_QPS_ERR));
+	check(is_readable(pair.device->context->async_fd, PATIENCE_US / 1000), "no event came");
+	MUST(ibv_get_async_event(pair.device->context, &event));
+	MUST(pthread_create(&thread, NULL, destroy_qp, pair.receiver));
+	usleep(200000);
+	MUST(ibv_destroy_qp(pair.sender));
+
+	successor = qp_numbered(ending, released_later);
+	connect_qp(successor, successor, own_path(pair.device, 1));
+	post_recv(successor, span(pair.mr, 0, WORD));
+	MUST(ibv_req_notify_cq(pair.recv_cq, false));
+	MUST(try_set_state(successor, IBV_QPS_ERR));
+	check(next_cq_event(pair.channel, PATIENCE_US / 1000), "the receive was not flushed");
+
+	ibv_ack_async_event(&event);
+	MUST(pthread_join(thread, NULL));
+	check(poll_cq(pair.recv_cq, &(struct ibv_wc){}), "the old QP took the new one's completion");
+}
+
+void slow_cases(void)
+{
+	run_case("threads/number-of-an-ending-qp", number_of_an_ending_qp, 0);
 }

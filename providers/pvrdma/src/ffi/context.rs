@@ -12,6 +12,7 @@ use super::call::{Message, check, command, pointer, status};
 use super::object::Object;
 use super::{ah, cq, domain, mr, poll, post, qp, srq};
 use crate::abi::{self, ExtendedContextResponse, UserFeatures};
+use crate::ending::EndingQps;
 use crate::errno::{EINVAL, EOPNOTSUPP, Errno, Result, ensure};
 use crate::sanitizer::{self, Sanitizer};
 use crate::shared::DoorbellPage;
@@ -37,6 +38,7 @@ pub struct Context {
     pub limits: sys::ibv_device_attr,
     pub sanitizer: Option<Arc<Sanitizer>>,
     pub doorbells: DoorbellPage,
+    pub ending_qps: EndingQps,
 }
 
 type Whole = Object<verbs_context, Context>;
@@ -110,6 +112,7 @@ unsafe fn open(
             features,
             limits: attributes.orig_attr,
             doorbells,
+            ending_qps: EndingQps::default(),
         })
     });
     // SAFETY: Nothing else has the context, which is from `calloc`.

@@ -228,17 +228,29 @@ unsafe fn xrc_target(
 /// The first two arguments must be as for `ibv_create_qp_ex`.
 unsafe fn new(
     context: *mut ibv_context,
-    mut attr: ibv_qp_init_attr_ex,
+    asked: ibv_qp_init_attr_ex,
     granted: *mut sys::ibv_qp_cap,
 ) -> Result<*mut ibv_qp> {
+    let mut attr = asked;
     ensure(attr.comp_mask & !KNOWN_FIELDS == 0, EOPNOTSUPP)?;
     let create = if attr.qp_type == sys::IBV_QPT_XRC_RECV {
         xrc_target
     } else {
         with_queues
     };
-    // SAFETY: The caller vouches for all three.
-    unsafe { create(context, &mut attr).inspect(|_| granted.write(attr.cap)) }
+    // SAFETY: The caller vouches for both.
+    let qp = unsafe { create(context, &mut attr) }?;
+    // SAFETY: As above, and the queue pair has just been made.
+    if unsafe { Context::of(context).ending_qps.contains((*qp).qp_num) } {
+        // SAFETY: As above. The first one keeps the number from coming again.
+        let other = unsafe { new(context, asked, granted) };
+        // SAFETY: Nothing else has it. A device that fails this leaves it to the context's end.
+        let _ = unsafe { end(qp, || {}) };
+        return other;
+    }
+    // SAFETY: The caller vouches for it.
+    unsafe { granted.write(attr.cap) };
+    Ok(qp)
 }
 
 pub unsafe extern "C" fn create(pd: *mut ibv_pd, attr: *mut sys::ibv_qp_init_attr) -> *mut ibv_qp {
@@ -369,13 +381,26 @@ pub unsafe extern "C" fn query(
     })
 }
 
-pub unsafe extern "C" fn destroy(qp: *mut ibv_qp) -> c_int {
-    // SAFETY: By the verb's contract.
-    status(|| unsafe {
-        check(sys::ibv_cmd_destroy_qp(qp))?;
-        Context::of((*qp).context).note_destruction();
-        purge(qp);
-        Qp::free(qp);
+/// Destroys a queue pair in the kernel, runs `tidy`, and frees it.
+///
+/// # Safety
+///
+/// `qp` must be ours, and not be used again after a success.
+unsafe fn end(qp: *mut ibv_qp, tidy: impl FnOnce()) -> Result {
+    // SAFETY: The caller vouches for it, and its context outlasts it.
+    let (context, number) = unsafe { (Context::of((*qp).context), (*qp).qp_num) };
+    context.ending_qps.during(number, || {
+        // SAFETY: As above.
+        check(unsafe { sys::ibv_cmd_destroy_qp(qp) })?;
+        context.note_destruction();
+        tidy();
+        // SAFETY: It is gone from the kernel.
+        unsafe { Qp::free(qp) };
         Ok(())
     })
+}
+
+pub unsafe extern "C" fn destroy(qp: *mut ibv_qp) -> c_int {
+    // SAFETY: By the verb's contract. `end` frees it only afterwards.
+    status(|| unsafe { end(qp, || purge(qp)) })
 }
