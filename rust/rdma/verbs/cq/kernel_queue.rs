@@ -17,10 +17,7 @@ use crate::{
         object::status,
         request::Cookie, //
     },
-    consumer::{
-        self,
-        wc::Completions, //
-    },
+    consumer::wc::Completions,
     device::Provider,
     support::sync::Sleepable,
     verbs::caller::Caller, //
@@ -99,7 +96,7 @@ pub(crate) unsafe fn create_for_kernel<
     unsafe { create::<T, _>(cq, attr, Some((purge::<T>, poll)), construct) }
 }
 
-/// The [`consumer::Purge`] of `T`.
+/// The [`Purge`](crate::consumer::Purge) of `T`.
 ///
 /// # Safety
 ///
