@@ -28,6 +28,12 @@ _DEBIAN_ARGUMENTS = (
     # It would sample memory all the time, and allocate as it does, which looks like a leak.
     "damon_stat.enabled=0",
 )
+_IOMMU_ARGUMENTS = (
+    "intel_iommu=on iommu.strict=1",
+    # QEMU holds the CPU while it passes a mapping on, page by page: half a minute for 2 GiB on a
+    # busy host. The kernel would report a lockup after 20 s, and with these does so after 120.
+    "watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120",
+)
 # With the features for fast strings, Linux and libc would copy and clear a byte at a time.
 _EMULATED_CPU = "max,la57=off,erms=off,fsrm=off,fzrm=off,fsrs=off,fsrc=off"
 
@@ -72,7 +78,7 @@ def machine(root: Path, kernel: Kernel, initramfs: str, options: Options) -> lis
     append += ["setcpuid=constant_tsc"] if accelerator[0] == "tcg" else []
     append += _DEBIAN_ARGUMENTS if kernel.name == debian_kernel.NAME else ()
     append += ["maxcpus=1"] if holds_cpus_back(kernel, options) else []
-    append += ["intel_iommu=on iommu.strict=1"] if options.iommu else []
+    append += _IOMMU_ARGUMENTS if options.iommu else ()
     append += ["nokaslr"] if options.gdb and kernel.has("RANDOMIZE_BASE") else []
     return [
         *("-nodefaults", "-no-user-config", "-display", "none"),
