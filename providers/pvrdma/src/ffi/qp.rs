@@ -13,7 +13,7 @@ use super::cq::Cq;
 use super::domain::Home;
 use super::object::Object;
 use crate::abi::{self, PAGE_SIZE, QpDoorbell};
-use crate::errno::{EINVAL, EOPNOTSUPP, Result, ensure};
+use crate::errno::{EINVAL, EIO, EOPNOTSUPP, Result, ensure};
 use crate::receive::{self, ReceiveQueue};
 use crate::sanitizer::{Marker, Summons};
 use crate::send::{self, Opcodes, SendQueue};
@@ -231,26 +231,39 @@ unsafe fn new(
     asked: ibv_qp_init_attr_ex,
     granted: *mut sys::ibv_qp_cap,
 ) -> Result<*mut ibv_qp> {
-    let mut attr = asked;
-    ensure(attr.comp_mask & !KNOWN_FIELDS == 0, EOPNOTSUPP)?;
-    let create = if attr.qp_type == sys::IBV_QPT_XRC_RECV {
+    ensure(asked.comp_mask & !KNOWN_FIELDS == 0, EOPNOTSUPP)?;
+    let create = if asked.qp_type == sys::IBV_QPT_XRC_RECV {
         xrc_target
     } else {
         with_queues
     };
-    // SAFETY: The caller vouches for both.
-    let qp = unsafe { create(context, &mut attr) }?;
-    // SAFETY: As above, and the queue pair has just been made.
-    if unsafe { Context::of(context).ending_qps.contains((*qp).qp_num) } {
-        // SAFETY: As above. The first one keeps the number from coming again.
-        let other = unsafe { new(context, asked, granted) };
+    // Each of these keeps the number of an ending queue pair from coming again.
+    let mut rejects = Vec::new();
+    let outcome = loop {
+        let mut attr = asked;
+        // SAFETY: The caller vouches for both.
+        let qp = match unsafe { create(context, &mut attr) } {
+            Ok(qp) => qp,
+            error => break error,
+        };
+        // SAFETY: As above, and the queue pair has just been made.
+        let (ending, number) = unsafe { (&Context::of(context).ending_qps, (*qp).qp_num) };
+        if !ending.contains(number) {
+            // SAFETY: The caller vouches for it.
+            unsafe { granted.write(attr.cap) };
+            break Ok(qp);
+        }
+        let device_lies = rejects.iter().any(|(_, held)| *held == number);
+        rejects.push((qp, number));
+        if device_lies {
+            break Err(EIO);
+        }
+    };
+    for (qp, _) in rejects {
         // SAFETY: Nothing else has it. A device that fails this leaves it to the context's end.
         let _ = unsafe { end(qp, || {}) };
-        return other;
     }
-    // SAFETY: The caller vouches for it.
-    unsafe { granted.write(attr.cap) };
-    Ok(qp)
+    outcome
 }
 
 pub unsafe extern "C" fn create(pd: *mut ibv_pd, attr: *mut sys::ibv_qp_init_attr) -> *mut ibv_qp {
