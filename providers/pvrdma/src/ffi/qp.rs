@@ -259,6 +259,7 @@ unsafe fn new(
             break Err(EIO);
         }
     };
+    // They have no completions, and a purge would need the CQ while the program may be polling it.
     for (qp, _) in rejects {
         // SAFETY: Nothing else has it. A device that fails this leaves it to the context's end.
         let _ = unsafe { end(qp, || {}) };
