@@ -101,15 +101,49 @@ static int next_pause(struct ibv_cq_ex *cq, bool extended, uint32_t *page, int a
 	return 0;
 }
 
+/* Has one poll find a completion, and then the end of @cq. */
+static void poll_to_the_end(struct ibv_cq_ex *cq, bool extended, struct device *device)
+{
+	struct ibv_cq *plain = ibv_cq_ex_to_cq(cq);
+	struct ibv_qp *qp = CREATE(try_create_qp((struct ibv_qp_init_attr_ex){
+		.pd = CREATE(ibv_alloc_pd(device->context)),
+		.send_cq = plain,
+		.recv_cq = plain,
+		.cap = { 1, 1, 1, 1, 0 },
+		.qp_type = IBV_QPT_RC,
+	}));
+	struct ibv_wc wc[2];
+
+	connect_qp(qp, qp, own_path(device, 1));
+	submit_recv(qp, 0, NULL, 0);
+	MUST(ibv_req_notify_cq(plain, false));
+	MUST(try_set_state(qp, IBV_QPS_ERR));
+	check(next_cq_event(plain->channel, PATIENCE_US / 1000), "the receive was not flushed");
+	if (extended) {
+		MUST(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){}));
+		REFUSES(ENOENT, ibv_next_poll(cq));
+		ibv_end_poll(cq);
+	} else {
+		check(ibv_poll_cq(plain, ARRAY_SIZE(wc), wc) == 1, "the flush is not in the CQ");
+	}
+}
+
 /* Plain memory stands in for the device, whose answers depend on the host. */
 static void pauses(int extended)
 {
 	const struct sigaction trap = { .sa_sigaction = allow_access, .sa_flags = SA_SIGINFO };
-	struct ibv_cq_init_attr_ex attr = { .cqe = DEPTH };
-	struct ibv_cq_ex *cq = CREATE(ibv_create_cq_ex(open_device()->context, &attr));
+	struct device *device = open_device();
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = DEPTH,
+		.channel = CREATE(ibv_create_comp_channel(device->context)),
+	};
+	struct ibv_cq_ex *cq = CREATE(ibv_create_cq_ex(device->context, &attr));
 	const int intervals[] = { FIRST_PAUSE, 5, 1, 70, 0, 0 };
-	uint32_t *page = muffle_doorbells();
+	uint32_t *page;
 
+	/* That poll is not an empty one, so it does not count. */
+	poll_to_the_end(cq, extended, device);
+	page = muffle_doorbells();
 	MUST(sigaction(SIGSEGV, &trap, NULL));
 	for (size_t i = 0; i + 1 < ARRAY_SIZE(intervals); i++) {
 		int polls = next_pause(cq, extended, page, intervals[i + 1], 2 * FIRST_PAUSE);
