@@ -47,6 +47,9 @@ constants! {
     SRQT_BASIC: u8 = 0;
     SRQT_XRC: u8 = 1;
 
+    /// In the flags of a completion: it is an XRC target's.
+    WC_XRC: u32 = 1 << 8;
+
     CMD_ATTACH_GROUP: u32 = EXT_MAGIC + 1;
     CMD_DETACH_GROUP: u32 = EXT_MAGIC + 2;
     CMD_MOVE_CQ: u32 = EXT_MAGIC + 3;

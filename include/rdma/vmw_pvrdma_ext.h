@@ -263,6 +263,9 @@ struct pvrdma_cmd_detach_group {
 #define PVRDMA_SRQT_BASIC		0
 #define PVRDMA_SRQT_XRC			1
 
+/* In wc_flags of struct pvrdma_cqe: the completion is an XRC target's. */
+#define PVRDMA_WC_XRC			BIT(8)
+
 struct pvrdma_cmd_create_xrc_srq {
 	struct pvrdma_cmd_create_srq base;
 	u32 domain_handle;	/* A PD that stands for the XRC domain. */

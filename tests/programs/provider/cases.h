@@ -34,6 +34,9 @@ void send_numbered(struct pair *pair, uint64_t id);
 void expect_numbered(struct pair *pair, uint64_t id);
 /* Sends @count from @first on, and leaves their completions in the receiver's CQ. */
 void deliver_numbered(struct pair *pair, uint64_t first, int count);
+/* The first makes an XRC SRQ that has this one receive, and returns the number for the second. */
+uint32_t receive_by_xrc(struct pair *pair, struct ibv_xrcd *xrcd, uint64_t id);
+void send_by_xrc(struct pair *pair, struct ibv_qp *qp, uint32_t srq, uint64_t id);
 
 /* Returns how a write of @pair's first word to @target ends, and connects the pair again. */
 enum ibv_wc_status try_write(struct pair *pair, struct ibv_sge target);

@@ -80,34 +80,6 @@ static struct ibv_qp *try_open_target(struct ibv_xrcd *xrcd)
 	});
 }
 
-/* Returns its number. */
-static uint32_t receive_by_xrc(struct pair *pair, struct ibv_xrcd *xrcd, uint64_t id)
-{
-	struct ibv_srq_attr size = { DEPTH, 1, 0 };
-	struct ibv_srq *srq = create_xrc_srq(pair->pd, xrcd, pair->recv_cq, size);
-	struct ibv_sge sge = numbered_target(pair, id);
-	uint32_t number;
-
-	submit_shared_recv(srq, id, &sge, 1);
-	MUST(ibv_get_srq_num(srq, &number));
-	return number;
-}
-
-static void send_by_xrc(struct pair *pair, struct ibv_qp *qp, uint32_t srq, uint64_t id)
-{
-	struct ibv_sge sge = numbered_source(pair, id);
-
-	submit_send(qp, &(struct ibv_send_wr){
-		.wr_id = id,
-		.sg_list = &sge,
-		.num_sge = 1,
-		.opcode = IBV_WR_SEND,
-		.send_flags = IBV_SEND_SIGNALED,
-		.qp_type.xrc.remote_srqn = srq,
-	});
-	expect_id(pair, pair->send_cq, id);
-}
-
 /* Creates the target, takes one message through it, and exits with all that it has. */
 static void creator(int file)
 {

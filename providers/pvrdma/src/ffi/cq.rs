@@ -54,10 +54,11 @@ impl Queue {
 
     /// Removes the completions of a queue pair that the device has stopped.
     pub fn purge(&self, qp_number: u32) {
-        self.entries.with(|it| {
-            it.ring
-                .retain(|cqe| completion::qp_number(cqe) != qp_number)
-        });
+        // An XRC target, in any process, may have had the number before, or have it by now.
+        let is_anothers = |cqe: &abi::Cqe| {
+            completion::qp_number(cqe) != qp_number || cqe.wc_flags & abi::WC_XRC != 0
+        };
+        self.entries.with(|it| it.ring.retain(is_anothers));
     }
 }
 

@@ -315,7 +315,7 @@ impl Queues for GuestQueues<'_> {
                 .as_mut()
                 .and_then(|it| it.sanitizer.end_receive(qpn));
             let qp = objects.qps.get(qpn)?;
-            let is_datagram = qp.service == Service::Ud;
+            let (is_datagram, is_xrc) = (qp.service == Service::Ud, qp.service == Service::Xrc);
             let cq = match &mut qp.receives {
                 Receives::Own { cq, .. } | Receives::Shared { cq, .. } => Some(*cq),
                 Receives::Xrc { filling } => {
@@ -328,8 +328,11 @@ impl Queues for GuestQueues<'_> {
             let Some(cq) = cq else { return Ok(()) };
             debug!("qp {qpn}: CQE on cq {cq}: {completion:x?}");
             let queue = objects.cqs.peek(cq)?;
-            let entry =
+            let mut entry =
                 queue.receive_entry(&completion, is_datagram.then(|| objects.reader(queue)));
+            if is_xrc {
+                entry.base.wc_flags |= abi::WC_XRC;
+            }
             let solicited = completion.result.is_ok_and(|received| received.solicited);
             objects.complete(
                 memory,

@@ -44,8 +44,8 @@ fn one_target_serves_each_process_in_its_own_memory_and_cq() {
             panic!()
         };
         assert_eq!(
-            (cqe.opcode, cqe.status, cqe.qp >> 32),
-            (WC_RECV, 0, target.number.into())
+            (cqe.opcode, cqe.status, cqe.qp >> 32, cqe.wc_flags),
+            (WC_RECV, 0, target.number.into(), WC_XRC)
         );
         assert_eq!(
             driver.load::<u32>(driver.buffer.addr + PAGE),
