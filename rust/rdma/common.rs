@@ -11,4 +11,5 @@ pub(crate) mod allocation;
 pub(crate) mod gate;
 pub(crate) mod log;
 pub(crate) mod object;
+pub(crate) mod qp_numbers;
 pub(crate) mod request;

@@ -15,7 +15,10 @@ pub(crate) mod registration;
 pub mod roce;
 mod sysfs;
 
-pub(crate) use self::registration::fixed;
+pub(crate) use self::registration::{
+    fixed,
+    Fixed, //
+};
 pub use self::{
     attributes::{
         Attributes,

@@ -337,8 +337,28 @@ mod verbs {
             assert_eq!(consumer.create_qp(1).err(), Some(EINVAL));
             consumer.state().extra_sges = 0;
             let _first = consumer.create_qp(1)?;
+            consumer.state().next_qp_number = 2;
             assert_eq!(consumer.create_qp(1).err(), Some(EEXIST));
             assert_eq!(consumer.state().dropped_qps, 3);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_number_is_taken_while_its_queue_pair_lives() -> Result {
+        with_consumer(|consumer| {
+            let create = |number| {
+                consumer.state().next_qp_number = number;
+                consumer.create_qp(1)
+            };
+            let first = create(2)?;
+            // A refusal leaves the number with its owner.
+            assert_eq!([create(2).err(), create(2).err()], [Some(EINVAL); 2]);
+            // This one fails later, for its handle.
+            assert_eq!(create(3).err(), Some(EEXIST));
+            drop(first);
+            assert_eq!(create(2).err(), None);
+            assert_eq!(create(3).err(), None);
             Ok(())
         })
     }

@@ -21,7 +21,8 @@ use crate::{
             Allocation,
             Reference, //
         },
-        log::Log, //
+        log::Log,
+        qp_numbers::QpNumbers, //
     },
     consumer::{
         self,
@@ -77,6 +78,9 @@ pub(crate) struct Fixed {
     pub(crate) kernel_inline_data: bool,
     /// How many queue pairs the core has for the management of connections.
     pub(crate) gsi_qps: Atomic<u32>,
+    /// The numbers of all other queue pairs.
+    #[pin]
+    pub(crate) qp_numbers: QpNumbers,
     methods: ioctl::Methods,
     files: sysfs::Group,
 }
@@ -379,6 +383,7 @@ impl<T: Provider> Unregistered<T> {
             log,
             kernel_inline_data,
             gsi_qps: Atomic::new(0),
+            qp_numbers <- QpNumbers::new(),
             methods,
             files: sysfs::Group::new(config.files)?,
         })

@@ -68,6 +68,7 @@ pub(super) struct State {
     pub(super) refuse_changes: bool,
     pub(super) refuse_requests: bool,
     pub(super) extra_sges: u32,
+    pub(super) next_qp_number: u32,
     pub(super) no_reads: bool,
     pub(super) port_change: Option<(u32, u32, bool)>,
     pub(super) vector: u32,
@@ -89,7 +90,7 @@ pub(super) struct Empty;
 
 pub(super) struct Cq(Shared);
 
-pub(super) struct Qp(Shared, qp::Capacity);
+pub(super) struct Qp(Shared, qp::Capacity, u32);
 
 /// Registers a device with kernel verbs, and whatever `prepare` adds.
 pub(super) fn register(
@@ -245,10 +246,14 @@ impl qp::Operations<Fake> for Qp {
         let mut granted = request.capacity;
         granted.max_recv_wr = granted.max_recv_wr.min(MAX_DEPTH);
         granted.max_send_sge += fake.0.lock().extra_sges;
-        Ok(Self(fake.0.clone(), granted))
+        Ok(Self(fake.0.clone(), granted, fake.0.lock().next_qp_number))
     }
 
     fn number(&self) -> u32 {
+        self.2
+    }
+
+    fn handle(&self) -> u32 {
         HANDLE
     }
 

@@ -149,6 +149,8 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
     }
 
     /// Returns the number by which peers know the queue pair. It has at most 24 bits.
+    ///
+    /// No other queue pair of the device may have it, unless one of the two is a [`Type::Gsi`].
     fn number(&self) -> u32;
 
     /// Returns the number by which the device's completions name the queue pair.
@@ -200,6 +202,8 @@ pub trait Operations<T: Provider>: Send + Sync + Sized {
 
 pub(super) struct Header {
     pub(super) kind: Type,
+    /// Its entry in the device's numbers. A GSI QP has none.
+    own_number: Option<u32>,
     pub(super) granted: Capacity,
     pub(super) signal_all: bool,
     gate: Arc<Gate<bindings::ib_qp>>,
@@ -329,11 +333,13 @@ unsafe extern "C" fn destroy<T: Provider<Qp: Operations<T>>>(
         unsafe { before_destroy(device, udata, |it| data.prepare_destroy(it)) }?;
         header.consumer.iter().for_each(consumer::Qp::retire);
         header.gate.close();
+        // SAFETY: A device is in its scope while it has objects.
+        let fixed = unsafe { device::fixed(device) };
         if header.kind == Type::Gsi {
-            // SAFETY: A device is in its scope while it has objects.
-            unsafe { device::fixed(device) }
-                .gsi_qps
-                .fetch_sub(1, Relaxed);
+            fixed.gsi_qps.fetch_sub(1, Relaxed);
+        }
+        if let Some(number) = header.own_number {
+            fixed.qp_numbers.give_back(number);
         }
         // SAFETY: This is the core's last call on the queue pair, and no event or completion names
         // it any more.

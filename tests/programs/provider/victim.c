@@ -34,6 +34,7 @@ void victim(void)
 
 	deliver_numbered(&pair, 0, 1);
 	receive_numbered(&pair, 1);
+	note("create-qp", try_extra_qp(&pair, IBV_QPT_UD, NULL, small) ? 0 : errno);
 	note("modify-mr", reregister(pair.mr));
 	note("move-cq", ibv_resize_cq(pair.recv_cq, 100));
 	note("move-srq", resize_srq(pair.srq));

@@ -13,7 +13,7 @@ use super::cq::Cq;
 use super::domain::Home;
 use super::object::Object;
 use crate::abi::{self, PAGE_SIZE, QpDoorbell};
-use crate::errno::{EINVAL, EIO, EOPNOTSUPP, Result, ensure};
+use crate::errno::{EINVAL, EOPNOTSUPP, Result, ensure};
 use crate::receive::{self, ReceiveQueue};
 use crate::sanitizer::{Marker, Summons};
 use crate::send::{self, Opcodes, SendQueue};
@@ -237,7 +237,8 @@ unsafe fn new(
     } else {
         with_queues
     };
-    // Each of these keeps the number of an ending queue pair from coming again.
+    // Each of these keeps the number of an ending queue pair from coming again: the kernel refuses
+    // one that is in use.
     let mut rejects = Vec::new();
     let outcome = loop {
         let mut attr = asked;
@@ -253,14 +254,10 @@ unsafe fn new(
             unsafe { granted.write(attr.cap) };
             break Ok(qp);
         }
-        let device_lies = rejects.iter().any(|(_, held)| *held == number);
-        rejects.push((qp, number));
-        if device_lies {
-            break Err(EIO);
-        }
+        rejects.push(qp);
     };
     // They have no completions, and a purge would need the CQ while the program may be polling it.
-    for (qp, _) in rejects {
+    for qp in rejects {
         // SAFETY: Nothing else has it. A device that fails this leaves it to the context's end.
         let _ = unsafe { end(qp, || {}) };
     }

@@ -24,6 +24,7 @@ use crate::{
     },
     device::{
         self,
+        Fixed,
         Provider, //
     },
     verbs::{
@@ -37,7 +38,8 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::atomic::Relaxed, //
+    sync::atomic::Relaxed,
+    types::ScopeGuard, //
 };
 
 c_flags! {
@@ -136,6 +138,23 @@ fn check_grant(kind: Type, number: u32, wanted: Capacity, granted: Capacity, log
     Ok(())
 }
 
+/// Takes the number of a new queue pair, unless it is a GSI QP: those of all ports have the same.
+fn claim_number(
+    fixed: &Fixed,
+    kind: Type,
+    number: u32,
+) -> Result<Option<ScopeGuard<u32, impl FnOnce(u32) + '_>>> {
+    if kind == Type::Gsi {
+        return Ok(None);
+    }
+    if !fixed.qp_numbers.take(number)? {
+        let log = &fixed.log;
+        return Err(log.refuse(fmt!("a second QP cannot have the number {number:#x}")));
+    }
+    let undo = |number| fixed.qp_numbers.give_back(number);
+    Ok(Some(ScopeGuard::new_with_data(number, undo)))
+}
+
 /// # Safety
 ///
 /// Only the core may call this, as `create_qp` of a device of `T`.
@@ -209,6 +228,7 @@ pub(super) unsafe extern "C" fn create<T: Provider<Qp: Operations<T>>>(
         let header = |data: &T::Qp| {
             let (number, mut granted) = (data.number(), data.capacity());
             check_grant(kind, number, wanted, granted, &fixed.log)?;
+            let claim = claim_number(fixed, kind, number)?;
             if is_consumer && !fixed.kernel_inline_data {
                 granted.max_inline_data = 0;
             }
@@ -238,6 +258,7 @@ pub(super) unsafe extern "C" fn create<T: Provider<Qp: Operations<T>>>(
             unsafe { (*qp).qp_num = number };
             Ok(Ok(Header {
                 kind,
+                own_number: claim.map(ScopeGuard::dismiss),
                 granted,
                 signal_all,
                 gate,
