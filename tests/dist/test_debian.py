@@ -11,7 +11,7 @@ from rdma_vm import VERSION
 from rdma_vm.provision import debian_kernel, root, sandbox
 from rdma_vm.provision.checkout import TOP
 
-# Compiling on an emulated CPU takes about an hour.
+# Compiling on an emulated CPU takes nearly two hours.
 HOURS = 4
 
 # From here on the guest has only the provider that packages give it.
