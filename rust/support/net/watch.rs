@@ -91,6 +91,9 @@ impl Relay {
     pub(crate) unsafe fn new() -> Result<Self> {
         let block = bindings::notifier_block {
             notifier_call: Some(Self::call),
+            // Before the RDMA core, which gives a port its default GID only if that is already
+            // paired with the new net device.
+            priority: 1,
             ..Default::default()
         };
         let block = KBox::new(Opaque::new(block), GFP_KERNEL)?;

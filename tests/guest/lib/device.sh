@@ -29,13 +29,21 @@ await_ready() {
 	await gid_is 2 ^2001:0db8:
 }
 
+# For a GID that is not at its index: shows where it went, and what may still hold that index.
+explain_gids() {
+	grep -sv '^[0:]*$' /sys/class/infiniband/*/ports/1/gids/* || true
+	rdma resource show qp
+	rdma resource show cm_id
+	return 1
+}
+
 # Does for a new or downed eth0 what rdma-vm did at boot. GIDs take the first free index.
 configure_link() {
 	ip address flush dev eth0
 	ip link set eth0 mtu 4200 up
 	await gid_is 0 ^fe80:
 	ip address add 192.0.2.1/24 dev eth0
-	await gid_is 1 :ffff:c000:0201
+	await gid_is 1 :ffff:c000:0201 || explain_gids
 	ip address add 2001:db8::1/64 dev eth0 nodad
 	await_ready
 }
